@@ -1,0 +1,39 @@
+# Needs only Python 3.11+ and make: uv is installed into .tools, and everything else into .venv.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+# Sandbox tests mostly wait, so a few run side by side, each on its own control plane.
+JOBS ?= 3
+
+.PHONY: demo test quick lint format setup
+
+demo: setup
+	$(BIN)/tenon demo
+
+test: lint
+	$(BIN)/pytest -n $(JOBS) --dist worksteal
+
+quick: setup
+	$(BIN)/pytest -q -m "not sandbox"
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: setup
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+setup: .venv/.synced
+
+.venv/.synced: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --frozen --python .tools/bin/python
+	@touch $@
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Tenon needs Python 3.11 or newer. Name one with: make PYTHON=python3.12 $(MAKECMDGOALS)"; exit 1; }
+	$(PYTHON) -m venv .tools
+	.tools/bin/python -m pip install --quiet --disable-pip-version-check 'uv>=0.9'

@@ -1,0 +1,1 @@
+"""Wiring: settings, the command line, watches to signals, logs and health."""

@@ -1,0 +1,1 @@
+"""Temporal workflows, which order the steps and hold nothing but progress."""
