@@ -1,0 +1,1 @@
+"""Linode plans, and the nodes that they are predicted to make."""

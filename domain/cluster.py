@@ -1,0 +1,90 @@
+"""One moment of a cluster: all that a decision may read."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from domain.catalog.instance_types import Catalog
+from domain.lifecycle.launch_record import expected_node_name
+from domain.wire.node import Node
+from domain.wire.nodeclaim import NodeClaim
+from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodepool import NodePool
+from domain.wire.pod import Pod
+from domain.wire.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The worker fills this from its watches and `tenon plan` from files. Pools and claims are Linode's only."""
+
+    now: datetime
+    catalog: Catalog
+    node_classes: Sequence[LinodeNodeClass] = ()
+    pools: Sequence[NodePool] = ()
+    claims: Sequence[NodeClaim] = ()
+    nodes: Sequence[Node] = ()
+    pods: Sequence[Pod] = ()
+    daemon_sets: Sequence[DaemonSet] = ()
+    pdbs: Sequence[PodDisruptionBudget] = ()
+    namespaces: Sequence[Namespace] = ()
+    limit_ranges: Sequence[LimitRange] = ()
+    runtime_classes: Sequence[RuntimeClass] = ()
+    volume_claims: Sequence[PersistentVolumeClaim] = ()
+    volumes: Sequence[PersistentVolume] = ()
+    storage_classes: Sequence[StorageClass] = ()
+    csi_nodes: Sequence[CsiNode] = ()
+
+    def pool(self, name: str) -> NodePool | None:
+        return next((pool for pool in self.pools if pool.name == name), None)
+
+    def node_class(self, name: str) -> LinodeNodeClass | None:
+        return next((each for each in self.node_classes if each.name == name), None)
+
+    def claim(self, name: str) -> NodeClaim | None:
+        return self._claims_by_name.get(name)
+
+    def node(self, name: str) -> Node | None:
+        return self._nodes_by_name.get(name)
+
+    def node_of(self, claim: NodeClaim) -> Node | None:
+        """The claim's Node, found by name while it has no provider ID yet."""
+        return (
+            self._nodes_by_provider_id.get(claim.status.provider_id)
+            or self.node(claim.status.node_name)
+            or self.node(expected_node_name(claim))
+        )
+
+    def claim_of(self, node_name: str) -> NodeClaim | None:
+        return self._claims_by_node.get(node_name)
+
+    def pods_on(self, node_name: str) -> Sequence[Pod]:
+        """The pods that take up room on a node: terminating ones do, finished ones do not."""
+        return self._pods_by_node.get(node_name, ())
+
+    @cached_property
+    def _claims_by_name(self) -> Mapping[str, NodeClaim]:
+        return {claim.name: claim for claim in self.claims}
+
+    @cached_property
+    def _nodes_by_name(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def _nodes_by_provider_id(self) -> Mapping[str, Node]:
+        return {node.spec.provider_id: node for node in self.nodes if node.spec.provider_id}
+
+    @cached_property
+    def _claims_by_node(self) -> Mapping[str, NodeClaim]:
+        return {node.name: claim for claim in self.claims if (node := self.node_of(claim))}
+
+    @cached_property
+    def _pods_by_node(self) -> Mapping[str, Sequence[Pod]]:
+        by_node = defaultdict(list)
+        for pod in self.pods:
+            if pod.spec.node_name and not pod.finished:
+                by_node[pod.spec.node_name].append(pod)
+        return by_node

@@ -1,0 +1,53 @@
+"""Fingerprints of the parts of a NodePool and a LinodeNodeClass whose change makes a node drift."""
+
+import hashlib
+import json
+
+from domain import names
+from domain.wire.duration import parse_nillable
+from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodepool import NodePool
+
+# Hashes of different versions are never compared, so changing what goes into one needs a new version here.
+HASH_VERSION = "tenon-1"
+
+
+def pool_hash_annotations(pool: NodePool) -> dict[str, str]:
+    template = pool.spec.template
+    parts = {
+        "labels": dict(template.metadata.labels),
+        "annotations": dict(template.metadata.annotations),
+        "taints": sorted(map(str, template.spec.taints)),
+        "startupTaints": sorted(map(str, template.spec.startup_taints)),
+        "nodeClassRef": template.spec.node_class_ref.to_wire(),
+        "expireAfter": _seconds(template.spec.expire_after),
+        "terminationGracePeriod": _seconds(template.spec.termination_grace_period),
+    }
+    return {names.POOL_HASH: _digest(parts), names.POOL_HASH_VERSION: HASH_VERSION}
+
+
+def class_hash_annotations(node_class: LinodeNodeClass) -> dict[str, str]:
+    parts = node_class.spec.to_wire()
+    del parts["tags"]
+    if "swap_size" in parts:
+        parts.setdefault("swapSize", parts.pop("swap_size"))
+    return {names.CLASS_HASH: _digest(_canonical(parts)), names.CLASS_HASH_VERSION: HASH_VERSION}
+
+
+def _seconds(text: str | None) -> float | None:
+    duration = parse_nillable(text)
+    return None if duration is None else duration.total_seconds()
+
+
+def _canonical(value: object) -> object:
+    """The value with list order and empty members taken out, since neither changes a node."""
+    if isinstance(value, dict):
+        members = {key: _canonical(member) for key, member in value.items()}
+        return {key: member for key, member in members.items() if member not in (None, "", [], {})}
+    if isinstance(value, list):
+        return sorted(map(_canonical, value), key=lambda member: json.dumps(member, sort_keys=True))
+    return value
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,0 +1,84 @@
+"""What keeps a pod from being evicted: the do-not-disrupt annotation and PodDisruptionBudgets."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from domain import names
+from domain.lifecycle.taints import DISRUPTED
+from domain.wire.duration import parse_duration
+from domain.wire.meta import format_time
+from domain.wire.pod import Pod
+from domain.wire.workloads import PodDisruptionBudget
+
+
+def do_not_disrupt_for(pod: Pod) -> timedelta | None:
+    """The annotation's duration, or None when it holds anything else."""
+    try:
+        return parse_duration(pod.annotations.get(names.DO_NOT_DISRUPT, "")) or None
+    except ValueError:
+        return None
+
+
+def has_invalid_do_not_disrupt(pod: Pod) -> bool:
+    return pod.annotations.get(names.DO_NOT_DISRUPT, "true") != "true" and do_not_disrupt_for(pod) is None
+
+
+def do_not_disrupt(pod: Pod, now: datetime) -> str | None:
+    """How the annotation protects the pod now, or None when it does not."""
+    if names.DO_NOT_DISRUPT not in pod.annotations or not pod.active or has_invalid_do_not_disrupt(pod):
+        return None
+    duration, started = do_not_disrupt_for(pod), pod.status.start_time
+    if duration is None or started is None:
+        return f"pod {pod.key} has {names.DO_NOT_DISRUPT}"
+    until = started + duration
+    return f"pod {pod.key} has {names.DO_NOT_DISRUPT} until {format_time(until)}" if now < until else None
+
+
+def is_drained(pod: Pod) -> bool:
+    """Whether a drain removes this pod. One that tolerates the disrupted taint would only come back."""
+    return not pod.finished and not pod.owned_by("Node") and not pod.spec.tolerates(DISRUPTED)
+
+
+class Protections:
+    """The cluster's PodDisruptionBudgets, asked about one pod at a time."""
+
+    def __init__(self, pdbs: Iterable[PodDisruptionBudget], now: datetime) -> None:
+        self._now = now
+        self._by_namespace: dict[str, list[PodDisruptionBudget]] = defaultdict(list)
+        for pdb in pdbs:
+            self._by_namespace[pdb.namespace].append(pdb)
+
+    def blocker(self, pod: Pod) -> str | None:
+        """Why the pod cannot be evicted at this moment."""
+        if lasting := self.lasting_blocker(pod):
+            return lasting
+        spent = next((pdb for pdb in self._guarding(pod) if pdb.status and pdb.status.disruptions_allowed <= 0), None)
+        return f"PodDisruptionBudget {spent.key} allows no eviction of pod {pod.key} now" if spent else None
+
+    def lasting_blocker(self, pod: Pod) -> str | None:
+        """Why the pod cannot be evicted however long a drain waits for other pods. No room is bought for it."""
+        if annotated := do_not_disrupt(pod, self._now):
+            return annotated
+        covering = self._covering(pod)
+        if len(covering) > 1:
+            return f"pod {pod.key} is under several PodDisruptionBudgets ({', '.join(pdb.name for pdb in covering)})"
+        for pdb in self._guarding(pod):
+            if pdb.spec.max_unavailable in (0, "0%") or pdb.spec.min_available == "100%":
+                return f"PodDisruptionBudget {pdb.key} never allows eviction of pod {pod.key}"
+        return None
+
+    def _covering(self, pod: Pod) -> list[PodDisruptionBudget]:
+        pdbs = self._by_namespace.get(pod.namespace)
+        if not pdbs or pod.deleting or not is_drained(pod):
+            return []
+        return [pdb for pdb in pdbs if pdb.spec.selector and pdb.spec.selector.matches(pod.labels)]
+
+    def _guarding(self, pod: Pod) -> list[PodDisruptionBudget]:
+        ready = pod.status.condition("Ready")
+        unhealthy = ready is not None and ready.status == "False"
+        return [
+            pdb
+            for pdb in self._covering(pod)
+            if not (unhealthy and pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow")
+        ]

@@ -1,0 +1,1 @@
+"""The decisions in one node's life, from its launch to its deletion."""

@@ -1,0 +1,34 @@
+"""The taints that come and go on a node while it starts and while it leaves."""
+
+from domain import names
+from domain.wire.meta import Taint
+
+DISRUPTED = Taint(key=names.DISRUPTED_TAINT, effect="NoSchedule")
+OPENING = Taint(key=names.OPENING_TAINT, effect="NoSchedule")
+
+# Kubernetes and LKE lift these by themselves.
+_PLATFORM_BOOT_TAINTS = frozenset(
+    {
+        ("node.kubernetes.io/not-ready", "NoSchedule"),
+        ("node.kubernetes.io/not-ready", "NoExecute"),
+        ("node.kubernetes.io/unreachable", "NoSchedule"),
+        ("node.kubernetes.io/network-unavailable", "NoSchedule"),
+        ("node.cloudprovider.kubernetes.io/uninitialized", "NoSchedule"),
+        ("lke.linode.com/labels-taints", "NoSchedule"),
+        ("node.cilium.io/agent-not-ready", "NoSchedule"),
+        ("node.cluster.x-k8s.io/uninitialized", "NoSchedule"),
+    }
+)
+
+
+def is_platform_boot_taint(taint: Taint) -> bool:
+    return taint.identity in _PLATFORM_BOOT_TAINTS
+
+
+def is_ephemeral(taint: Taint) -> bool:
+    """Whether a starting node is known to lose this taint without anyone having declared it."""
+    return (
+        is_platform_boot_taint(taint)
+        or taint.key in (names.UNREGISTERED_TAINT, names.OPENING_TAINT)
+        or taint.key.startswith("readiness.k8s.io/")
+    )

@@ -1,0 +1,75 @@
+"""NodePool: which nodes may be bought, how many, and when they may be given back."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Literal
+
+from pydantic import Field
+
+from domain.wire.duration import DurationText, parse_nillable
+from domain.wire.meta import Conditioned, KubeObject, WireModel
+from domain.wire.nodeclaim import NodeSpecification
+from domain.wire.quantity import ResourceList
+
+# In `limits` and `status.resources`, the count of nodes stands beside the real resources.
+NODES = "nodes"
+
+
+class TemplateMeta(WireModel):
+    labels: Mapping[str, str] = Field(default_factory=dict)
+    annotations: Mapping[str, str] = Field(default_factory=dict)
+
+
+class NodeTemplate(WireModel):
+    metadata: TemplateMeta = TemplateMeta()
+    spec: NodeSpecification
+
+
+class Budget(WireModel):
+    """Kept as written: a budget that cannot be parsed must block disruption, not hide its pool."""
+
+    nodes: str = "10%"
+    reasons: tuple[str, ...] | None = None
+    schedule: str | None = None
+    duration: str | None = None
+
+
+class DisruptionSettings(WireModel):
+    consolidation_policy: Literal["WhenEmptyOrUnderutilized", "WhenEmpty", "Balanced"] = "WhenEmptyOrUnderutilized"
+    consolidate_after: DurationText = "0s"
+    budgets: tuple[Budget, ...] = (Budget(),)
+
+
+class NodePoolSpec(WireModel):
+    template: NodeTemplate
+    disruption: DisruptionSettings = DisruptionSettings()
+    limits: ResourceList = Field(default_factory=dict)
+    weight: int = 0
+    replicas: int | None = None
+
+
+class NodePoolStatus(Conditioned):
+    resources: ResourceList = Field(default_factory=dict)
+    nodes: int = 0
+    node_class_observed_generation: int = 0
+
+
+class NodePool(KubeObject):
+    spec: NodePoolSpec
+    status: NodePoolStatus = NodePoolStatus()
+
+    @property
+    def ours(self) -> bool:
+        return self.spec.template.spec.node_class_ref.is_linode
+
+    @property
+    def class_name(self) -> str:
+        return self.spec.template.spec.node_class_ref.name
+
+    @property
+    def static(self) -> bool:
+        return self.spec.replicas is not None
+
+    @property
+    def consolidate_after(self) -> timedelta | None:
+        return parse_nillable(self.spec.disruption.consolidate_after)
