@@ -1,0 +1,1 @@
+"""The `tenon` command. Each command imports what it needs when it runs, so that all of them start quickly."""

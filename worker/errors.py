@@ -1,0 +1,13 @@
+"""The one kind of error that the command line reports without a traceback."""
+
+
+class UserError(Exception):
+    """Something that the user can put right. The message is one line that names the cause and the fix."""
+
+    exit_code = 2
+
+
+class UnreachableError(UserError):
+    """The input may be right, but a server does not answer."""
+
+    exit_code = 1
