@@ -1,0 +1,141 @@
+"""What exists in the simulated account: one LKE cluster, its pools and their instances."""
+
+import itertools
+import secrets
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from sandbox.linode.plans import Plan, recorded_plans
+
+Taint = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    label: str = "sandbox"
+    region: str = "us-ord"
+    id: int = 1001
+    tier: str = "standard"
+    k8s_version: str = "1.34"
+    created: float = field(default_factory=time.time)
+
+
+@dataclass
+class Instance:
+    id: int
+    label: str
+    type: str
+    tags: list[str] = field(default_factory=list)
+    status: str = "provisioning"
+    created: float = field(default_factory=time.time)
+    host_uuid: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def public_ip(self) -> str:
+        # A range set aside for benchmarks, which routes nowhere.
+        return f"198.18.{self.id // 250 % 250}.{self.id % 250 + 1}"
+
+    @property
+    def private_ip(self) -> str:
+        return f"192.168.{128 + self.id // 250 % 125}.{self.id % 250 + 1}"
+
+
+@dataclass(frozen=True)
+class PoolNode:
+    id: str
+    instance_id: int
+    named_at: float
+    """When the API begins to show `instance_id`."""
+
+
+@dataclass
+class Pool:
+    id: int
+    type: str
+    tags: list[str]
+    labels: dict[str, str]
+    taints: list[Taint]
+    label: str = ""
+    nodes: list[PoolNode] = field(default_factory=list)
+
+    @property
+    def count(self) -> int:
+        return len(self.nodes)
+
+
+class Datacenter(Protocol):
+    """Whatever runs the machines that the account pays for."""
+
+    def power_on(self, instance: Instance, pool: Pool) -> None: ...
+
+    def power_off(self, instance: Instance) -> None: ...
+
+    def pool_changed(self, pool: Pool) -> None: ...
+
+
+class Account:
+    def __init__(self, cluster: Cluster, *, instance_id_seconds: float) -> None:
+        self.cluster = cluster
+        self.datacenter: Datacenter | None = None
+        self.pools: dict[int, Pool] = {}
+        self.instances: dict[int, Instance] = {}
+        self._usual_instance_id_seconds = instance_id_seconds
+        self._pool_ids = itertools.count(5001)
+        self._instance_ids = itertools.count(70001)
+        self._restore_settings()
+
+    def _restore_settings(self) -> None:
+        self.plans: dict[str, Plan] = recorded_plans()
+        self.sold_out: set[str] = set()
+        """Plans whose creation is refused, with no warning in the availability list."""
+        self.listed_unavailable: set[str] = set()
+        """Plans that the availability list marks false. They are refused too."""
+        self.node_cap = 250
+        self.instance_limit: int | None = None
+        self.instance_id_seconds = self._usual_instance_id_seconds
+
+    def add_pool(
+        self,
+        type: str = "g6-standard-2",
+        count: int = 1,
+        tags: Iterable[str] = (),
+        labels: Mapping[str, str] | None = None,
+        taints: Iterable[Taint] = (),
+    ) -> Pool:
+        if type not in self.plans:
+            raise ValueError(f"The stand-in sells no plan {type!r}")
+        pool = Pool(next(self._pool_ids), type, list(tags), dict(labels or {}), [dict(taint) for taint in taints])
+        self.pools[pool.id] = pool
+        self.resize_pool(pool, count)
+        return pool
+
+    def remove_pool(self, pool_id: int) -> None:
+        self.resize_pool(self.pools.pop(pool_id), 0)
+
+    def resize_pool(self, pool: Pool, count: int) -> None:
+        while pool.count < count:
+            self._add_node(pool)
+        while pool.count > count:
+            # Linode picks the victim. The oldest is the pick most likely to hurt a client that counts on it.
+            self.remove_node(pool, pool.nodes[0])
+
+    def remove_node(self, pool: Pool, node: PoolNode) -> None:
+        pool.nodes.remove(node)
+        instance = self.instances.pop(node.instance_id)
+        if self.datacenter:
+            self.datacenter.power_off(instance)
+
+    def recycle_node(self, pool: Pool, node: PoolNode) -> None:
+        self.remove_node(pool, node)
+        self._add_node(pool)
+
+    def _add_node(self, pool: Pool) -> None:
+        node_id = f"{pool.id}-{secrets.token_hex(4)}0000"
+        instance = Instance(next(self._instance_ids), f"lke{self.cluster.id}-{node_id}", pool.type)
+        self.instances[instance.id] = instance
+        pool.nodes.append(PoolNode(node_id, instance.id, named_at=time.time() + self.instance_id_seconds))
+        if self.datacenter:
+            self.datacenter.power_on(instance, pool)

@@ -1,0 +1,234 @@
+"""What each API call does to the account. A handler's name is its operation's name in the ledger."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sandbox.linode import replies
+from sandbox.linode.account import Account, Instance, Pool, PoolNode
+from sandbox.linode.refusals import ACCOUNT_LIMIT, SOLD_OUT, Refusal, invalid, not_found
+from sandbox.linode.validation import checked_count, checked_labels, checked_tags, checked_taints
+
+Json = dict[str, Any]
+Found = TypeVar("Found")
+
+
+@dataclass(frozen=True)
+class Request:
+    account: Account
+    path: Mapping[str, str]
+    body: Json
+
+    def check_cluster(self) -> None:
+        if self.path["cluster"] != str(self.account.cluster.id):
+            raise not_found()
+
+    def region(self) -> str:
+        _found(replies.REGIONS.get(self.path["region"]))
+        return self.path["region"]
+
+    def pool(self) -> Pool:
+        self.check_cluster()
+        return _found(self.account.pools.get(int(self.path["pool"])))
+
+    def node(self) -> tuple[Pool, PoolNode]:
+        self.check_cluster()
+        return self.node_where(lambda node: node.id == self.path["node"])
+
+    def node_where(self, matches: Callable[[PoolNode], bool]) -> tuple[Pool, PoolNode]:
+        members = ((pool, node) for pool in self.account.pools.values() for node in pool.nodes if matches(node))
+        return _found(next(members, None))
+
+    def instance(self) -> Instance:
+        return _found(self.account.instances.get(int(self.path["instance"])))
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    handle: Callable[[Request], Any]
+    filterable: tuple[str, ...] | None = None
+    """Set for a paged listing, whose handler returns every row."""
+    public: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.handle.__name__
+
+
+def list_types(request: Request) -> list[Json]:
+    return [plan.to_json() for plan in request.account.plans.values()]
+
+
+def get_type(request: Request) -> Json:
+    return _found(request.account.plans.get(request.path["type"])).to_json()
+
+
+def list_regions(request: Request) -> list[Json]:
+    return [replies.region_json(region) for region in replies.REGIONS]
+
+
+def get_region(request: Request) -> Json:
+    return replies.region_json(request.region())
+
+
+def list_availability(request: Request) -> list[Json]:
+    return [row for region in replies.REGIONS for row in replies.availability_json(request.account, region)]
+
+
+def get_availability(request: Request) -> list[Json]:
+    return replies.availability_json(request.account, request.region())
+
+
+def list_clusters(request: Request) -> list[Json]:
+    return [replies.cluster_json(request.account.cluster)]
+
+
+def get_cluster(request: Request) -> Json:
+    request.check_cluster()
+    return replies.cluster_json(request.account.cluster)
+
+
+def list_pools(request: Request) -> list[Json]:
+    request.check_cluster()
+    return [replies.pool_json(request.account, pool) for pool in request.account.pools.values()]
+
+
+def get_pool(request: Request) -> Json:
+    return replies.pool_json(request.account, request.pool())
+
+
+def create_pool(request: Request) -> Json:
+    request.check_cluster()
+    account, body = request.account, request.body
+    plan = account.plans.get(str(body.get("type")))
+    if plan is None:
+        raise invalid("type", "A valid plan type by that ID was not found")
+    if not plan.runs_on_lke:
+        raise invalid("type", f"{plan.id} is not supported for LKE")
+    count = checked_count(body.get("count"))
+    tags = checked_tags(body.get("tags"))
+    labels = checked_labels(body.get("labels"))
+    taints = checked_taints(body.get("taints"))
+    _check_room(account, plan.id, count)
+    pool = account.add_pool(plan.id, count, tags, labels, taints)
+    pool.label = str(body.get("label") or "")
+    return replies.pool_json(account, pool)
+
+
+def update_pool(request: Request) -> Json:
+    account, pool, body = request.account, request.pool(), request.body
+    count = checked_count(body.get("count", pool.count))
+    tags = checked_tags(body["tags"]) if "tags" in body else pool.tags
+    labels = checked_labels(body["labels"]) if "labels" in body else pool.labels
+    taints = checked_taints(body["taints"]) if "taints" in body else pool.taints
+    if count > pool.count:
+        _check_room(account, pool.type, count - pool.count)
+    pool.tags, pool.labels, pool.taints = tags, labels, taints
+    account.resize_pool(pool, count)
+    if account.datacenter:
+        account.datacenter.pool_changed(pool)
+    return replies.pool_json(account, pool)
+
+
+def delete_pool(request: Request) -> Json:
+    pool = request.pool()
+    if len(request.account.pools) == 1:
+        raise Refusal(400, "A cluster must have at least one node pool")
+    request.account.remove_pool(pool.id)
+    return {}
+
+
+def recycle_pool(request: Request) -> Json:
+    pool = request.pool()
+    for node in list(pool.nodes):
+        request.account.recycle_node(pool, node)
+    return {}
+
+
+def get_node(request: Request) -> Json:
+    _, node = request.node()
+    return replies.node_json(request.account, node)
+
+
+def delete_node(request: Request) -> Json:
+    pool, node = request.node()
+    if pool.count == 1:
+        raise Refusal(400, "A node pool must have at least one node")
+    request.account.remove_node(pool, node)
+    return {}
+
+
+def recycle_node(request: Request) -> Json:
+    request.account.recycle_node(*request.node())
+    return {}
+
+
+def list_instances(request: Request) -> list[Json]:
+    return [replies.instance_json(request.account, instance) for instance in request.account.instances.values()]
+
+
+def get_instance(request: Request) -> Json:
+    return replies.instance_json(request.account, request.instance())
+
+
+def update_instance(request: Request) -> Json:
+    instance = request.instance()
+    if "tags" in request.body:
+        instance.tags = checked_tags(request.body["tags"])
+    return replies.instance_json(request.account, instance)
+
+
+def delete_instance(request: Request) -> Json:
+    # LKE builds a replacement for an instance that is deleted from under its pool.
+    instance = request.instance()
+    request.account.recycle_node(*request.node_where(lambda node: node.instance_id == instance.id))
+    return {}
+
+
+def _check_room(account: Account, plan: str, more: int) -> None:
+    total = len(account.instances) + more
+    if total > account.node_cap:
+        raise invalid("count", f"A cluster may have at most {account.node_cap} nodes")
+    if account.instance_limit is not None and total > account.instance_limit:
+        raise Refusal(400, ACCOUNT_LIMIT)
+    if plan in account.sold_out or plan in account.listed_unavailable:
+        raise Refusal(403, SOLD_OUT)
+
+
+def _found(thing: Found | None) -> Found:
+    if thing is None:
+        raise not_found()
+    return thing
+
+
+CLUSTER = "/lke/clusters/{cluster}"
+POOL = CLUSTER + "/pools/{pool:[0-9]+}"
+NODE = CLUSTER + "/nodes/{node}"
+INSTANCE = "/linode/instances/{instance:[0-9]+}"
+INSTANCE_FILTERS = ("id", "label", "tags", "region", "image", "ipv4", "group", "interface_generation")
+
+OPERATIONS = (
+    Operation("GET", "/linode/types", list_types, ("label", "class", "vcpus", "memory", "disk", "gpus"), public=True),
+    Operation("GET", "/linode/types/{type}", get_type, public=True),
+    Operation("GET", "/regions", list_regions, ("site_type",), public=True),
+    Operation("GET", "/regions/availability", list_availability, ("region", "plan", "available"), public=True),
+    Operation("GET", "/regions/{region}", get_region, public=True),
+    Operation("GET", "/regions/{region}/availability", get_availability, public=True),
+    Operation("GET", "/lke/clusters", list_clusters, ("label", "region", "tier", "k8s_version", "tags")),
+    Operation("GET", CLUSTER, get_cluster),
+    Operation("GET", CLUSTER + "/pools", list_pools, ("id", "tags")),
+    Operation("POST", CLUSTER + "/pools", create_pool),
+    Operation("GET", POOL, get_pool),
+    Operation("PUT", POOL, update_pool),
+    Operation("DELETE", POOL, delete_pool),
+    Operation("POST", POOL + "/recycle", recycle_pool),
+    Operation("GET", NODE, get_node),
+    Operation("DELETE", NODE, delete_node),
+    Operation("POST", NODE + "/recycle", recycle_node),
+    Operation("GET", "/linode/instances", list_instances, INSTANCE_FILTERS),
+    Operation("GET", INSTANCE, get_instance),
+    Operation("PUT", INSTANCE, update_instance),
+    Operation("DELETE", INSTANCE, delete_instance),
+)

@@ -1,0 +1,107 @@
+"""The account's objects as the API shows them."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from sandbox.linode.account import Account, Cluster, Instance, Pool, PoolNode
+
+REGIONS = {
+    "us-ord": ("Chicago, IL", "us"),
+    "us-east": ("Newark, NJ", "us"),
+    "us-iad": ("Washington, DC", "us"),
+    "us-lax": ("Los Angeles, CA", "us"),
+    "id-cgk": ("Jakarta, ID", "id"),
+    "br-gru": ("Sao Paulo, BR", "br"),
+}
+
+
+def region_json(region: str) -> dict[str, Any]:
+    label, country = REGIONS[region]
+    return {
+        "id": region,
+        "label": label,
+        "country": country,
+        "status": "ok",
+        "site_type": "core",
+        "capabilities": ["Linodes", "Block Storage", "Kubernetes", "Metadata", "Disk Encryption"],
+    }
+
+
+def availability_json(account: Account, region: str) -> list[dict[str, Any]]:
+    # Linode lists only its scarce plans, and an unlisted plan counts as available.
+    return [
+        {"region": region, "plan": plan.id, "available": plan.id not in account.listed_unavailable}
+        for plan in account.plans.values()
+        if plan.plan_class in ("premium", "gpu") or plan.id in account.listed_unavailable
+    ]
+
+
+def cluster_json(cluster: Cluster) -> dict[str, Any]:
+    return {
+        "id": cluster.id,
+        "label": cluster.label,
+        "region": cluster.region,
+        "k8s_version": cluster.k8s_version,
+        "tier": cluster.tier,
+        "status": "ready",
+        "control_plane": {"high_availability": False},
+        "apl_enabled": False,
+        "tags": [],
+        "created": _timestamp(cluster.created),
+        "updated": _timestamp(cluster.created),
+    }
+
+
+def pool_json(account: Account, pool: Pool) -> dict[str, Any]:
+    return {
+        "id": pool.id,
+        "type": pool.type,
+        "label": pool.label,
+        "count": pool.count,
+        "nodes": [node_json(account, node) for node in pool.nodes],
+        "disks": [],
+        "autoscaler": {"enabled": False, "min": pool.count, "max": pool.count},
+        "labels": pool.labels,
+        "taints": pool.taints,
+        "tags": pool.tags,
+        "disk_encryption": "disabled",
+        "locks": [],
+    }
+
+
+def node_json(account: Account, node: PoolNode) -> dict[str, Any]:
+    return {
+        "id": node.id,
+        "instance_id": node.instance_id if time.time() >= node.named_at else None,
+        "status": "ready" if account.instances[node.instance_id].status == "running" else "not_ready",
+    }
+
+
+def instance_json(account: Account, instance: Instance) -> dict[str, Any]:
+    plan = account.plans[instance.type].to_json()
+    return {
+        "id": instance.id,
+        "label": instance.label,
+        "status": instance.status,
+        "type": instance.type,
+        "region": account.cluster.region,
+        "image": "linode/debian12",
+        "group": "",
+        "created": _timestamp(instance.created),
+        "updated": _timestamp(instance.created),
+        "ipv4": [instance.public_ip, instance.private_ip],
+        "ipv6": None,
+        "tags": instance.tags,
+        "specs": {name: plan[name] for name in ("vcpus", "memory", "disk", "transfer", "gpus", "accelerated_devices")},
+        "lke_cluster_id": account.cluster.id,
+        "placement_group": None,
+        "disk_encryption": "disabled",
+        "has_user_data": False,
+        "host_uuid": instance.host_uuid,
+        "interface_generation": "legacy_config",
+    }
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S")

@@ -1,0 +1,155 @@
+"""Finds the programs that the sandbox runs, and downloads them from conda-forge on first use."""
+
+import asyncio
+import hashlib
+import os
+import platform
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from sandbox.errors import SandboxError
+
+PACKAGES = (
+    "etcd >=3.4.16,<4",
+    "kubernetes-server 1.34.*",
+    "kubernetes-client 1.34.*",
+    "kubernetes-helm >=3",
+    "temporalio-cli >=1.7,<2",
+)
+SERVERS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "temporal")
+CLIENTS = ("kubectl", "helm")
+PROGRESS_SECONDS = 10
+USE_YOUR_OWN = f"set TENON_SANDBOX_PATH to the folders that hold your own {', '.join(SERVERS)}"
+
+Report = Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class Binaries:
+    search_path: str
+    """Folders, written as in PATH."""
+
+    def find(self, program: str) -> str:
+        found = shutil.which(program, path=self.search_path)
+        if found is None:
+            raise SandboxError(
+                f"{program} is not in {self.search_path}: install it there, "
+                "or unset TENON_SANDBOX_PATH to have it downloaded."
+            )
+        return found
+
+
+def cache_directory() -> Path:
+    if chosen := os.environ.get("TENON_CACHE_DIR"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "tenon"
+
+
+async def ensure_binaries(report: Report) -> Binaries:
+    """The user's own programs if named, or else the cached ones. Only an empty cache uses the network."""
+    if os.name != "posix":
+        raise SandboxError("The sandbox does not run on Windows itself: run it inside WSL.")
+    if own := os.environ.get("TENON_SANDBOX_PATH"):
+        folders = (Path(folder).expanduser().absolute() for folder in own.split(os.pathsep) if folder)
+        binaries = Binaries(os.pathsep.join(map(str, folders)))
+        for program in SERVERS:
+            binaries.find(program)
+        return binaries
+    # The name changes with the packages, so that two releases of Tenon can share one cache.
+    fingerprint = hashlib.sha256(repr((PACKAGES, _platform())).encode()).hexdigest()[:10]
+    prefix = cache_directory() / f"sandbox-{fingerprint}"
+    try:
+        if _missing_from(prefix):
+            await _fill_cache(prefix, report)
+    except OSError as error:
+        raise SandboxError(
+            f"Cannot write the sandbox's programs to {prefix.parent} ({error.strerror or error}): "
+            "set TENON_CACHE_DIR to a folder with 1.5 GB free."
+        ) from error
+    return Binaries(str(prefix / "bin"))
+
+
+def _platform() -> str:
+    return f"{platform.system()} {platform.machine()}"
+
+
+def _missing_from(prefix: Path) -> list[str]:
+    return [program for program in SERVERS + CLIENTS if not os.access(prefix / "bin" / program, os.X_OK)]
+
+
+async def _fill_cache(prefix: Path, report: Report) -> None:
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(f"{prefix}.lock")
+    if not _try_to_take(lock):
+        report("Waiting for another sandbox to finish downloading...")
+        while not _try_to_take(lock):
+            await asyncio.sleep(0.2)
+    # Only a finished download is renamed into place, so an interrupted one is simply begun again.
+    staging = Path(f"{prefix}.partial")
+    try:
+        if not _missing_from(prefix):
+            return
+        shutil.rmtree(staging, ignore_errors=True)
+        report(f"Downloading Kubernetes and Temporal from conda-forge into {prefix.parent} (about 220 MB, once)...")
+        await _with_progress(asyncio.create_task(_download(staging, prefix)), report)
+        if missing := _missing_from(staging / "prefix"):
+            raise SandboxError(f"conda-forge's packages for {_platform()} lack {', '.join(missing)}: {USE_YOUR_OWN}.")
+        shutil.rmtree(prefix, ignore_errors=True)
+        (staging / "prefix").rename(prefix)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+        lock.release()
+
+
+def _try_to_take(lock: FileLock) -> bool:
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        return False
+    return True
+
+
+async def _with_progress(download: asyncio.Task[None], report: Report) -> None:
+    began = time.monotonic()
+    try:
+        while not (await asyncio.wait([download], timeout=PROGRESS_SECONDS))[0]:
+            # A terminal already shows the installer's own bars.
+            if not sys.stderr.isatty():
+                report(f"Still downloading ({time.monotonic() - began:.0f} s)...")
+    finally:
+        download.cancel()
+    download.result()
+
+
+async def _download(staging: Path, final_prefix: Path) -> None:
+    # Imported here because it is large, and a warm cache never needs it.
+    from rattler import Gateway, VirtualPackage, install, solve
+    from rattler.exceptions import SolverError
+
+    bars = sys.stderr.isatty()
+    try:
+        gateway = Gateway(cache_dir=staging / "index", show_progress=bars)
+        records = await solve(["conda-forge"], PACKAGES, gateway=gateway, virtual_packages=VirtualPackage.detect())
+        await install(
+            records,
+            target_prefix=staging / "prefix",
+            alternative_target_prefix=final_prefix,
+            cache_dir=staging / "packages",
+            show_progress=bars,
+        )
+    except SolverError as error:
+        raise SandboxError(
+            f"conda-forge has no build of the sandbox's programs for {_platform()}: "
+            f"use Linux on x86-64, or {USE_YOUR_OWN}."
+        ) from error
+    except Exception as error:  # rattler's errors share no narrower base class.
+        cause = " ".join(str(error).split())[:200]
+        raise SandboxError(
+            f"The download from conda-forge failed ({cause}): check the network and run this again, or {USE_YOUR_OWN}."
+        ) from error

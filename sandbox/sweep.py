@@ -1,0 +1,128 @@
+"""Removes from Kubernetes whatever was added since the sandbox started, much faster than a restart would."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+
+from sandbox.errors import SandboxError
+from sandbox.kube import Kube, KubeError, Object
+from sandbox.tasks import together
+
+# In rounds, so that nothing is deleted while the object that would make it again still exists.
+ROUNDS = (
+    (
+        "ValidatingAdmissionPolicyBinding",
+        "ValidatingAdmissionPolicy",
+        "ValidatingWebhookConfiguration",
+        "MutatingWebhookConfiguration",
+        "Namespace",
+        "CronJob",
+        "Deployment",
+        "HorizontalPodAutoscaler",
+    ),
+    ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "Node", "Service"),
+    (
+        "Pod",
+        "PodDisruptionBudget",
+        "PersistentVolumeClaim",
+        "PersistentVolume",
+        "StorageClass",
+        "VolumeAttachment",
+        "CSINode",
+        "CSIDriver",
+        "Lease",
+        "ConfigMap",
+        "Secret",
+        "ServiceAccount",
+        "Role",
+        "RoleBinding",
+        "ClusterRole",
+        "ClusterRoleBinding",
+        "PriorityClass",
+        "RuntimeClass",
+        "ResourceQuota",
+        "LimitRange",
+        "NetworkPolicy",
+        "ResourceClaim",
+        "ResourceClaimTemplate",
+        "ResourceSlice",
+        "DeviceClass",
+        "CustomResourceDefinition",
+    ),
+)
+# The control plane makes these by itself, some of them a while after it has started.
+SELF_MADE = {
+    ("ServiceAccount", "default"),
+    ("Service", "kubernetes"),
+    ("ConfigMap", "kube-root-ca.crt"),
+    ("ConfigMap", "extension-apiserver-authentication"),
+    ("ConfigMap", "kube-apiserver-legacy-service-account-token-tracking"),
+}
+API_SERVER_LEASE = "apiserver.kubernetes.io/identity"
+SWEEP_SECONDS = 120
+
+
+class Sweeper:
+    def __init__(self, kube: Kube, custom_kinds: Iterable[str]) -> None:
+        self._kube = kube
+        self._rounds = ((*ROUNDS[0], *custom_kinds), *ROUNDS[1:])
+        self._kept: set[str] = set()
+
+    async def keep_what_exists(self) -> None:
+        found = await self._strays(kind for kinds in self._rounds for kind in kinds)
+        self._kept = {obj["metadata"]["uid"] for obj in found}
+
+    async def sweep(self) -> None:
+        deadline = time.monotonic() + SWEEP_SECONDS
+        unclean = {kind for kinds in self._rounds for kind in kinds}
+        while unclean:
+            if time.monotonic() > deadline:
+                raise SandboxError(
+                    f"Objects of kind {', '.join(sorted(unclean))} keep coming back: stop what makes them."
+                )
+            found = []
+            for kinds in self._rounds:
+                strays = await self._strays(kind for kind in kinds if kind in unclean)
+                await together(*map(self._remove, strays))
+                found += strays
+            await together(*(self._finalize(obj) for obj in found if obj["kind"] == "Namespace"))
+            # A controller may make one more of these before it sees that their owner is gone.
+            unclean = {obj["kind"] for obj in found} | ({"ReplicaSet", "Pod"} if found else set())
+        for namespace in {
+            event["metadata"]["namespace"] for event in await self._kube.list("Event", metadata_only=True)
+        }:
+            await self._kube.request("DELETE", f"/api/v1/namespaces/{namespace}/events")
+
+    async def _strays(self, kinds: Iterable[str]) -> list[Object]:
+        listings = await asyncio.gather(*(self._kube.list(kind, metadata_only=True) for kind in kinds))
+        return [obj for listing in listings for obj in listing if not self._is_kept(obj)]
+
+    def _is_kept(self, obj: Object) -> bool:
+        metadata = obj["metadata"]
+        return (
+            metadata["uid"] in self._kept
+            or (obj["kind"], metadata["name"]) in SELF_MADE
+            or API_SERVER_LEASE in metadata.get("labels", {})
+        )
+
+    async def _remove(self, obj: Object) -> None:
+        kind, metadata = obj["kind"], obj["metadata"]
+        name, namespace = metadata["name"], metadata.get("namespace")
+        try:
+            await self._kube.delete(kind, name, namespace, grace_seconds=0)
+            # A CRD's finalizer is what deletes its objects.
+            if metadata.get("finalizers") and kind != "CustomResourceDefinition":
+                await self._kube.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
+        except KubeError as error:
+            if error.status not in (404, 409):
+                raise
+
+    async def _finalize(self, namespace: Object) -> None:
+        # The namespace controller would do this too, but only after five seconds.
+        name = namespace["metadata"]["name"]
+        body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}, "spec": {"finalizers": []}}
+        try:
+            await self._kube.request("PUT", f"/api/v1/namespaces/{name}/finalize", body)
+        except KubeError as error:
+            if error.status not in (404, 409):
+                raise

@@ -1,0 +1,60 @@
+"""One sandbox for each test process, and an environment that cannot lead outside it."""
+
+import os
+import socket
+from unittest import mock
+
+import pytest
+
+from sandbox.cluster import Sandbox, SandboxOptions
+from sandbox.servers.binaries import ensure_binaries
+
+OUTWARD_PREFIXES = ("LINODE_", "TEMPORAL_", "KUBERNETES_", "OTEL_", "HELM_", "CLUSTER_", "KARPENTER_")
+PROXIES = pytest.StashKey[dict]()
+
+
+def pytest_configure(config):
+    config.stash[PROXIES] = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection(session):
+    """Runs before any test module is imported, as clients read their defaults then, but after xdist has forked."""
+    for name in list(os.environ):
+        if name.startswith(OUTWARD_PREFIXES) or name in session.config.stash[PROXIES]:
+            del os.environ[name]
+    # Bound but not listening: ours, and sure to refuse.
+    dead_end = socket.socket()
+    dead_end.bind(("127.0.0.1", 0))
+    session.config.add_cleanup(dead_end.close)
+    address = "{}:{}".format(*dead_end.getsockname())
+    os.environ.update(KUBECONFIG=os.devnull, LINODE_URL=f"http://{address}", TEMPORAL_ADDRESS=address)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "sandbox_binaries" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.sandbox)
+
+
+@pytest.fixture(scope="session")
+async def sandbox_binaries(pytestconfig):
+    """The cached programs. A first download is the only step that may use the user's proxy."""
+    with mock.patch.dict(os.environ, pytestconfig.stash[PROXIES]):
+        return await ensure_binaries(print)
+
+
+@pytest.fixture(scope="session")
+async def running_sandbox(sandbox_binaries, tmp_path_factory):
+    async with Sandbox(SandboxOptions(tmp_path_factory.mktemp("sandbox"), join_seconds=0.3)) as running:
+        yield running
+
+
+@pytest.fixture
+async def sandbox(running_sandbox, monkeypatch):
+    """The sandbox in its starting state, with the environment pointing at it."""
+    await running_sandbox.reset()
+    for name, value in running_sandbox.env.items():
+        monkeypatch.setenv(name, value)
+    return running_sandbox

@@ -1,0 +1,71 @@
+"""`tenon sandbox`: a local LKE to try Tenon on."""
+
+import asyncio
+import contextlib
+import math
+import shlex
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(help="A local LKE: real Kubernetes and Temporal, simulated Linode.", no_args_is_help=True)
+
+
+@app.callback()
+def _keep_up_a_subcommand() -> None:
+    # Without a callback, typer turns a group of one command into that command.
+    pass
+
+
+@app.command()
+def up(
+    directory: Annotated[Path, typer.Option("--dir", help="Where to write `env`, logs and state. Made if missing.")],
+    tier: Annotated[str, typer.Option(help="The LKE tier. Only standard is simulated.")] = "standard",
+    mode: Annotated[str, typer.Option(help="How machines are bought. Only lke is simulated.")] = "lke",
+    join_seconds: Annotated[float, typer.Option(help="How long a new machine takes to appear as a Node.")] = 5.0,
+) -> None:
+    """Run the sandbox until Ctrl-C or SIGTERM. When it is ready, DIR/env holds the settings that reach it."""
+    from sandbox.errors import SandboxError
+
+    for flag, given, supported in (("--tier", tier, "standard"), ("--mode", mode, "lke")):
+        if given != supported:
+            raise _refusal(f"The sandbox does not simulate {flag} {given}: use {flag} {supported}.", exit_code=2)
+    if not 0 <= join_seconds < math.inf:
+        raise _refusal(f"--join-seconds is {join_seconds:g}: give a number of seconds, zero or more.", exit_code=2)
+    try:
+        asyncio.run(_run_until_signalled(directory, join_seconds))
+    except SandboxError as error:
+        raise _refusal(str(error), exit_code=1) from error
+
+
+def _refusal(message: str, *, exit_code: int) -> typer.Exit:
+    typer.echo(message, err=True)
+    return typer.Exit(exit_code)
+
+
+async def _run_until_signalled(directory: Path, join_seconds: float) -> None:
+    running = asyncio.create_task(_run(directory, join_seconds))
+
+    def stop() -> None:
+        # A second Ctrl-C must not interrupt the clean-up that the first began.
+        if not running.cancelling():
+            running.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Under nohup, a hang-up is meant to be ignored.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+    with contextlib.suppress(asyncio.CancelledError):
+        await running
+
+
+async def _run(directory: Path, join_seconds: float) -> None:
+    from sandbox.cluster import Sandbox, SandboxOptions
+
+    async with Sandbox(SandboxOptions(directory, join_seconds), report=typer.echo) as sandbox:
+        typer.echo("The sandbox is ready. Stop it with Ctrl-C.")
+        typer.echo(f"  Temporal UI:       {sandbox.temporal.ui_url}")
+        typer.echo(f"  In another shell:  . {shlex.quote(str(sandbox.env_file))} && tenon worker")
+        await sandbox.supervise()
