@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass
-from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass
+from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Cluster:
     volumes: Sequence[PersistentVolume] = ()
     storage_classes: Sequence[StorageClass] = ()
     csi_nodes: Sequence[CsiNode] = ()
+    # Read only for default spread constraints.
+    services: Sequence[Service] = ()
+    # By node, when a workload pod last arrived or left, as far as this process has seen.
+    pod_event_times: Mapping[str, datetime] = field(default_factory=dict)
 
     def pool(self, name: str) -> NodePool | None:
         return next((pool for pool in self.pools if pool.name == name), None)

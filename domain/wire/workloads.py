@@ -13,6 +13,14 @@ class Namespace(KubeObject):
     pass
 
 
+class ServiceSpec(WireModel):
+    selector: Mapping[str, str] = Field(default_factory=dict)
+
+
+class Service(NamespacedObject):
+    spec: ServiceSpec = ServiceSpec()
+
+
 class DaemonSetSpec(WireModel):
     template: PodTemplate = PodTemplate()
 

@@ -1,0 +1,77 @@
+"""From a planned node to its NodeClaim, and from a claim back to its plan and its pods."""
+
+from domain import names
+from domain.cluster import Cluster
+from domain.disruption.hashes import class_hash_annotations, pool_hash_annotations
+from domain.requirements import canonical_key
+from domain.scheduling.nodes.existing import instance_type_for
+from domain.scheduling.nodes.offers import pool_labels
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.placement.round import place_without_buying
+from domain.scheduling.placement.survey import Survey
+from domain.scheduling.pods.planned import planned_pods_annotation
+from domain.scheduling.result import Launch
+from domain.wire.meta import Expression, Json
+from domain.wire.nodeclaim import NodeClaim
+from domain.wire.pod import Pod
+from domain.wire.quantity import format_resources
+
+__all__ = ["claim_manifest", "instance_type_for", "pods_to_nominate"]
+
+_MOST_REQUIREMENTS = 100
+
+
+def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
+    """The NodeClaim to create. Its hash is that of the pool as it was planned with, not as it may be by now."""
+    pool, template = launch.pool, launch.pool.spec.template
+    node_class = cluster.node_class(pool.class_name)
+    annotations = {
+        **template.metadata.annotations,
+        **pool_hash_annotations(pool),
+        **(class_hash_annotations(node_class) if node_class else {}),
+        **planned_pods_annotation(launch.pods),
+        names.MIN_VALUES_RELAXED: "true" if launch.min_values_relaxed else "false",
+    }
+    owner = {"apiVersion": f"{names.KARPENTER}/v1", "kind": "NodePool", "name": pool.name, "uid": pool.metadata.uid}
+    spec = {field: value for field, value in template.spec.to_wire().items() if value}
+    for taints in ("taints", "startupTaints"):
+        if taints in spec:
+            spec[taints] = [{field: value for field, value in taint.items() if value} for taint in spec[taints]]
+    return {
+        "apiVersion": f"{names.KARPENTER}/v1",
+        "kind": "NodeClaim",
+        "metadata": {
+            "name": name,
+            "labels": {**launch.custom_labels, **pool_labels(pool), **launch.instance_type.labels},
+            "annotations": annotations,
+            "finalizers": [names.TERMINATION_FINALIZER],
+            "ownerReferences": [{**owner, "blockOwnerDeletion": True}],
+        },
+        "spec": {
+            **spec,
+            "requirements": [each.to_wire() for each in _requirements(launch)],
+            "resources": {"requests": format_resources(dict(sorted(launch.requests.items())))},
+        },
+    }
+
+
+def _requirements(launch: Launch) -> list[Expression]:
+    decided = {
+        names.INSTANCE_TYPE: launch.instance_type.name,
+        names.CAPACITY_TYPE: names.ON_DEMAND,
+        **launch.custom_labels,
+    }
+    pinned = [Expression(key=key, operator="In", values=(value,)) for key, value in decided.items()]
+    # With the plan fixed the rest only inform, so they lose `minValues` and are the first to be cut.
+    inherited = [
+        each.model_copy(update={"min_values": None})
+        for each in launch.pool.spec.template.spec.requirements
+        if canonical_key(each.key) not in decided
+    ]
+    return [*pinned, *inherited][:_MOST_REQUIREMENTS]
+
+
+def pods_to_nominate(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions | None = None) -> list[Pod]:
+    """The pending pods that belong on this claim's node: those planned for it, and those that came to count on it."""
+    placements = place_without_buying(Survey(cluster, options or SchedulingOptions()))
+    return [pod for each in placements if each.claim == claim.name for pod in each.pods if not pod.spec.node_name]

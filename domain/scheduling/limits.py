@@ -1,0 +1,95 @@
+"""How much more may be bought: each NodePool's limits, and the cluster's cap on nodes."""
+
+from collections.abc import Collection
+
+from domain import names
+from domain.cluster import Cluster
+from domain.scheduling.nodes.existing import ClaimPlans, is_held, is_leaving
+from domain.scheduling.options import SchedulingOptions
+from domain.wire.nodeclaim import NodeClaim
+from domain.wire.nodepool import NODES, NodePool
+from domain.wire.quantity import CPU, MEMORY, PODS, STORAGE, Resources, format_amount, total
+
+_NOTHING = dict.fromkeys((CPU, MEMORY, PODS, STORAGE, NODES), 0)
+
+
+class Usage:
+    """The capacity of a cluster's claims, launched or not."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._plans = ClaimPlans(cluster)
+        self._capacities: dict[str, Resources] = {}
+
+    def of_claim(self, claim: NodeClaim) -> Resources:
+        if claim.name not in self._capacities:
+            node, plan = self._cluster.node_of(claim), self._plans.of(claim)
+            reported = node.status.capacity if node else {}
+            expected = () if claim.initialized and reported else (plan.capacity if plan else {}, claim.status.capacity)
+            known = {name: amount for source in (*expected, reported) for name, amount in source.items() if amount}
+            self._capacities[claim.name] = {**known, NODES: 1}
+        return self._capacities[claim.name]
+
+    def of_pool(self, pool_name: str, without: Collection[str] = (), *, with_leaving: bool = False) -> Resources:
+        counted = (
+            claim
+            for claim in self._cluster.claims
+            if claim.pool_name == pool_name
+            and claim.name not in without
+            and (with_leaving or not is_leaving(claim, self._cluster.node_of(claim)))
+        )
+        return total([_NOTHING, *map(self.of_claim, counted)])
+
+    def headroom(self, pool: NodePool, without: Collection[str] = ()) -> dict[str, int]:
+        """What is left of each of the pool's limits. A static pool's limit also counts the nodes that are leaving."""
+        used = self.of_pool(pool.name, without, with_leaving=pool.static) if pool.spec.limits else {}
+        return {name: limit - used.get(name, 0) for name, limit in sorted(pool.spec.limits.items())}
+
+
+def pool_usage(pool_name: str, cluster: Cluster) -> Resources:
+    """The summed capacity of the pool's nodes that are not leaving, with their count as `nodes`."""
+    return Usage(cluster).of_pool(pool_name)
+
+
+def node_count(cluster: Cluster) -> int:
+    """What counts towards MAX_NODES: every Node, managed or not, and every claim that has none yet."""
+    return len(cluster.nodes) + sum(cluster.node_of(claim) is None for claim in cluster.claims)
+
+
+def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -> str | None:
+    """Which limit the cluster would pass by getting this claim. None if it has the claim already.
+
+    A replacement, which names its decision in `tenon/decision`, may use the share of its pool's limits that the
+    nodes held for disruption are about to give up. A static pool's limit and MAX_NODES hold at every moment.
+    """
+    if cluster.claim(claim.name) is not None:
+        return None
+    if node_count(cluster) >= options.max_nodes:
+        return cap_reached(options)
+    pool = cluster.pool(claim.pool_name)
+    if pool is None:
+        return None
+    replacing = names.DECISION in claim.annotations and not pool.static
+    usage = Usage(cluster)
+    headroom = usage.headroom(pool, {each.name for each in cluster.claims if replacing and is_held(each)})
+    exceeded = exceeded_limit(usage.of_claim(claim), headroom)
+    return limit_reached(pool, exceeded) if exceeded else None
+
+
+def exceeded_limit(capacity: Resources, headroom: Resources) -> str | None:
+    """The first limit that one more node of this capacity would pass."""
+    return next((name for name, left in headroom.items() if node_share(capacity, name) > left), None)
+
+
+def node_share(capacity: Resources, limit: str) -> int:
+    return 1 if limit == NODES else capacity.get(limit, 0)
+
+
+def limit_reached(pool: NodePool, name: str) -> str:
+    return (
+        f"another node would pass NodePool {pool.name}'s limit on {name}, {format_amount(name, pool.spec.limits[name])}"
+    )
+
+
+def cap_reached(options: SchedulingOptions) -> str:
+    return f"another node would pass the cluster's limit of {options.max_nodes} nodes (MAX_NODES)"

@@ -1,0 +1,61 @@
+"""The DaemonSet pods that a node will get."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from domain.cluster import Cluster
+from domain.scheduling.admission_defaults import with_admission_defaults
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, required_terms
+from domain.scheduling.pods.ports import HostPort, host_ports
+from domain.scheduling.pods.waiting import uses_dra
+from domain.scheduling.requests import pod_requests
+from domain.wire.meta import Toleration
+from domain.wire.pod import Pod
+from domain.wire.quantity import Resources
+from domain.wire.workloads import DaemonSet
+
+# The DaemonSet controller adds these to every pod that it makes.
+_AUTOMATIC_TOLERATIONS = tuple(
+    Toleration(key=f"node.kubernetes.io/{state}", operator="Exists")
+    for state in ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Daemon:
+    key: str
+    pod: Pod
+    requests: Resources
+    ports: tuple[HostPort, ...]
+    nodes: NodeRules
+
+
+def daemon_set_key(pod: Pod) -> str | None:
+    owner = next((each for each in pod.metadata.owner_references if each.kind == "DaemonSet"), None)
+    return f"{pod.namespace}/{owner.name}" if owner else None
+
+
+def read_daemons(cluster: Cluster, options: SchedulingOptions) -> tuple[Daemon, ...]:
+    live = defaultdict(list)
+    for pod in cluster.pods if cluster.daemon_sets else ():
+        if (key := daemon_set_key(pod)) and pod.active:
+            live[key].append(pod)
+    daemons = [
+        _daemon(daemon_set, live[daemon_set.key], cluster)
+        for daemon_set in sorted(cluster.daemon_sets, key=lambda each: each.key)
+        if not daemon_set.deleting
+    ]
+    return tuple(each for each in daemons if not (options.ignore_dra_requests and uses_dra(each.pod.spec)))
+
+
+def _daemon(daemon_set: DaemonSet, live: list[Pod], cluster: Cluster) -> Daemon:
+    template = daemon_set.spec.template
+    spec = with_admission_defaults(template, daemon_set.namespace, cluster)
+    model = Pod(metadata=template.metadata.model_copy(update={"namespace": daemon_set.namespace}), spec=spec)
+    # A live pod shows what webhooks add. Where it may run comes from the template, as each pod is tied to its node.
+    pod = max(live, key=lambda each: (each.metadata.creation_timestamp or cluster.now, each.name), default=model)
+    if spec.node_name:
+        spec = spec.model_copy(update={"node_selector": {**spec.node_selector, NODE_NAME: spec.node_name}})
+    nodes = NodeRules(required_terms(spec), spec.tolerations + pod.spec.tolerations + _AUTOMATIC_TOLERATIONS)
+    return Daemon(daemon_set.key, pod, pod_requests(pod), host_ports(pod.spec), nodes)

@@ -1,0 +1,151 @@
+"""The nodes that exist or are starting, and the room that is left on them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from domain import names
+from domain.catalog.instance_types import InstanceType
+from domain.cluster import Cluster
+from domain.requirements import Requirements, canonical_key
+from domain.scheduling.nodes.daemons import Daemon, daemon_set_key
+from domain.scheduling.nodes.offers import OPEN_NODE_LABELS
+from domain.scheduling.nodes.space import Space
+from domain.scheduling.pods.needs import PodReader
+from domain.scheduling.pods.node_rules import NODE_NAME, Site
+from domain.scheduling.pods.planned import plan_key, planned_pods
+from domain.scheduling.pods.waiting import is_preempting
+from domain.wire.meta import Taint
+from domain.wire.node import Node
+from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
+from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.pod import Pod
+from domain.wire.quantity import Resources, fits, total
+
+_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+@dataclass(frozen=True, eq=False)
+class ExistingNode:
+    # The claim's name while it has no Node.
+    name: str
+    claim: NodeClaim | None
+    site: Site
+    space: Space
+    # Those that are bound to it, and those for which kube-scheduler is preempting there.
+    pods: Sequence[Pod]
+    # The DaemonSets whose pods are still to come.
+    daemons: tuple[Daemon, ...]
+    starting: bool
+    leaving: bool
+    held: bool
+
+    @property
+    def claim_name(self) -> str:
+        return self.claim.name if self.claim else ""
+
+    @cached_property
+    def promised(self) -> Counter[str]:
+        """The pods planned for the node that have not arrived."""
+        plan = planned_pods(self.claim) if self.claim else Counter()
+        return plan and plan - Counter(plan_key(pod) for pod in self.pods if pod.reschedulable)
+
+
+def is_leaving(claim: NodeClaim | None, node: Node | None) -> bool:
+    return (claim is not None and claim.leaving) or (node is not None and node.deleting)
+
+
+def is_held(claim: NodeClaim) -> bool:
+    """Whether a disruption decision means to retire the claim, and may still change its mind."""
+    return claim.status.is_true(DISRUPTION_REASON) and not claim.leaving
+
+
+def instance_type_for(claim: NodeClaim, cluster: Cluster) -> InstanceType | None:
+    """The cheapest available plan that meets the claim's requirements and requests."""
+    node_class = cluster.node_class(claim.spec.node_class_ref.name)
+    requirements = Requirements.from_expressions(claim.spec.requirements)
+    of_plan = Requirements(tuple(entry for entry in requirements.entries if entry[0] in names.PLAN_LABELS))
+    for each in cluster.catalog.instance_types(node_class, claim.pool_name) if node_class else ():
+        if each.available and of_plan.matches(each.labels) and fits(claim.spec.resources.requests, each.allocatable):
+            return each
+    return None
+
+
+class ClaimPlans:
+    """The plan that each claim has, or will get."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._types: dict[tuple[str, str], Mapping[str, InstanceType]] = {}
+
+    def of(self, claim: NodeClaim) -> InstanceType | None:
+        if not claim.instance_type:
+            return instance_type_for(claim, self._cluster)
+        source = (claim.spec.node_class_ref.name, claim.pool_name)
+        if source not in self._types:
+            node_class = self._cluster.node_class(source[0]) or LinodeNodeClass()
+            try:
+                types = self._cluster.catalog.instance_types(node_class, claim.pool_name)
+            except ValueError:
+                # The class was given kubelet settings that cannot be read. Its claims still count.
+                types = self._cluster.catalog.instance_types(LinodeNodeClass(), claim.pool_name)
+            self._types[source] = {each.name: each for each in types}
+        return self._types[source].get(claim.instance_type)
+
+
+def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader) -> list[ExistingNode]:
+    """Every node and claim: open ones first, by name, then starting ones, oldest first."""
+    plans = ClaimPlans(cluster)
+    preempting = defaultdict(list)
+    for pod in cluster.pods:
+        if pod.status.nominated_node_name and is_preempting(pod, cluster):
+            preempting[pod.status.nominated_node_name].append(pod)
+    slots = {
+        csi.name: {each.name: each.allocatable.count for each in csi.spec.drivers if each.allocatable.count is not None}
+        for csi in cluster.csi_nodes
+    }
+
+    def read(claim: NodeClaim | None, node: Node | None, name: str) -> ExistingNode:
+        plan = plans.of(claim) if claim else None
+        starting = claim is not None and not (claim.initialized and node)
+        labels, taints, allocatable = _expected(claim, node, plan) if claim and starting else _reported(node or Node())
+        site = Site({names.HOSTNAME: name, **labels, NODE_NAME: name}, taints)
+        pods = [*cluster.pods_on(name), *preempting[name]]
+        space = Space(allocatable, (), {**(plan.attach_limits if plan else {}), **slots.get(name, {})})
+        for pod in pods:
+            space = space.after(reader.size(pod))
+        expected = [daemon for daemon in daemons if daemon.nodes.admits(site)]
+        arrived = [(key, pod) for pod in pods if (key := daemon_set_key(pod))]
+        awaited = tuple(daemon for daemon in expected if all(key != daemon.key for key, _ in arrived))
+        used = total(dict(reader.size(pod).requests) for _, pod in arrived)
+        wanted = total(daemon.requests for daemon in expected)
+        reserved = {resource: max(0, amount - used.get(resource, 0)) for resource, amount in wanted.items()}
+        space = space.less(reserved, tuple(port for daemon in awaited for port in daemon.ports))
+        leaving, held = is_leaving(claim, node), claim is not None and is_held(claim)
+        return ExistingNode(name, claim, site, space, pods, awaited, starting, leaving, held and not leaving)
+
+    def order(node: ExistingNode) -> tuple[object, ...]:
+        created = node.claim.metadata.creation_timestamp if node.claim and node.starting else None
+        return node.starting, created or cluster.now, node.name
+
+    found = [read(cluster.claim_of(node.name), node, node.name) for node in cluster.nodes]
+    found += [read(claim, None, claim.name) for claim in cluster.claims if cluster.node_of(claim) is None]
+    return sorted(found, key=order)
+
+
+_Description = tuple[Mapping[str, str], tuple[Taint, ...], Resources]
+
+
+def _reported(node: Node) -> _Description:
+    labels = {canonical_key(key): value for key, value in node.labels.items()} | dict(node.labels)
+    return labels, node.spec.taints + ((_CORDON,) if node.spec.unschedulable else ()), node.status.allocatable
+
+
+def _expected(claim: NodeClaim, node: Node | None, plan: InstanceType | None) -> _Description:
+    """What a starting node will be once it opens."""
+    labels = {**(plan.labels if plan else {}), **(node.labels if node else {}), **claim.labels, **OPEN_NODE_LABELS}
+    allocatable: dict[str, int] = {}
+    for source in (plan.allocatable if plan else {}, claim.status.allocatable, node.status.allocatable if node else {}):
+        allocatable.update({name: amount for name, amount in source.items() if amount})
+    return labels, claim.spec.taints, allocatable

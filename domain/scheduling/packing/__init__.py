@@ -1,0 +1,1 @@
+"""The cheapest set of bins for counted items. Nothing here knows Kubernetes."""

@@ -1,0 +1,1 @@
+"""One round of placing pods: on the nodes there are, then on new ones."""

@@ -1,0 +1,73 @@
+"""Pods in sets that are interchangeable, so that all later work is on counts."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from domain.scheduling.placement.survey import Survey
+from domain.scheduling.pods.needs import Ladder, Need, Size
+from domain.scheduling.topology.census import GroupIndex
+from domain.scheduling.topology.rules import Group
+from domain.wire.pod import Pod
+from domain.wire.quantity import CPU, MEMORY
+
+
+class Origin(Enum):
+    # Pending, or on a node that is leaving.
+    WAITING = auto()
+    # On a node that a simulation takes away.
+    DISPLACED = auto()
+    # On a node that a disruption decision holds. It keeps its room elsewhere, and nothing is bought for it.
+    HELD = auto()
+
+
+@dataclass(eq=False)
+class Demand:
+    # From the most demanding to what kube-scheduler insists on.
+    needs: tuple[Need, ...]
+    origin: Origin
+    # Those without a place so far, oldest first.
+    pods: list[Pod]
+    step: int = 0
+
+    @property
+    def need(self) -> Need:
+        return self.needs[self.step]
+
+    @property
+    def can_relax(self) -> bool:
+        return self.step + 1 < len(self.needs)
+
+    def take(self, count: int) -> list[Pod]:
+        taken = self.pods[:count]
+        del self.pods[:count]
+        return taken
+
+
+def group_demands(pods: Iterable[tuple[Pod, Origin]], survey: Survey) -> list[Demand]:
+    """The pods' demands, largest first."""
+    reader, now = survey.reader, survey.cluster.now
+    ordered = sorted(pods, key=lambda each: (each[0].metadata.creation_timestamp or now, each[0].key))
+    ladders = [reader.ladder(pod) for pod, _ in ordered]
+    index = GroupIndex(group for ladder in dict.fromkeys(ladders) for group in ladder.groups)
+    sets: dict[tuple[Size, Ladder, tuple[Group, ...], Origin], list[Pod]] = {}
+    for (pod, origin), ladder in zip(ordered, ladders, strict=True):
+        groups = tuple(dict.fromkeys(index.groups_of(pod) + survey.census.repelled.groups_of(pod)))
+        sets.setdefault((reader.size(pod), ladder, groups, origin), []).append(pod)
+    demands = [
+        Demand(tuple(Need(size, step.nodes, step.rules, groups) for step in ladder.steps), origin, members)
+        for (size, ladder, groups, origin), members in sets.items()
+    ]
+    return sorted(demands, key=_order)
+
+
+def groups_in(demands: Sequence[Demand]) -> list[Group]:
+    needs = [demand.needs[0] for demand in demands]
+    return list(
+        dict.fromkeys(group for need in needs for group in (*(rule.group for rule in need.rules), *need.groups))
+    )
+
+
+def _order(demand: Demand) -> tuple[int, int]:
+    requests = dict(demand.need.size.requests)
+    return -requests.get(CPU, 0), -requests.get(MEMORY, 0)

@@ -1,0 +1,38 @@
+"""The offers that a pod could go to, divided so that it makes no difference to any rule which of a lot it gets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from domain.scheduling.nodes.offers import Offer
+from domain.scheduling.nodes.room import NewRoom
+from domain.scheduling.pods.needs import Need
+from domain.scheduling.topology.tally import Tally
+
+
+@dataclass(frozen=True, eq=False)
+class Lot:
+    """Offers of one pool weight, in one domain of every group that concerns the pod."""
+
+    need: Need
+    offers: tuple[Offer, ...]
+    # An empty node of one of them.
+    sample: NewRoom
+    most_per_node: int
+    # The pod is the first of a group that must share a node, so the rest have to wait and see where it goes.
+    starts_group: bool
+
+
+def lots_for(need: Need, samples: Sequence[NewRoom], tally: Tally) -> list[Lot]:
+    """The heaviest pools' lots first, and among those the cheapest."""
+    divided: dict[object, list[tuple[NewRoom, int]]] = {}
+    for sample in samples:
+        if sample.copies(need) and (most := tally.copies_per_node(need, sample)):
+            domains = tuple(group.domain(sample.site) for group in need.domain_groups)
+            divided.setdefault((sample.offer.pool.spec.weight, domains), []).append((sample, most))
+    lots = []
+    for members in divided.values():
+        cheapest = min((sample for sample, _ in members), key=lambda sample: sample.offer.price)
+        offers = tuple(sample.offer for sample, _ in members)
+        starts_group = any(not tally.count(group, cheapest) for group in need.follows)
+        lots.append(Lot(need, offers, cheapest, min(most for _, most in members), starts_group))
+    return sorted(lots, key=lambda lot: (-lot.sample.offer.pool.spec.weight, lot.sample.offer.price))

@@ -1,0 +1,132 @@
+"""Why a pod was left without a node, in one sentence."""
+
+from collections.abc import Sequence
+
+from domain.requirements import Requirements
+from domain.scheduling.limits import cap_reached, exceeded_limit, limit_reached
+from domain.scheduling.nodes.offers import Offer
+from domain.scheduling.placement.board import Board
+from domain.scheduling.pods.needs import Need
+from domain.scheduling.pods.ports import clash
+from domain.scheduling.topology.rules import Group, Rule
+from domain.wire.quantity import CPU, GIB, MEMORY, MIB, PODS, STORAGE, format_amount, total
+
+# How far a pod got with a pool, and what stopped it there.
+_Verdict = tuple[int, str]
+
+
+def explain(need: Need, board: Board) -> str:
+    """What stopped the pod in the pool that came closest to taking it."""
+    verdicts = [_verdict(need, offers, board) for offers in board.all_offers.values()]
+    idle = board.survey.idle_pools
+    if not verdicts:
+        return idle[0] if idle else "there is no NodePool"
+    stage, reason = max(verdicts, key=lambda verdict: verdict[0])
+    # A pod that selects none of the working pools may well be meant for one that is not.
+    return f"{reason}, and {idle[0]}" if idle and stage == 0 else reason
+
+
+def _verdict(need: Need, offers: Sequence[Offer], board: Board) -> _Verdict:
+    pool = f"NodePool {offers[0].pool.name}"
+    for terms in (need.nodes.terms, *need.nodes.volume_places):
+        matching = [offer for offer in offers if any(term.matches(offer.site.labels) for term in terms)]
+        if not matching:
+            subject = "needs" if terms is need.nodes.terms else "has a volume that needs"
+            return 0, f"{subject} {_unmet(terms[0], offers)}, which no node of {pool} would have"
+        offers = matching
+    if taint := need.nodes.untolerated(offers[0].site):
+        return 1, f"does not tolerate the taint {taint} of {pool}"
+    fitting = [offer for offer in offers if offer.space.copies(need.size)]
+    if not fitting:
+        narrowed = len(offers) < len(next(each for each in board.all_offers.values() if offers[0] in each))
+        return 2, _too_small(need, offers, f"{pool} that it accepts" if narrowed else pool)
+    return _verdict_on_buying(need, fitting, board, pool)
+
+
+def _verdict_on_buying(need: Need, offers: Sequence[Offer], board: Board, pool: str) -> _Verdict:
+    samples = [board.samples[offer] for offer in offers if offer in board.samples]
+    if not samples:
+        return 3, f"every plan of {pool} that could hold it is unavailable for now"
+    samples = [sample for sample in samples if sample.copies(need)]
+    if not samples:
+        return 4, f"too few plans of {pool} could hold it to meet the pool's minValues"
+    obstacles = [board.tally.obstacle(need, sample) for sample in samples]
+    allowed = [sample.offer for sample, obstacle in zip(samples, obstacles, strict=True) if obstacle is None]
+    if not allowed and obstacles[0] is not None:
+        return 5, _blocked_by(obstacles[0], samples[0].offer, pool)
+    headroom = board.headroom[allowed[0].pool.name]
+    exceeded = [exceeded_limit(offer.instance_type.capacity, headroom) for offer in allowed]
+    if exceeded[0] and all(exceeded):
+        return 6, limit_reached(allowed[0].pool, exceeded[0])
+    return 7, cap_reached(board.survey.options)
+
+
+def _unmet(term: Requirements, offers: Sequence[Offer]) -> str:
+    """The requirement that rules out the last offers, with those before it if it would not do so alone."""
+    narrowing, left = [], offers
+    for key, requirement in term.entries:
+        if not any(requirement.allows(offer.site.labels.get(key)) for offer in offers):
+            return requirement.describe(key)
+        still = [offer for offer in left if requirement.allows(offer.site.labels.get(key))]
+        if len(still) < len(left):
+            narrowing.append(requirement.describe(key))
+        left = still
+    return " together with ".join(narrowing)
+
+
+def _too_small(need: Need, offers: Sequence[Offer], pool: str) -> str:
+    roomy = [offer for offer in offers if offer.space.free.get(PODS, 0) > 0]
+    if not roomy:
+        return f"DaemonSets leave no room for a pod on any plan of {pool}"
+    for name, amount in need.size.requests:
+        largest = max(roomy, key=lambda offer: offer.space.free.get(name, 0))
+        free, has = largest.space.free.get(name, 0), largest.instance_type.capacity.get(name, 0)
+        if amount > free:
+            wanted = f"needs {_quantity(name, amount)}{_unit(name, amount)}"
+            if not has:
+                return f"{wanted}; no plan of {pool} has any"
+            if amount > has:
+                return f"{wanted}; the largest plan of {pool} has {_quantity(name, has)}"
+            return f"{wanted}; the largest plan of {pool} has {_quantity(name, free)} left for pods"
+    ports = [clash(need.size.ports, offer.space.ports) for offer in roomy]
+    if ports[0] and all(ports):
+        return f"needs host port {ports[0].number}, which a DaemonSet takes on every node of {pool}"
+    attachments = need.size.attachments
+    volumes = total([dict(attachments.private), *({driver: 1} for driver, _ in attachments.shared)])
+    for driver, count in sorted(volumes.items()):
+        if (most := max(offer.space.slots.get(driver, count) for offer in roomy)) < count:
+            return f"needs {count} volumes of {driver}; the largest plan of {pool} attaches {most}"
+    asked = [f"{_quantity(name, amount)}{_unit(name, amount)}" for name, amount in need.size.requests if name != PODS]
+    asked += [f"{sum(volumes.values())} volumes"] * bool(volumes) + ["its host ports"] * any(ports)
+    return f"needs {' and '.join(asked)}; no plan of {pool} has all of that at once"
+
+
+def _quantity(name: str, amount: int) -> str:
+    if name == CPU:
+        return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
+    if name in (MEMORY, STORAGE) and amount > MIB and amount % GIB:
+        return f"{amount // MIB}Mi"
+    return format_amount(name, amount)
+
+
+def _unit(name: str, amount: int) -> str:
+    if name == CPU:
+        return " CPU" if amount == 1000 else " CPUs"
+    return f" of {name}"
+
+
+def _blocked_by(obstacle: Rule | Group, offer: Offer, pool: str) -> str:
+    if isinstance(obstacle, Group):
+        return f"another pod's anti-affinity on {obstacle.key} keeps it off every node of {pool}"
+    key = obstacle.group.key
+    rule = "topology spread" if obstacle.kind == "spread" else f"pod {obstacle.kind}"
+    lacking = next((each for each in (key, *obstacle.group.needed_keys) if each not in offer.site.labels), None)
+    if lacking:
+        return f"its {rule} needs the label {lacking}, which no node of {pool} would have"
+    if obstacle.kind == "spread":
+        return f"its {rule} on {key} would pass maxSkew {obstacle.max_skew} on any node of {pool}"
+    if obstacle.kind == "anti-affinity":
+        return f"its {rule} on {key} rules out every node of {pool}"
+    if obstacle.group.per_node:
+        return f"its {rule} needs a node that runs a matching pod, and there is none with room"
+    return f"its {rule} needs a matching pod with the same {key}, which no node of {pool} would have"

@@ -1,0 +1,64 @@
+"""Changes the plan of a node that the round is about to buy, keeping its pods."""
+
+from collections.abc import Iterator
+
+from domain.scheduling.limits import node_share
+from domain.scheduling.nodes.offers import Offer
+from domain.scheduling.nodes.room import NewRoom
+from domain.scheduling.placement.board import Board
+from domain.scheduling.placement.demands import Demand
+
+
+def shrink(board: Board, room: NewRoom) -> None:
+    """Gives the node the cheapest plan that holds its pods."""
+    cheaper = next(_other_plans(board, room), None)
+    if cheaper is not None and cheaper.offer.price < room.offer.price:
+        board.exchange(room, cheaper)
+
+
+def grow(board: Board, demand: Demand) -> bool:
+    """Enlarges nodes to take pods that can have no node of their own, and says whether any did."""
+    need, grown = demand.need, False
+    for room in board.bought:
+        if not demand.pods:
+            break
+        if not board.tally.copies(need, room):
+            continue
+        options = [
+            (other, count)
+            for other in _other_plans(board, room)
+            if (count := min(board.copies(need, other), len(demand.pods)))
+        ]
+        if options:
+            other, count = min(options, key=lambda each: ((each[0].offer.price - room.offer.price) / each[1], -each[1]))
+            board.exchange(room, other)
+            board.place(need, demand.take(count), room)
+            grown = True
+    return grown
+
+
+def _other_plans(board: Board, room: NewRoom) -> Iterator[NewRoom]:
+    """The node with each offer of its pool that its pods and the pool's limits allow, cheapest first."""
+    for offer in board.samples:
+        if offer.pool is room.offer.pool and _within_limits(board, room.offer, offer):
+            other = board.empty_room(offer, room.name)
+            if _takes_pods_of(board, other, room):
+                yield other
+
+
+def _within_limits(board: Board, old: Offer, new: Offer) -> bool:
+    return all(
+        node_share(new.instance_type.capacity, limit) - node_share(old.instance_type.capacity, limit) <= left
+        for limit, left in board.headroom[old.pool.name].items()
+    )
+
+
+def _takes_pods_of(board: Board, other: NewRoom, room: NewRoom) -> bool:
+    for need, pods in room.placed:
+        same_domains = all(group.domain(other.site) == group.domain(room.site) for group in need.domain_groups)
+        if not same_domains or other.copies(need) < len(pods):
+            return False
+        if other.daemons != room.daemons and not board.tally.same_neighbours(need, room, other):
+            return False
+        other.add(need, pods)
+    return True

@@ -1,0 +1,119 @@
+"""A round from start to end: which pods, in which order of attempts, and what came of it."""
+
+from collections.abc import Collection, Sequence
+
+from domain.scheduling.nodes.offers import Offer
+from domain.scheduling.nodes.room import NewRoom
+from domain.scheduling.placement.board import Board
+from domain.scheduling.placement.demands import Demand, Origin, group_demands
+from domain.scheduling.placement.promises import keep_promises
+from domain.scheduling.placement.refusals import explain
+from domain.scheduling.placement.resizing import grow
+from domain.scheduling.placement.static import missing_nodes, surplus_claims
+from domain.scheduling.placement.survey import Survey
+from domain.scheduling.placement.wave import run_wave
+from domain.scheduling.result import Launch, Placement, Refusal, SchedulingResult
+from domain.wire.pod import Pod
+from domain.wire.quantity import total
+
+
+def provision(survey: Survey) -> SchedulingResult:
+    surplus = surplus_claims(survey)
+    return _Round(survey, _waiting(survey), shunned=surplus, static=missing_nodes(survey)).play(surplus=surplus)
+
+
+def place_without_buying(survey: Survey) -> tuple[Placement, ...]:
+    return _Round(survey, _waiting(survey)).play(buying=False).existing
+
+
+def replace_nodes(
+    survey: Survey, without: Collection[str], closed: Collection[str], *, with_pending: bool
+) -> SchedulingResult:
+    removed = [node for node in survey.nodes if node.claim and node.claim.name in without]
+    pods = [(pod, Origin.DISPLACED) for node in removed for pod in survey.movable(node)]
+    pods += _waiting(survey, without, with_pending=with_pending)
+    return _Round(survey, pods, shunned=without, closed=closed).play()
+
+
+def launch_of(room: NewRoom) -> Launch:
+    asked = ({name: amount * len(pods) for name, amount in need.size.requests} for need, pods in room.placed)
+    offer, lowered = room.offer, room.flexibility is not None and room.flexibility.lowered
+    return Launch(
+        offer.pool, offer.instance_type, room.pods, offer.custom_labels, total([offer.overhead, *asked]), lowered
+    )
+
+
+def _waiting(survey: Survey, without: Collection[str] = (), *, with_pending: bool = True) -> list[tuple[Pod, Origin]]:
+    pods = [(pod, Origin.WAITING) for pod in (survey.pending if with_pending else ())]
+    for node in survey.nodes:
+        if (node.leaving or node.held) and node.claim_name not in without:
+            pods += [(pod, Origin.HELD if node.held else Origin.WAITING) for pod in survey.movable(node)]
+    return pods
+
+
+class _Round:
+    def __init__(
+        self,
+        survey: Survey,
+        pods: Sequence[tuple[Pod, Origin]],
+        *,
+        shunned: Collection[str] = (),
+        closed: Collection[str] = (),
+        static: Sequence[Offer] = (),
+    ) -> None:
+        self._held = {pod.key for pod, origin in pods if origin is Origin.HELD}
+        self._refusals: list[Refusal] = []
+        placeable = []
+        for pod, origin in pods:
+            if problem := survey.problem(pod):
+                self._refusals.append(Refusal(pod, problem))
+            else:
+                placeable.append((pod, origin))
+        self._demands = group_demands(placeable, survey)
+        self._board = Board(survey, self._demands, without=shunned, closed=closed, static=static)
+
+    def play(self, *, buying: bool = True, surplus: Sequence[str] = ()) -> SchedulingResult:
+        board = self._board
+        keep_promises(board, self._demands)
+        self._relax_until_placed([each for each in self._demands if each.origin is Origin.HELD], buying=False)
+        self._relax_until_placed([each for each in self._demands if each.origin is not Origin.HELD], buying=buying)
+        for demand in self._demands:
+            if demand.pods and demand.origin is not Origin.HELD:
+                reason = explain(demand.need, board)
+                self._refusals += [Refusal(pod, reason) for pod in demand.pods]
+        placements = [
+            Placement(node.name, node.claim_name, tuple(pod for pod in room.pods if pod.key not in self._held))
+            for node, room in board.existing.items()
+            if room.placed
+        ]
+        refusals = [refusal for refusal in self._refusals if refusal.pod.key not in self._held]
+        return SchedulingResult(
+            launches=tuple(map(launch_of, [*board.static, *board.bought])),
+            existing=tuple(placement for placement in placements if placement.pods),
+            unschedulable=tuple(sorted(refusals, key=lambda refusal: refusal.pod.key)),
+            pools_without_plans=tuple(sorted(board.survey.pools_without_plans)),
+            surplus_claims=tuple(surplus),
+        )
+
+    def _relax_until_placed(self, demands: list[Demand], *, buying: bool) -> None:
+        while demands := [demand for demand in demands if demand.pods]:
+            if self._place_some(demands, buying=buying):
+                continue
+            relaxing = [demand for demand in demands if demand.can_relax]
+            for demand in relaxing:
+                demand.step += 1
+            # With no node left to buy, a larger plan for one of this round's nodes is the last resort.
+            if not relaxing and not any([grow(self._board, demand) for demand in demands]):  # noqa: C419
+                return
+
+    def _place_some(self, demands: Sequence[Demand], *, buying: bool) -> bool:
+        """Pods that must share a node go first, one set at a time, while their nodes can still be made larger."""
+        followed = {group for demand in demands for group in demand.need.follows}
+        companions = [each for each in demands if each.need.follows or not followed.isdisjoint(each.need.groups)]
+        placed = False
+        for demand in sorted(companions, key=lambda each: bool(each.need.follows)):
+            while demand.pods and (
+                run_wave(self._board, [demand], buying=buying) or (demand.need.follows and grow(self._board, demand))
+            ):
+                placed = True
+        return placed or run_wave(self._board, demands, buying=buying)

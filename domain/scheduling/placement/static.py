@@ -1,0 +1,66 @@
+"""Static NodePools: a fixed number of nodes, whatever the pods."""
+
+from domain import names
+from domain.disruption.protection import do_not_disrupt
+from domain.scheduling.limits import exceeded_limit, node_count
+from domain.scheduling.nodes.existing import ExistingNode
+from domain.scheduling.nodes.offers import Offer, PoolOffers
+from domain.scheduling.placement.survey import Survey
+from domain.wire.nodepool import NODES
+from domain.wire.pod import Pod
+from domain.wire.quantity import PODS
+
+
+def cheapest_offer(source: PoolOffers, survey: Survey) -> Offer | None:
+    """The plan for one more node of a static pool: the cheapest with room for its DaemonSets and a pod."""
+    available = [offer for offer in source.offers() if offer.instance_type.available]
+    if survey.options.min_values_policy == "Strict" and source.short_of_values(available):
+        return None
+    return next((offer for offer in available if offer.space.free.get(PODS, 0) > 0), None)
+
+
+def missing_nodes(survey: Survey) -> list[Offer]:
+    missing: list[Offer] = []
+    for source in survey.static_pools:
+        offer, headroom = cheapest_offer(source, survey), survey.usage.headroom(source.pool)
+        if offer is None or exceeded_limit(offer.instance_type.capacity, headroom):
+            continue
+        lacking = (source.pool.spec.replicas or 0) - len(_members(source.pool.name, survey))
+        under_cap = survey.options.max_nodes - node_count(survey.cluster) - len(missing)
+        missing += [offer] * min(lacking, headroom.get(NODES, lacking), under_cap)
+    return missing
+
+
+def surplus_claims(survey: Survey) -> list[str]:
+    surplus: list[str] = []
+    for pool in sorted(survey.cluster.pools, key=lambda each: each.name):
+        if survey.options.static_capacity and pool.spec.replicas is not None and not pool.deleting:
+            # A held node is on its way out, and its replacement is here already.
+            members = [node for node in _members(pool.name, survey) if not node.held]
+            members.sort(key=lambda node: _reluctance(node, survey))
+            surplus += [node.claim_name for node in members[: max(0, len(members) - pool.spec.replicas)]]
+    return surplus
+
+
+def _members(pool_name: str, survey: Survey) -> list[ExistingNode]:
+    return [node for node in survey.nodes if node.claim and node.claim.pool_name == pool_name and not node.leaving]
+
+
+def _reluctance(node: ExistingNode, survey: Survey) -> tuple[bool, bool, bool, float, str]:
+    """Unlaunched claims go first, then empty nodes, then the cheapest to disturb; protected pods' nodes go last."""
+    now, claim = survey.cluster.now, node.claim
+    pods = [pod for pod in node.pods if pod.reschedulable]
+    life_left = 1.0
+    if claim and claim.expires_at and (created := claim.metadata.creation_timestamp) and claim.expires_at > created:
+        life_left = min(1.0, max(0.0, (claim.expires_at - now) / (claim.expires_at - created)))
+    launched = claim is not None and (claim.launched or bool(claim.status.provider_id))
+    protected = any(do_not_disrupt(pod, now) for pod in node.pods)
+    return launched, protected, bool(pods), sum(map(_eviction_cost, pods)) * life_left, node.claim_name
+
+
+def _eviction_cost(pod: Pod) -> float:
+    try:
+        deletion_cost = max(-(2**31), min(2**31, int(pod.annotations.get(names.POD_DELETION_COST, "0"))))
+    except ValueError:
+        deletion_cost = 0
+    return max(-10.0, min(10.0, 1 + deletion_cost / 2**27 + pod.spec.priority / 2**25))

@@ -1,0 +1,92 @@
+"""A cluster read once into the forms that placing needs. Rounds share it and change nothing in it."""
+
+from functools import cached_property
+
+from domain.cluster import Cluster
+from domain.disruption.protection import Protections
+from domain.scheduling.limits import Usage
+from domain.scheduling.nodes.daemons import read_daemons
+from domain.scheduling.nodes.existing import ExistingNode, read_existing
+from domain.scheduling.nodes.offers import PoolOffers
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.pods.needs import PodReader
+from domain.scheduling.pods.volumes import Volumes
+from domain.scheduling.pods.waiting import movable_pods, pending_pods, selector_problem, uses_dra
+from domain.scheduling.topology.census import Census
+from domain.scheduling.topology.rules import RuleReader
+from domain.validation.readiness import pool_problem
+from domain.wire.pod import Pod
+
+
+class Survey:
+    def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
+        self.cluster = cluster
+        self.options = options
+        self.usage = Usage(cluster)
+        self._volumes = Volumes(cluster)
+        self._protections = Protections(cluster.pdbs, cluster.now)
+        self._movable: dict[str, list[Pod]] = {}
+        rules = RuleReader(cluster, options.default_spread)
+        self.reader = PodReader(self._volumes, rules, options, soft_taints=_has_soft_taints(cluster))
+        self._daemons = read_daemons(cluster, options)
+        self.nodes = read_existing(cluster, self._daemons, self.reader)
+        self.census = Census(self.nodes, self._daemons, rules)
+        # Heaviest first, and the later name first among equals, as in Karpenter.
+        self.pools: list[PoolOffers] = []
+        self.static_pools: list[PoolOffers] = []
+        self.pools_without_plans: list[str] = []
+        # Why each of the other pools buys nothing for pods.
+        self.idle_pools: list[str] = []
+        self._read_pools()
+
+    @cached_property
+    def pending(self) -> list[Pod]:
+        return pending_pods(self.cluster)
+
+    def movable(self, node: ExistingNode) -> list[Pod]:
+        if node.name not in self._movable:
+            self._movable[node.name] = movable_pods(node.name, self.cluster, self._protections)
+        return self._movable[node.name]
+
+    def problem(self, pod: Pod) -> str | None:
+        """Why the pod gets no place whatever nodes there are."""
+        if uses_dra(pod.spec):
+            hint = " while IGNORE_DRA_REQUESTS is true" if self.options.ignore_dra_requests else ""
+            return f"it has ResourceClaims, for which no node is bought{hint}"
+        if pod.spec.node_name:
+            return None
+        return selector_problem(pod.spec) or (self._volumes.problem(pod) if pod.spec.volumes else None)
+
+    def _read_pools(self) -> None:
+        for pool in sorted(self.cluster.pools, key=lambda each: (each.spec.weight, each.name), reverse=True):
+            if pool.deleting:
+                self.idle_pools.append(f"NodePool {pool.name} is being deleted")
+            elif problem := pool_problem(pool, self.cluster):
+                self.idle_pools.append(f"NodePool {pool.name} is not ready: {problem.message}")
+            elif pool.static and not self.options.static_capacity:
+                self.idle_pools.append(f"NodePool {pool.name} has replicas, and the gate StaticCapacity is off")
+            else:
+                self._add_pool(PoolOffers(pool, self.cluster, self._daemons))
+
+    def _add_pool(self, source: PoolOffers) -> None:
+        name, offers = source.pool.name, source.offers()
+        available = [offer for offer in offers if offer.instance_type.available]
+        strict = self.options.min_values_policy == "Strict"
+        short = source.short_of_values(available) if strict else None
+        if not available or short:
+            self.pools_without_plans.append(name)
+        if not offers:
+            self.idle_pools.append(f"no plan meets the requirements of NodePool {name}")
+        elif available and short:
+            self.idle_pools.append(f"the plans of NodePool {name} are too few for its minValues on {short}")
+        elif source.pool.static:
+            self.idle_pools.append(f"NodePool {name} has a fixed number of replicas")
+        else:
+            self.pools.append(source)
+        if source.pool.static:
+            self.static_pools.append(source)
+
+
+def _has_soft_taints(cluster: Cluster) -> bool:
+    taints = [pool.spec.template.spec.taints for pool in cluster.pools] + [node.spec.taints for node in cluster.nodes]
+    return any(taint.effect == "PreferNoSchedule" for each in taints for taint in each)

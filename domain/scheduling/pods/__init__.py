@@ -1,0 +1,1 @@
+"""What each pod needs of a node, and which pods need one."""

@@ -1,0 +1,138 @@
+"""What a pod's volumes ask of its node: a place, and slots to attach them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from domain import names
+from domain.cluster import Cluster
+from domain.requirements import Requirements
+from domain.scheduling.pods.node_rules import NODE_NAME, term_requirements
+from domain.wire.meta import Expression
+from domain.wire.pod import Pod
+from domain.wire.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+
+_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+
+
+@dataclass(frozen=True)
+class Attachments:
+    # How many volumes no other pod uses, by CSI driver.
+    private: tuple[tuple[str, int], ...] = ()
+    # Volumes that take one slot however many of a node's pods use them, as (driver, claim).
+    shared: frozenset[tuple[str, str]] = frozenset()
+
+
+NO_ATTACHMENTS = Attachments()
+
+
+class Volumes:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._claims = {claim.key: claim for claim in cluster.volume_claims}
+        self._volumes = {volume.name: volume for volume in cluster.volumes}
+        self._classes = {each.name: each for each in cluster.storage_classes}
+
+    def problem(self, pod: Pod) -> str | None:
+        """Why no node, old or new, could mount the volumes of a pending pod."""
+        for key in _claim_keys(pod):
+            claim = self._claims.get(key)
+            problem = "does not exist" if claim is None else self._claim_problem(claim) or self._taken(claim, pod)
+            if problem:
+                return f"its PersistentVolumeClaim {key} {problem}"
+        return None
+
+    def attachments(self, pod: Pod) -> Attachments:
+        if not pod.spec.volumes:
+            return NO_ATTACHMENTS
+        mounted = [(driver, claim.key) for claim in self._claims_of(pod) if (driver := self._driver(claim))]
+        private = Counter(driver for driver, key in mounted if len(self._users.get(key, ())) <= 1)
+        shared = frozenset((driver, key) for driver, key in mounted if len(self._users.get(key, ())) > 1)
+        return Attachments(tuple(sorted(private.items())), shared)
+
+    def places(self, pod: Pod) -> tuple[tuple[Requirements, ...], ...]:
+        """For each volume that is tied to a place, the alternatives of which a node must meet one."""
+        return tuple(dict.fromkeys(terms for claim in self._claims_of(pod) if (terms := self._terms(claim, pod))))
+
+    @cached_property
+    def _users(self) -> dict[str, list[Pod]]:
+        users = defaultdict(list)
+        for pod in self._cluster.pods:
+            if pod.spec.volumes and not pod.finished:
+                for key in _claim_keys(pod):
+                    users[key].append(pod)
+        return users
+
+    def _claims_of(self, pod: Pod) -> Iterator[PersistentVolumeClaim]:
+        return (self._claims[key] for key in _claim_keys(pod) if key in self._claims)
+
+    def _class_of(self, claim: PersistentVolumeClaim) -> StorageClass | None:
+        return self._classes.get(claim.spec.storage_class_name or "")
+
+    def _claim_problem(self, claim: PersistentVolumeClaim) -> str | None:
+        if claim.deleting:
+            return "is being deleted"
+        if claim.status.phase == "Lost":
+            return "has lost its volume"
+        if name := claim.spec.volume_name:
+            volume = self._volumes.get(name)
+            if volume is None or volume.deleting:
+                return (
+                    f"is bound to PersistentVolume {name}, which {'is being deleted' if volume else 'does not exist'}"
+                )
+            return None if _BIND_COMPLETED in claim.annotations else "is not fully bound yet"
+        if not claim.spec.storage_class_name:
+            return "is not bound and has no StorageClass"
+        storage_class = self._class_of(claim)
+        if storage_class is None:
+            return f"names StorageClass {claim.spec.storage_class_name}, which does not exist"
+        if storage_class.volume_binding_mode != "WaitForFirstConsumer":
+            return f"is not bound yet, and StorageClass {storage_class.name} binds before a node is chosen"
+        if storage_class.provisioner == _NO_PROVISIONER:
+            return f"is not bound, and StorageClass {storage_class.name} makes no volume for a new node"
+        return None
+
+    def _taken(self, claim: PersistentVolumeClaim, pod: Pod) -> str | None:
+        if "ReadWriteOncePod" not in claim.spec.access_modes:
+            return None
+        holder = min(self._users.get(claim.key, [pod]), key=lambda user: (not user.spec.node_name, user.key))
+        return None if holder.key == pod.key else f"is ReadWriteOncePod, and pod {holder.key} has it"
+
+    def _driver(self, claim: PersistentVolumeClaim) -> str:
+        if volume := self._volumes.get(claim.spec.volume_name):
+            return volume.spec.csi.driver if volume.spec.csi else ""
+        storage_class = self._class_of(claim)
+        return storage_class.provisioner if storage_class else ""
+
+    def _terms(self, claim: PersistentVolumeClaim, pod: Pod) -> tuple[Requirements, ...]:
+        if volume := self._volumes.get(claim.spec.volume_name):
+            return _volume_terms(volume, moving=bool(pod.spec.node_name))
+        selected = claim.annotations.get(_SELECTED_NODE, "")
+        if self._cluster.node(selected) and not pod.spec.node_name:
+            return (Requirements.from_labels({NODE_NAME: selected}),)
+        storage_class = self._class_of(claim)
+        return tuple(
+            Requirements.from_expressions(
+                Expression(key=each.key, operator="In", values=each.values) for each in term.match_label_expressions
+            )
+            for term in (storage_class.allowed_topologies if storage_class else ())
+        )
+
+
+def _claim_keys(pod: Pod) -> list[str]:
+    return [f"{pod.namespace}/{name}" for name in dict.fromkeys(pod.volume_claim_names)]
+
+
+def _volume_terms(volume: PersistentVolume, *, moving: bool) -> tuple[Requirements, ...]:
+    required = volume.spec.node_affinity.required
+    terms = tuple(map(term_requirements, required.node_selector_terms if required else ()))
+    # A node's own disk goes with the node, and must not stop its replacement. A pending pod stays tied to it.
+    if moving and (volume.spec.local or volume.spec.host_path):
+        return tuple(
+            Requirements(tuple(entry for entry in term.entries if entry[0] not in (names.HOSTNAME, NODE_NAME)))
+            for term in terms
+        )
+    return terms

@@ -1,0 +1,55 @@
+"""What a round of scheduling decided."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from domain.catalog.instance_types import InstanceType
+from domain.wire.nodepool import NodePool
+from domain.wire.pod import Pod
+from domain.wire.quantity import Resources
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One new node, of one plan."""
+
+    pool: NodePool
+    instance_type: InstanceType
+    pods: tuple[Pod, ...] = ()
+    # The values chosen for the pool's requirements on labels that no plan decides.
+    custom_labels: Mapping[str, str] = field(default_factory=dict)
+    # What the pods and the node's DaemonSets ask for together.
+    requests: Resources = field(default_factory=dict)
+    min_values_relaxed: bool = False
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Pods that fit a node that exists or is starting."""
+
+    # The claim's name while it has no Node.
+    node: str
+    # Empty for a node that Tenon does not manage.
+    claim: str
+    pods: tuple[Pod, ...]
+
+
+@dataclass(frozen=True)
+class Refusal:
+    pod: Pod
+    reason: str
+
+
+@dataclass(frozen=True)
+class SchedulingResult:
+    launches: tuple[Launch, ...] = ()
+    existing: tuple[Placement, ...] = ()
+    unschedulable: tuple[Refusal, ...] = ()
+    pools_without_plans: tuple[str, ...] = ()
+    # Claims that static pools have too many of, the first to go first.
+    surplus_claims: tuple[str, ...] = ()
+
+    @property
+    def hourly_price(self) -> float:
+        """What the launches cost."""
+        return sum(launch.instance_type.hourly_price for launch in self.launches)

@@ -1,0 +1,32 @@
+"""What would happen if some nodes went: the question behind consolidation and drift."""
+
+from collections.abc import Collection
+
+from domain.cluster import Cluster
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.placement.round import replace_nodes
+from domain.scheduling.placement.survey import Survey
+from domain.scheduling.result import SchedulingResult
+
+
+class Simulator:
+    """Reads a cluster once, to answer many questions about it."""
+
+    def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
+        self._survey = Survey(cluster, options)
+
+    def simulate(
+        self, *, without: Collection[str], closed: Collection[str] = (), with_pending: bool = True
+    ) -> SchedulingResult:
+        """Places the movable pods of the claims in `without`, with the pending pods and those of leaving nodes.
+
+        No pod of those claims goes to a node named in `closed`. New nodes may use what the claims give up of their
+        pools' limits, but must fit under MAX_NODES beside them, since replacements come first.
+        """
+        return replace_nodes(self._survey, frozenset(without), frozenset(closed), with_pending=with_pending)
+
+
+def simulate(
+    cluster: Cluster, options: SchedulingOptions, *, without: Collection[str], closed: Collection[str] = ()
+) -> SchedulingResult:
+    return Simulator(cluster, options).simulate(without=without, closed=closed)

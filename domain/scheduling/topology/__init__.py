@@ -1,0 +1,1 @@
+"""Rules about other pods: topology spread, pod affinity and anti-affinity."""
