@@ -57,7 +57,7 @@ spec:
                         x-kubernetes-validations:
                           - message: kubernetes.io/hostname is restricted, because a node has no name until it is launched
                             rule: "self != 'kubernetes.io/hostname'"
-                          - message: the domain karpenter.sh is restricted, apart from capacity-type and nodepool
+                          - message: the domain karpenter.sh is restricted, apart from nodepool and capacity-type
                             rule: >-
                               !self.matches('^([^/]*[.])?karpenter[.]sh/')
                               || self in ['karpenter.sh/capacity-type', 'karpenter.sh/nodepool']

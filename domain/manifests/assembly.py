@@ -1,0 +1,113 @@
+"""The cluster that the input describes, with a note for each gap that had to be filled."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from domain import names
+from domain.catalog.instance_types import Catalog
+from domain.cluster import Cluster
+from domain.manifests.expansion import expand
+from domain.manifests.inventory import Inventory
+from domain.manifests.volumes import settle_storage
+from domain.wire.meta import ObjectMeta
+from domain.wire.node import Node
+from domain.wire.nodeclaim import NodeClaim, NodeClassRef, NodeSpecification
+from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodepool import NodePool, NodePoolSpec, NodeTemplate
+from domain.wire.pod import Pod
+from domain.wire.storage import CsiNode
+from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass
+
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+
+
+@dataclass(frozen=True)
+class Assembly:
+    cluster: Cluster
+    notes: Sequence[str]
+
+
+def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
+    notes = list(inventory.notes)
+    pools = _pools(inventory, notes)
+    claims = [claim for claim in inventory.of(NodeClaim) if claim.ours]
+    cluster = Cluster(
+        now=now,
+        catalog=catalog,
+        node_classes=_node_classes(inventory, pools, claims, notes),
+        pools=pools,
+        claims=claims,
+        nodes=inventory.of(Node),
+        daemon_sets=inventory.of(DaemonSet),
+        pdbs=inventory.of(PodDisruptionBudget),
+        limit_ranges=inventory.of(LimitRange),
+        runtime_classes=inventory.of(RuntimeClass),
+        csi_nodes=inventory.of(CsiNode),
+    )
+    expansion = expand(inventory, cluster)
+    storage = settle_storage(inventory, expansion.volume_claims)
+    cluster = replace(
+        cluster,
+        pods=expansion.pods,
+        namespaces=_namespaces(inventory, expansion.pods),
+        volume_claims=storage.claims,
+        volumes=storage.volumes,
+        storage_classes=storage.classes,
+    )
+    return Assembly(cluster, [*notes, *expansion.notes, *storage.notes, *_gaps(cluster)])
+
+
+def region_of(inventory: Inventory) -> str | None:
+    """The region that the input's nodes are in, if they agree on one."""
+    nodes = (*inventory.of(Node), *inventory.of(NodeClaim))
+    regions = {region for node in nodes if (region := node.labels.get(names.REGION))}
+    return regions.pop() if len(regions) == 1 else None
+
+
+def _pools(inventory: Inventory, notes: list[str]) -> list[NodePool]:
+    if given := inventory.of(NodePool):
+        notes.extend(
+            f"NodePool {pool.name} is left out: it names no LinodeNodeClass." for pool in given if not pool.ours
+        )
+        return [pool for pool in given if pool.ours]
+    notes.append("The input has no NodePool; one named default that allows every plan is assumed.")
+    class_name = next((each.name for each in inventory.of(LinodeNodeClass)), "default")
+    reference = NodeClassRef(group=names.LINODE, kind=names.NODE_CLASS_KIND, name=class_name)
+    template = NodeTemplate(spec=NodeSpecification(node_class_ref=reference))
+    return [NodePool(metadata=ObjectMeta(name="default"), spec=NodePoolSpec(template=template))]
+
+
+def _node_classes(
+    inventory: Inventory, pools: Sequence[NodePool], claims: Sequence[NodeClaim], notes: list[str]
+) -> list[LinodeNodeClass]:
+    # Where some classes are given, a missing one is more likely a misspelt name than a file left out.
+    if given := inventory.of(LinodeNodeClass):
+        return given
+    wanted = sorted({pool.class_name for pool in pools} | {claim.spec.node_class_ref.name for claim in claims})
+    if wanted and inventory.of(NodePool):
+        notes.append(f"The input has no LinodeNodeClass; default settings are assumed for {', '.join(wanted)}.")
+    return [LinodeNodeClass(metadata=ObjectMeta(name=name)) for name in wanted]
+
+
+def _namespaces(inventory: Inventory, pods: Sequence[Pod]) -> list[Namespace]:
+    """Each with the label that the API server adds, which namespace selectors rely on."""
+    given = {namespace.name: namespace.labels for namespace in inventory.of(Namespace)}
+    return [
+        Namespace(metadata=ObjectMeta(name=name, labels={**given.get(name, {}), _NAMESPACE_NAME: name}))
+        for name in sorted(given.keys() | {pod.namespace for pod in pods})
+    ]
+
+
+def _gaps(cluster: Cluster) -> Iterator[str]:
+    if not cluster.daemon_sets:
+        yield "The input has no DaemonSets, so no room is kept for them, not even for LKE's own."
+    nodes = {"", *(node.name for node in cluster.nodes)}
+    if elsewhere := [pod for pod in cluster.pods if pod.spec.node_name not in nodes and not pod.finished]:
+        yield (
+            f"Pods bound to nodes that are not in the input are not planned: {len(elsewhere):,}, "
+            f"such as {elsewhere[0].key}."
+        )
+    runtimes = {pod.spec.runtime_class_name for pod in cluster.pods if not pod.metadata.uid}
+    for name in sorted(runtimes - {"", *(each.name for each in cluster.runtime_classes)}):
+        yield f"RuntimeClass {name} is not in the input; it is assumed to add no overhead."

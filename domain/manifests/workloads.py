@@ -1,0 +1,83 @@
+"""The objects that make pods. The worker never reads them: it sees the pods."""
+
+from typing import ClassVar
+
+from domain.wire.meta import Conditioned, LabelSelector, NamespacedObject, WireModel
+from domain.wire.pod import PodTemplate, VolumeClaimTemplate
+
+
+class Ordinals(WireModel):
+    start: int = 0
+
+
+class WorkloadSpec(WireModel):
+    template: PodTemplate
+    selector: LabelSelector | None = None
+    replicas: int | None = None
+    ordinals: Ordinals = Ordinals()
+    volume_claim_templates: tuple[VolumeClaimTemplate, ...] = ()
+    parallelism: int = 1
+    completions: int | None = None
+    suspend: bool = False
+
+
+class WorkloadStatus(Conditioned):
+    succeeded: int = 0
+
+
+class Workload(NamespacedObject):
+    kind: ClassVar[str]
+    # Labels that the controller gives all the pods of one revision, and that `matchLabelKeys` often names.
+    revision_labels: ClassVar[tuple[str, ...]] = ()
+
+    spec: WorkloadSpec
+    status: WorkloadStatus = WorkloadStatus()
+
+    @property
+    def wanted(self) -> int:
+        """How many pods run at once."""
+        return 1 if self.spec.replicas is None else self.spec.replicas
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.key}"
+
+
+class Deployment(Workload):
+    kind = "Deployment"
+    revision_labels = ("pod-template-hash",)
+
+
+class ReplicaSet(Workload):
+    kind = "ReplicaSet"
+
+
+class StatefulSet(Workload):
+    kind = "StatefulSet"
+    revision_labels = ("controller-revision-hash",)
+
+
+class Job(Workload):
+    kind = "Job"
+    revision_labels = ("job-name", "batch.kubernetes.io/job-name")
+
+    @property
+    def wanted(self) -> int:
+        if self.spec.suspend or self.status.is_true("Complete") or self.status.is_true("Failed"):
+            return 0
+        if self.spec.completions is None:
+            return 0 if self.status.succeeded else self.spec.parallelism
+        return max(0, min(self.spec.parallelism, self.spec.completions - self.status.succeeded))
+
+
+class ScaleTarget(WireModel):
+    kind: str = ""
+    name: str = ""
+
+
+class AutoscalerSpec(WireModel):
+    scale_target_ref: ScaleTarget = ScaleTarget()
+    min_replicas: int = 1
+
+
+class HorizontalPodAutoscaler(NamespacedObject):
+    spec: AutoscalerSpec = AutoscalerSpec()

@@ -1,0 +1,56 @@
+"""`tenon plan`."""
+
+import gc
+import json
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from worker.errors import UserError
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+def plan(
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--filename", "-f", metavar="FILE", help="A manifest, a dump, a folder, or - for standard input."),
+    ] = None,
+    more_files: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="More of the same, as in -f *.yaml.")
+    ] = None,
+    catalog: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A reply of GET /linode/types, to replace the built-in prices.")
+    ] = None,
+    region: Annotated[
+        str | None, typer.Option(help="Defaults to LINODE_REGION, then the region of the input's nodes, then us-east.")
+    ] = None,
+    max_nodes: Annotated[
+        int | None, typer.Option(min=0, help="The most nodes in the cluster. Defaults to MAX_NODES, then 250.")
+    ] = None,
+    output: Annotated[Output, typer.Option("--output", "-o", help="How to show the plan.")] = Output.TABLE,
+) -> None:
+    """Show which nodes Tenon would buy for some manifests, and their price. Needs no cluster and no token."""
+    # Imported here so that the other commands start without them.
+    from worker.plan.offline import PlanRequest, make_plan
+    from worker.settings import PlanningSettings, load_settings
+
+    paths = [*(files or ()), *(more_files or ())]
+    if not paths:
+        raise UserError("there is nothing to plan; name a file or folder with -f, or use -f - for standard input")
+    # Nearly all that is built lives until the end, so the collector would only walk it again and again.
+    gc.disable()
+    try:
+        report = make_plan(PlanRequest(paths, catalog, region, max_nodes), load_settings(PlanningSettings))
+    finally:
+        gc.enable()
+    if output is Output.JSON:
+        print(json.dumps(report.to_json(), indent=2))
+    else:
+        from worker.plan.table import print_report
+
+        print_report(report)

@@ -1,0 +1,1 @@
+"""`tenon plan`: reading its files and showing its result."""
