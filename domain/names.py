@@ -76,6 +76,8 @@ RETIRING = "tenon/retiring"
 DELETION_REASON = "tenon/deletion-reason"
 DECISION = "tenon/decision"
 PAUSED = "tenon/paused"
+SIGNALLED_PAUSE = "tenon/pause"
+GRACE_LEFT = "tenon/grace-left"
 
 # Taint keys
 DISRUPTED_TAINT = f"{KARPENTER}/disrupted"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from domain.catalog.capacity import LINODE_CSI_DRIVER, allocatable, attach_limit, predicted_capacity
+from domain.catalog.observations import Observation
 from domain.catalog.plans import Plan
 from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.quantity import Resources
@@ -29,8 +30,8 @@ class Catalog:
     memory_overhead: float = 0.075
     # Plans that may not be bought for now, as (NodePool, plan). An empty NodePool name means every pool.
     unavailable: frozenset[tuple[str, str]] = frozenset()
-    # What real nodes of a plan have reported, which replaces the prediction.
-    observed_capacity: Mapping[str, Resources] = field(default_factory=dict)
+    # By plan, what real nodes have reported.
+    observed: Mapping[str, Observation] = field(default_factory=dict)
 
     def instance_types(self, node_class: LinodeNodeClass, pool_name: str = "") -> list[InstanceType]:
         """Every plan that LKE accepts, cheapest first."""
@@ -46,17 +47,16 @@ class Catalog:
 
     def _instance_type(self, plan: Plan, price: float, node_class: LinodeNodeClass, pool_name: str) -> InstanceType:
         kubelet = node_class.spec.kubelet
-        capacity = {
-            **predicted_capacity(plan, kubelet, self.memory_overhead),
-            **self.observed_capacity.get(plan.id, {}),
-        }
+        observed = self.observed.get(plan.id, Observation())
+        capacity = {**predicted_capacity(plan, kubelet, self.memory_overhead), **observed.capacity}
+        room = allocatable(capacity, kubelet)
         return InstanceType(
             name=plan.id,
             hourly_price=price,
             monthly_price=plan.monthly_price_in(self.region),
             labels=plan.labels_in(self.region),
             capacity=capacity,
-            allocatable=allocatable(capacity, kubelet),
+            allocatable={name: min(amount, observed.allocatable.get(name, amount)) for name, amount in room.items()},
             attach_limits={LINODE_CSI_DRIVER: attach_limit(plan)},
             available=self.unavailable.isdisjoint({("", plan.id), (pool_name, plan.id)}),
         )

@@ -15,6 +15,7 @@ from domain.wire.nodeclaim import NodeClaim
 
 
 class LaunchRecord(WireModel):
+    claim_uid: str
     plan: str = ""
     # "sent" stays until the reply is known, so it also stands for a reply that was lost.
     outcome: Literal["sent", "refused", "created"] = "sent"
@@ -34,6 +35,17 @@ class LaunchRecord(WireModel):
 
 
 def launch_record(claim: NodeClaim) -> LaunchRecord | None:
+    record = _written_record(claim)
+    return record if record and record.claim_uid == claim.metadata.uid else None
+
+
+def inherited_record(claim: NodeClaim) -> LaunchRecord | None:
+    """The record of another claim, which this one was copied or restored from."""
+    record = _written_record(claim)
+    return record if record and record.claim_uid != claim.metadata.uid else None
+
+
+def _written_record(claim: NodeClaim) -> LaunchRecord | None:
     text = claim.annotations.get(names.LAUNCH)
     if text is None:
         return None
@@ -41,7 +53,7 @@ def launch_record(claim: NodeClaim) -> LaunchRecord | None:
         return LaunchRecord.model_validate_json(text)
     except ValidationError:
         # Someone edited it. The safe reading is that a call went out and its outcome is unknown.
-        return LaunchRecord(plan=claim.instance_type, creates=1)
+        return LaunchRecord(claim_uid=claim.metadata.uid, plan=claim.instance_type, creates=1)
 
 
 def expected_node_name(claim: NodeClaim) -> str:

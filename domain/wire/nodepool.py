@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Literal
 
-from pydantic import Field
+from pydantic import AliasPath, Field
 
 from domain.wire.duration import DurationText, parse_nillable
 from domain.wire.meta import Conditioned, KubeObject, WireModel
-from domain.wire.nodeclaim import NodeSpecification
+from domain.wire.nodeclaim import NodeClassRef, NodeSpecification
 from domain.wire.quantity import ResourceList
 
 # In `limits` and `status.resources`, the count of nodes stands beside the real resources.
@@ -73,3 +73,10 @@ class NodePool(KubeObject):
     @property
     def consolidate_after(self) -> timedelta | None:
         return parse_nillable(self.spec.disruption.consolidate_after)
+
+
+class PoolOutline(KubeObject):
+    """Enough of a NodePool whose spec cannot be read to say so in its status."""
+
+    node_class_ref: NodeClassRef = Field(validation_alias=AliasPath("spec", "template", "spec", "nodeClassRef"))
+    status: Conditioned = Conditioned()

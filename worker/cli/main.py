@@ -4,6 +4,10 @@ import sys
 
 import typer
 
+from worker.cli import sandbox
+from worker.cli.demo import demo
+from worker.cli.plan import plan
+from worker.cli.worker import worker
 from worker.errors import UserError
 
 commands = typer.Typer(
@@ -15,9 +19,9 @@ commands = typer.Typer(
 )
 
 
-@commands.callback()
-def _root() -> None:
-    pass
+for command in (worker, plan, demo):
+    commands.command()(command)
+commands.add_typer(sandbox.app, name="sandbox")
 
 
 def app() -> None:

@@ -1,0 +1,50 @@
+"""The steps under the names that a node's history shows."""
+
+from temporalio import activity
+
+from activities.claims import joining, launch, serving, termination
+from activities.claims.first_look import first_look
+from activities.claims.handle import run_step
+from activities.payloads import ClaimRef, NodePauseChange, Step
+from activities.services import Services
+
+
+class ClaimActivities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    @activity.defn
+    async def read_claim(self, ref: ClaimRef) -> Step:
+        return await run_step(self._services, ref, first_look)
+
+    @activity.defn
+    async def launch_pool(self, ref: ClaimRef) -> Step:
+        return await run_step(self._services, ref, launch.launch)
+
+    @activity.defn
+    async def register_node(self, ref: ClaimRef) -> Step:
+        return await run_step(self._services, ref, joining.register)
+
+    @activity.defn
+    async def initialize_node(self, ref: ClaimRef) -> Step:
+        return await run_step(self._services, ref, joining.initialize)
+
+    @activity.defn
+    async def review_node(self, ref: ClaimRef) -> Step:
+        return await run_step(self._services, ref, serving.serve)
+
+    @activity.defn
+    async def save_node_pause(self, change: NodePauseChange) -> Step:
+        return await run_step(self._services, change.claim, lambda handle: serving.save_pause(handle, change.requests))
+
+    @activity.defn
+    async def drain_node(self, ref: ClaimRef) -> Step:
+        return await run_step(self._services, ref, termination.drain)
+
+    @activity.defn
+    async def await_volumes(self, ref: ClaimRef) -> Step:
+        return await run_step(self._services, ref, termination.await_volumes)
+
+    @activity.defn
+    async def delete_machine(self, ref: ClaimRef) -> Step:
+        return await run_step(self._services, ref, termination.delete_machine)

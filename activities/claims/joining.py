@@ -1,0 +1,163 @@
+"""From a launched machine to a node that takes pods: registration, then initialization."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+from activities.claims.handle import ClaimHandle
+from activities.kube import kinds
+from activities.payloads import Step
+from domain import conditions, names
+from domain.disruption.decision import decision_of
+from domain.lifecycle.initialization import Lack, undeclared_taints, what_it_lacks
+from domain.lifecycle.registration import holding_patch, registration_patch, still_booting, taints_patch
+from domain.pool_health import PoolHealth, Streak
+from domain.prose import counted, some_of
+from domain.scheduling.claims import pods_to_nominate
+from domain.wire.duration import format_duration
+from domain.wire.meta import Json
+from domain.wire.node import Node
+from domain.wire.nodeclaim import INITIALIZED, LAUNCHED, REGISTERED
+from domain.wire.pod import Pod
+
+_NO_TIME = timedelta(0)
+
+
+async def register(handle: ClaimHandle) -> Step:
+    claim, node, services = handle.claim, handle.node, handle.services
+    if claim.leaving or claim.registered:
+        return handle.done()
+    twins = [
+        each.name for each in services.cache.nodes.objects.values() if each.spec.provider_id == claim.status.provider_id
+    ]
+    if len(twins) > 1:
+        message = f"{some_of(sorted(twins))} all have the provider ID {claim.status.provider_id}"
+        await handle.set_status(conditions.false(REGISTERED, "MultipleNodesFound", message))
+        return await _await_node(handle, f"there to be one Node for the machine ({message})")
+    if node is None or not node.spec.provider_id:
+        await handle.update_node(lambda current: holding_patch(current) if still_booting(current) else {})
+        await handle.set_status(conditions.unknown(REGISTERED, "NodeNotFound", "Node not registered with cluster"))
+        return await _await_node(
+            handle, f"Node {node.name} to get its provider ID" if node else "the machine to join the cluster"
+        )
+    await handle.update_node(lambda current: registration_patch(claim, current))
+    await services.update_health(claim.pool_name, lambda health: health.after_registration(claim.name))
+    await handle.set_status(conditions.true(REGISTERED), nodeName=node.name)
+    return handle.done(f"Node {node.name} joined, and was given its labels and taints")
+
+
+async def _await_node(handle: ClaimHandle, awaited: str) -> Step:
+    claim, deadline = handle.claim, handle.services.timing.registration_deadline
+    left = handle.time_left(deadline, after=LAUNCHED)
+    if left > _NO_TIME:
+        return handle.waiting(awaited, recheck=left)
+    why = f"not registered within {format_duration(deadline)}; it was waiting for {awaited}"
+    await handle.services.update_health(claim.pool_name, lambda health: health.after_registration(claim.name, why))
+    return await handle.give_up("RegistrationTimeout", why)
+
+
+async def initialize(handle: ClaimHandle) -> Step:
+    if handle.claim.leaving or handle.claim.initialized:
+        return handle.done()
+    timing = handle.services.timing
+    hold_left = handle.time_left(timing.opening_hold, after=REGISTERED)
+    happened = ""
+    # Lifted before startup taints are awaited: the DaemonSets that lift those may not tolerate this one.
+    if _held(handle.node) and handle.node and (not still_booting(handle.node) or hold_left <= _NO_TIME):
+        happened = await _open(handle, handle.node)
+    lack = what_it_lacks(handle.claim, handle.node)
+    if lack:
+        return await _await_readiness(handle, lack, hold_left if _held(handle.node) else None, happened)
+    if undeclared := some_of(
+        [str(taint) for taint in undeclared_taints(handle.claim, handle.node)] if handle.node else []
+    ):
+        return await _bear_undeclared(handle, undeclared, happened)
+    requested = tuple(name for name, amount in handle.claim.spec.resources.requests.items() if amount)
+    await handle.services.update_health(handle.claim.pool_name, lambda health: _proven(handle, health, requested))
+    await _mark_initialized(handle)
+    return handle.done(f"{happened}. The node is ready" if happened else "The node is ready")
+
+
+def _held(node: Node | None) -> bool:
+    return node is not None and node.has_taint(names.OPENING_TAINT)
+
+
+async def _open(handle: ClaimHandle, node: Node) -> str:
+    """kube-scheduler clears a nomination at every failed attempt, so they are made at the last moment."""
+
+    def nomination(pod: Pod) -> Json:
+        still_waits = pod.unschedulable and pod.status.nominated_node_name in nominations[pod.key]
+        return {"status": {"nominatedNodeName": node.name}} if still_waits else {}
+
+    pods = await _pods_waiting_for(handle)
+    # One that appears meanwhile is a preemption's, and stays.
+    nominations = {pod.key: ("", pod.status.nominated_node_name) for pod in pods}
+    await asyncio.gather(*(handle.services.kube.update(kinds.PODS, pod, nomination, status=True) for pod in pods))
+    await handle.update_node(lambda current: taints_patch(current, drop=lambda taint: taint.key == names.OPENING_TAINT))
+    return f"Opened the node to {counted(len(pods), 'waiting pod')}" if pods else "Opened the node"
+
+
+async def _pods_waiting_for(handle: ClaimHandle) -> list[Pod]:
+    cluster = await handle.services.snapshot()
+    return await asyncio.to_thread(pods_to_nominate, handle.claim, cluster, handle.services.options)
+
+
+async def _await_readiness(handle: ClaimHandle, lack: Lack, hold_left: timedelta | None, happened: str) -> Step:
+    deadline = handle.services.timing.initialization_deadline
+    left = handle.time_left(deadline, after=REGISTERED)
+    await handle.set_status(conditions.unknown(INITIALIZED, lack.reason, f"waiting for {lack.awaited}"))
+    if left > _NO_TIME:
+        return handle.waiting(lack.awaited, recheck=min(left, hold_left or left), happened=happened)
+    why = f"not initialized within {format_duration(deadline)}; it was waiting for {lack.awaited}"
+    await _count_failure(handle, lack.resource, why)
+    return await handle.give_up("InitializationTimeout", why)
+
+
+async def _bear_undeclared(handle: ClaimHandle, taints: str, happened: str) -> Step:
+    """Until it is initialized the node counts as room for its pods, so this wait is what stops a second purchase."""
+    wait = handle.services.timing.undeclared_taint_wait
+    message = (
+        f"The Node has {taints}, which its NodePool does not declare. Tenon waits up to {format_duration(wait)} "
+        "for that to go; list it under startupTaints if it is temporary, or under taints if it stays"
+    )
+    handle.services.events.warning(handle.claim, "UndeclaredTaint", message)
+    handle.services.events.warning(handle.node, "UndeclaredTaint", message)
+    await handle.set_status(conditions.unknown(INITIALIZED, "UndeclaredTaintsExist", message))
+    waiting_since = max(
+        filter(None, (handle.claim.status.true_since(REGISTERED), _ready_since(handle.node))), default=None
+    )
+    left = waiting_since + timedelta(seconds=1) + wait - datetime.now(UTC) if waiting_since else _NO_TIME
+    if left > _NO_TIME:
+        return handle.waiting(
+            f"taints that the NodePool does not declare to be lifted: {taints}", recheck=left, happened=happened
+        )
+    if await _pods_waiting_for(handle):
+        await _count_failure(handle, "", f"its pods cannot run on it because of {taints}")
+    await _mark_initialized(handle)
+    return handle.done(f"The node is ready, but still has {taints}")
+
+
+def _ready_since(node: Node | None) -> datetime | None:
+    return node.status.true_since("Ready") if node else None
+
+
+async def _count_failure(handle: ClaimHandle, resource: str, why: str) -> None:
+    def failed(health: PoolHealth) -> PoolHealth:
+        streak = health.initializations.get(resource, Streak())
+        hold = handle.services.timing.breaker_hold
+        return health.with_initializations(
+            resource, streak.after_failure(handle.claim.name, why, datetime.now(UTC), hold)
+        )
+
+    await handle.services.update_health(handle.claim.pool_name, failed)
+
+
+def _proven(handle: ClaimHandle, health: PoolHealth, requested: tuple[str, ...]) -> PoolHealth:
+    health = health.after_initialization(requested)
+    # A replacement proves nothing until its whole decision has worked.
+    return health if decision_of(handle.claim) else health.with_replacements(Streak())
+
+
+async def _mark_initialized(handle: ClaimHandle) -> None:
+    label = {"metadata": {"labels": {names.INITIALIZED: "true"}}}
+    await handle.update_node(lambda node: {} if names.INITIALIZED in node.labels else label)
+    await handle.set_status(conditions.true(INITIALIZED))

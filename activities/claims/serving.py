@@ -1,0 +1,31 @@
+"""A node in service: its expiry, and the pauses that are sent to it."""
+
+from datetime import UTC, datetime
+
+from activities.claims.handle import ClaimHandle
+from activities.payloads import Step
+from domain import names
+from domain.disruption.pause import PauseRequest, after_requests, signalled_pause
+
+EXPIRED = "Expired"
+
+
+async def serve(handle: ClaimHandle) -> Step:
+    if handle.claim.leaving:
+        return handle.done()
+    handle.pauses = await handle.services.live_pauses([handle.claim])
+    now, expires_at = datetime.now(UTC), handle.claim.expires_at
+    expired = expires_at is not None and now >= expires_at
+    if expired and not handle.pauses:
+        await handle.annotate({names.RETIRING: EXPIRED})
+        return handle.done()
+    moments = [moment for moment in (expires_at, *(pause.until for pause in handle.pauses)) if moment and moment > now]
+    awaited = f"a pause to end, as the node has expired: {handle.pauses[0]}" if expired else "a reason to retire"
+    return handle.waiting(awaited, recheck=min(moments) - now if moments else None)
+
+
+async def save_pause(handle: ClaimHandle, requests: tuple[PauseRequest, ...]) -> Step:
+    before = signalled_pause(handle.claim)
+    after = after_requests([before] if before else [], requests, datetime.now(UTC))
+    await handle.annotate({names.SIGNALLED_PAUSE: after[0].model_dump_json(by_alias=True) if after else None})
+    return handle.done()

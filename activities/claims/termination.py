@@ -1,0 +1,168 @@
+"""Giving a node back: drain, let volumes detach, delete the machine, release the objects.
+
+Each step rereads its mandate, which is the claim's deletion or its `tenon/retiring` annotation.
+"""
+
+from datetime import UTC, datetime, timedelta
+
+import structlog
+
+from activities.claims.handle import ClaimHandle, leaving_because
+from activities.claims.machines import Machine, find_machines
+from activities.drainer import drain_batch, reopening_patch
+from activities.kube import kinds
+from activities.kube.patches import finalizer_patch
+from activities.linode.errors import LinodeError
+from activities.linode.models import instance_id
+from activities.payloads import Step
+from domain import conditions, names
+from domain.lifecycle.drain import blocking_volumes, termination_deadline
+from domain.lifecycle.grace_period import run_clock, stop_clock
+from domain.lifecycle.launch_record import launch_record
+from domain.prose import some_of
+from domain.wire.meta import format_time
+from domain.wire.nodeclaim import DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED
+
+log = structlog.get_logger()
+
+
+async def drain(handle: ClaimHandle) -> Step:
+    if not handle.claim.leaving:
+        return await _return_to_service(handle)
+    if not handle.claim.deleting:
+        handle.pauses = await handle.services.live_pauses([handle.claim])
+        if handle.pauses:
+            return await _hold(handle)
+    await handle.annotate(run_clock(handle.claim, datetime.now(UTC)))
+    if handle.node is None or handle.claim.status.is_true(INSTANCE_TERMINATING) or await _machine_is_gone(handle):
+        return await _drained(handle, "")
+    deadline = termination_deadline(handle.claim)
+    if deadline:
+        for about in (handle.claim, handle.node):
+            message = f"All pods will be deleted by {format_time(deadline)}"
+            handle.services.events.warning(about, "TerminationGracePeriodExpiring", message)
+    awaited = await drain_batch(
+        handle.services, handle.node, handle.claim.retiring or leaving_because(handle.claim), deadline
+    )
+    if not awaited and handle.claim.status.is_true(DRAINED):
+        return await _drained(handle, "")
+    await handle.set_status(conditions.unknown(DRAINED, "Draining", f"waiting for {awaited}" if awaited else ""))
+    if awaited:
+        return handle.waiting(awaited, polling=True)
+    # A pod that kube-scheduler chose this node for just before the taint may still be on its way.
+    if (left := _minimum_left(handle)) > timedelta(0):
+        return handle.waiting("any pod that was bound just before the node closed", recheck=left)
+    return await _drained(handle, "The node is drained")
+
+
+def _minimum_left(handle: ClaimHandle) -> timedelta:
+    now, draining = datetime.now(UTC), handle.claim.status.condition(DRAINED)
+    return ((draining and draining.last_transition_time) or now) + handle.services.timing.minimum_drain - now
+
+
+async def _drained(handle: ClaimHandle, happened: str) -> Step:
+    if handle.node is not None:
+        await handle.set_status(conditions.true(DRAINED))
+    # Only now, since a deletion cannot be taken back, and a drain can.
+    if handle.claim.retiring:
+        await handle.delete(leaving_because(handle.claim))
+    return handle.done(happened)
+
+
+async def _hold(handle: ClaimHandle) -> Step:
+    now, pauses = datetime.now(UTC), handle.pauses or ()
+    await handle.annotate(stop_clock(handle.claim, min(pause.since or now for pause in pauses)))
+    ends = [pause.until - now for pause in pauses if pause.until]
+    return handle.waiting(f"a pause to end: {pauses[0]}", recheck=min(ends, default=None))
+
+
+async def _return_to_service(handle: ClaimHandle) -> Step:
+    await handle.update_node(reopening_patch)
+    await handle.annotate({names.TERMINATION_TIMESTAMP: None, names.GRACE_LEFT: None})
+    await handle.set_status(without=(DRAINED, DISRUPTION_REASON))
+    return handle.done(f"The drain was called off: {names.RETIRING} was removed")
+
+
+async def _machine_is_gone(handle: ClaimHandle) -> bool:
+    """A Ready Node is believed over Linode: its pods are still running somewhere."""
+    instance = instance_id(handle.claim.status.provider_id)
+    if instance is None or (handle.node and handle.node.ready):
+        return False
+    try:
+        return await handle.services.lke.instance(instance) is None
+    except LinodeError:
+        return False
+
+
+async def await_volumes(handle: ClaimHandle) -> Step:
+    services, node = handle.services, handle.node
+    if node is None or not handle.claim.deleting or await _machine_is_gone(handle):
+        return handle.done()
+    attachments = services.cache.attachments.objects.values()
+    attached = [each.spec.source.persistent_volume_name for each in attachments if each.spec.node_name == node.name]
+    staying = [pod for pod in await services.kube.pods_on(node.name) if not pod.finished] if attached else []
+    volume_of = {key: claim.spec.volume_name for key, claim in services.cache.volume_claims.objects.items()}
+    volumes = some_of(blocking_volumes(attached, staying, volume_of))
+    if not volumes:
+        await handle.set_status(conditions.true(VOLUMES_DETACHED))
+        return handle.done()
+    now, deadline = datetime.now(UTC), termination_deadline(handle.claim)
+    if deadline and now >= deadline:
+        await handle.set_status(conditions.false(VOLUMES_DETACHED, "TerminationGracePeriodElapsed", volumes))
+        return handle.done(f"The grace period ended with volumes still attached: {volumes}")
+    await handle.set_status(conditions.unknown(VOLUMES_DETACHED, "AwaitingVolumeDetachment", volumes))
+    services.events.normal(node, "AwaitingVolumeDetachment", f"Awaiting the detachment of {volumes}")
+    return handle.waiting(f"volumes to detach: {volumes}", polling=True, recheck=deadline - now if deadline else None)
+
+
+async def delete_machine(handle: ClaimHandle) -> Step:
+    """Ends by releasing the finalizers, in the same step that saw nothing left, so no history can skip the look."""
+    if not handle.claim.deleting:
+        return handle.done()
+    lke, instance = handle.services.lke, instance_id(handle.claim.status.provider_id)
+    try:
+        search = await find_machines(lke, handle.claim)
+        if search.machines:
+            return await _delete(handle, search.machines[0])
+        if not search.conclusive:
+            return handle.waiting(
+                "a create call with no clear reply to show, so that it leaves nothing behind", polling=True
+            )
+        if instance is not None and await lke.instance(instance):
+            return handle.waiting(f"Linode {instance} to go, which is in none of Tenon's pools", polling=True)
+    except LinodeError as error:
+        return handle.waiting(f"Linode to confirm the deletion ({error})", polling=True)
+    return await _release(handle)
+
+
+async def _delete(handle: ClaimHandle, machine: Machine) -> Step:
+    services, claim = handle.services, handle.claim
+    # The last look before the point of no return, which also covers a Node that joined late and a duplicate's.
+    for name in map(services.lke.node_name, machine.nodes):
+        node = await services.kube.get(kinds.NODES, name)
+        if node and (awaited := await drain_batch(services, node, leaving_because(claim), termination_deadline(claim))):
+            return handle.waiting(f"{awaited} (Node {name})", polling=True)
+    log.info("deleting machine", nodeclaim=claim.name, pool=machine.pool.id)
+    if machine.whole_pool:
+        await services.lke.delete_pool(machine.pool)
+        deleted = f"LKE pool {machine.pool.id}"
+    else:
+        await services.lke.delete_node(machine.nodes[0])
+        deleted = f"node {machine.nodes[0].id} of LKE pool {machine.pool.id}"
+    await handle.set_status(conditions.true(INSTANCE_TERMINATING))
+    return handle.waiting("Linode to confirm the deletion", polling=True, happened=f"Deleted {deleted}")
+
+
+async def _release(handle: ClaimHandle) -> Step:
+    kube = handle.services.kube
+    if handle.node is not None:
+        await handle.update_node(lambda node: finalizer_patch(node, names.TERMINATION_FINALIZER, present=False))
+    if handle.node is not None:
+        await kube.delete(kinds.NODES, handle.node)
+    record = launch_record(handle.claim)
+    # Compare-and-set on the claim that the search was made for, in case its launch record has changed since.
+    patch = finalizer_patch(handle.claim, names.TERMINATION_FINALIZER, present=False)
+    if patch and await kube.patch(kinds.CLAIMS, handle.claim, patch) is None:
+        return handle.waiting("another writer to finish with the NodeClaim", recheck=timedelta(0))
+    bought = handle.claim.status.provider_id or (record and record.pool_id)
+    return handle.done("Linode confirmed that the machine is gone" if bought else "Nothing was bought")

@@ -1,0 +1,125 @@
+"""Tenon's workflows as seen from outside: their IDs, signals and queries, and how each is started."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from activities.payloads import ClaimRef, DisruptionInput, DisruptionPlan, NodeClaimInput
+from domain import names
+from domain.disruption.pause import Pause
+from domain.markdown import literal
+from domain.timing import Timing
+from domain.wire.nodeclaim import NodeClaim
+
+SCHEDULING = "scheduling"
+HOUSEKEEPING = "housekeeping"
+NODE_CLAIM = "nodeclaim"
+DISRUPTION = "disruption"
+
+PAUSE = "pause-disruption"
+RESUME = "resume-disruption"
+STATUS = "status"
+# Sent by the worker and by other workflows, not by people.
+CHANGED = "changed"
+PODS_PENDING = "pods-pending"
+CONFIGURE = "configure"
+ADMIT = "admit"
+ADMITTED = "admitted"
+UNSAVED_PAUSES = "unsaved-pauses"
+
+POOL_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonNodePool")
+PLAN_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonInstanceType")
+NODE_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonNode")
+PHASE_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonPhase")
+SEARCH_ATTRIBUTES = (POOL_ATTRIBUTE, PLAN_ATTRIBUTE, NODE_ATTRIBUTE, PHASE_ATTRIBUTE)
+
+RPC_TIMEOUT = timedelta(seconds=20)
+# Temporal refuses a summary of over 400 bytes.
+_LONGEST_SUMMARY = 300
+
+
+def claim_workflow_id(claim_name: str) -> str:
+    return f"{NODE_CLAIM}/{claim_name}"
+
+
+def decision_workflow_id(decision_id: str) -> str:
+    return f"{DISRUPTION}/{decision_id}"
+
+
+def as_summary(text: str) -> str:
+    # In JSON, as it is sent, a backslash takes two bytes and any other letter than ASCII's six.
+    clipped = text.encode("ascii", errors="replace").decode()
+    return clipped[: _LONGEST_SUMMARY - min(clipped.count("\\"), _LONGEST_SUMMARY // 2)]
+
+
+class Directory:
+    def __init__(self, client: Client, task_queue: str, timing: Timing) -> None:
+        self.client = client
+        self.task_queue = task_queue
+        self.searchable = False
+        self._timing = timing
+
+    async def signal(self, workflow_id: str, signal: str, *arguments: object) -> bool:
+        """False if no such workflow is running."""
+        try:
+            await self.client.get_workflow_handle(workflow_id).signal(signal, args=arguments, rpc_timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return False
+        return True
+
+    async def start_claim(self, claim: NodeClaim) -> None:
+        plan = claim.instance_type or "A node"
+        pool = f" of NodePool {claim.pool_name}" if claim.pool_name else ""
+        purpose = f", bought for {bought_for}" if (bought_for := claim.annotations.get(names.BOUGHT_FOR)) else ""
+        ref = ClaimRef(name=claim.name, uid=claim.metadata.uid)
+        start = NodeClaimInput(claim=ref, timing=self._timing, searchable=self.searchable)
+        # Also given here so that, were they unregistered, the start would fail rather than the workflow stall.
+        known = [SearchAttributePair(POOL_ATTRIBUTE, claim.pool_name)] if self.searchable else []
+        await self._start(NODE_CLAIM, claim_workflow_id(claim.name), start, f"{plan}{pool}{purpose}", known)
+
+    async def start_decision(self, plan: DisruptionPlan) -> None:
+        start = DisruptionInput(plan=plan, timing=self._timing)
+        await self._start(DISRUPTION, decision_workflow_id(plan.decision.id), start, plan.decision.summary)
+
+    async def running_ids(self) -> set[str]:
+        """From Temporal's index, which lags: a hint of what to start, never a reason to stop anything."""
+        listing = self.client.list_workflows("ExecutionStatus = 'Running'", rpc_timeout=RPC_TIMEOUT)
+        return {execution.id async for execution in listing}
+
+    async def unsaved_pauses(self, workflow_id: str) -> list[Pause]:
+        """Pauses that Temporal has accepted but that have not reached Kubernetes yet.
+
+        A query is answered after every earlier signal, so a pause sent while no worker ran is in the answer.
+        """
+        try:
+            handle = self.client.get_workflow_handle(workflow_id)
+            unsaved: list[Pause] = await handle.query(UNSAVED_PAUSES, result_type=list[Pause], rpc_timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return []
+        return unsaved
+
+    async def _start(
+        self,
+        workflow: str,
+        workflow_id: str,
+        argument: object,
+        summary: str,
+        attributes: Sequence[SearchAttributePair[str]] = (),
+    ) -> None:
+        await self.client.start_workflow(
+            workflow,
+            argument,
+            id=workflow_id,
+            task_queue=self.task_queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            search_attributes=TypedSearchAttributes(attributes),
+            static_summary=as_summary(literal(summary)),
+            rpc_timeout=RPC_TIMEOUT,
+        )

@@ -1,0 +1,61 @@
+"""The marks that a decision leaves on its claims and Nodes, and their removal."""
+
+from collections.abc import Iterable
+
+from activities.drainer import reopening_patch
+from activities.kube import kinds
+from activities.kube.patches import annotations_patch, status_patch
+from activities.services import Services
+from domain import conditions, names
+from domain.disruption.decision import Decision, Member, decision_of
+from domain.lifecycle.registration import taints_patch
+from domain.lifecycle.taints import DISRUPTED
+from domain.wire.meta import Condition, Json
+from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
+
+
+def belongs_to(claim: NodeClaim, decision: Decision) -> bool:
+    recorded = decision_of(claim)
+    return recorded is not None and recorded.id == decision.id
+
+
+async def live_members(services: Services, decision: Decision, members: Iterable[Member]) -> list[NodeClaim]:
+    """Those that exist and still carry the decision, which is a step's mandate to touch them."""
+    claims = [await services.kube.get(kinds.CLAIMS, member.claim) for member in members]
+    return [claim for claim in claims if claim and belongs_to(claim, decision)]
+
+
+async def hold(services: Services, claim: NodeClaim, decision: Decision) -> None:
+    # The condition first: a taint without it would be taken for a leftover, and cleared.
+    await _set_reason(services, claim, [conditions.true(DISRUPTION_REASON, decision.reason, decision.summary)])
+    if claim.status.node_name and (node := await services.kube.get(kinds.NODES, claim.status.node_name)):
+        await services.kube.update(kinds.NODES, node, lambda current: taints_patch(current, add=[DISRUPTED]))
+
+
+async def release(services: Services, claim: NodeClaim) -> None:
+    """Returns a claim to ordinary life. The record goes last, so that an interrupted release is resumed."""
+    if claim.leaving:
+        return
+    if claim.status.node_name and (node := await services.kube.get(kinds.NODES, claim.status.node_name)):
+        await services.kube.update(kinds.NODES, node, reopening_patch)
+    if claim.status.condition(DISRUPTION_REASON):
+        await _set_reason(services, claim, [])
+    await forget(services, claim)
+
+
+async def forget(services: Services, claim: NodeClaim) -> None:
+    recorded = claim.annotations.get(names.DECISION)
+
+    def without_it(current: NodeClaim) -> Json:
+        same = current.annotations.get(names.DECISION) == recorded
+        return annotations_patch(current, {names.DECISION: None}) if same else {}
+
+    await services.kube.update(kinds.CLAIMS, claim, without_it)
+
+
+async def _set_reason(services: Services, claim: NodeClaim, reason: list[Condition]) -> None:
+    def change(current: NodeClaim) -> Json:
+        without = () if reason else (DISRUPTION_REASON,)
+        return status_patch(current, current.status, reason, ready_when=conditions.CLAIM_READY_WHEN, without=without)
+
+    await services.kube.update(kinds.CLAIMS, claim, change, status=True)

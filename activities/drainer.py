@@ -1,0 +1,67 @@
+"""Taking the pods off a Node, one batch at a time, through the Eviction API."""
+
+from datetime import UTC, datetime
+
+import structlog
+
+from activities.kube import kinds
+from activities.kube.errors import KubeError
+from activities.services import Services
+from domain import names
+from domain.lifecycle.drain import next_batch
+from domain.lifecycle.registration import taints_patch
+from domain.lifecycle.taints import DISRUPTED
+from domain.wire.meta import Json, format_time
+from domain.wire.node import Node
+from domain.wire.pod import Pod
+
+log = structlog.get_logger()
+
+_OUR_EXCLUSION = "karpenter"
+
+
+async def drain_batch(services: Services, node: Node, why: str, deadline: datetime | None = None) -> str:
+    """Closes the node and evicts what may go now. Returns what is still awaited, or nothing once it is drained."""
+    await services.kube.update(kinds.NODES, node, _closing_patch)
+    pods = await services.kube.pods_on(node.name)
+    batch = next_batch(pods, now=datetime.now(UTC), deadline=deadline, stuck_after=services.timing.stuck_pod)
+    for pod, grace in batch.delete:
+        log.info("deleting pod at the deadline", pod=pod.key, node=node.name)
+        await services.kube.delete(kinds.PODS, pod, grace_seconds=grace)
+        message = (
+            f"Deleting the pod to meet the node's termination time of {format_time(deadline or datetime.now(UTC))}"
+        )
+        services.events.normal(pod, "Disrupted", f"{message}, which bypasses its PDB and do-not-disrupt annotation")
+    refusals = [refusal for pod in batch.evict if (refusal := await _evict(services, pod, why))]
+    awaited = batch.explain(refusals)
+    if refusals or batch.protected:
+        services.events.warning(node, "FailedDraining", f"Failed to drain node, waiting for {awaited}")
+    return awaited
+
+
+def reopening_patch(node: Node) -> Json:
+    patch = taints_patch(node, drop=lambda taint: taint.identity == DISRUPTED.identity)
+    if node.labels.get(names.EXCLUDE_FROM_LOAD_BALANCERS) == _OUR_EXCLUSION:
+        patch["metadata"] = {"labels": {names.EXCLUDE_FROM_LOAD_BALANCERS: None}}
+    return patch
+
+
+def _closing_patch(node: Node) -> Json:
+    patch = taints_patch(node, add=[DISRUPTED])
+    if names.EXCLUDE_FROM_LOAD_BALANCERS not in node.labels:
+        patch["metadata"] = {"labels": {names.EXCLUDE_FROM_LOAD_BALANCERS: _OUR_EXCLUSION}}
+    return patch
+
+
+async def _evict(services: Services, pod: Pod, why: str) -> str | None:
+    try:
+        evicted = await services.kube.evict(pod)
+    except KubeError as error:
+        if error.status == 0:
+            raise
+        # 429 is a spent PDB and 500 several PDBs. A webhook may say anything, and must not hold up other pods.
+        return f"pod {pod.key} may not be evicted ({error})"
+    if evicted:
+        log.info("evicted pod", pod=pod.key, node=pod.spec.node_name)
+        services.events.normal(pod, "Evicted", f"Evicted pod: {why}")
+    return None

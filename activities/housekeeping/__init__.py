@@ -1,0 +1,1 @@
+"""Upkeep: statuses, tags, repair, the orphan sweeps, and work that has lost its workflow."""

@@ -1,0 +1,30 @@
+"""The activities of the `housekeeping` workflow, under the names that its history shows."""
+
+from temporalio import activity
+
+from activities.housekeeping import orphans, resumption, statuses
+from activities.housekeeping.instance_tags import InstanceTagger
+from activities.housekeeping.repair import repair_nodes
+from activities.payloads import Suspect, Sweep
+from activities.services import Services
+
+
+class HousekeepingActivities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._tagger = InstanceTagger(services)
+
+    @activity.defn
+    async def refresh_statuses(self) -> None:
+        await statuses.refresh_statuses(self._services)
+        if self._services.repair:
+            await repair_nodes(self._services)
+        await self._tagger.tag_instances()
+
+    @activity.defn
+    async def resume_work(self) -> None:
+        await resumption.resume_work(self._services)
+
+    @activity.defn
+    async def sweep_orphans(self, suspects: tuple[Suspect, ...]) -> Sweep:
+        return await orphans.sweep(self._services, suspects)

@@ -1,0 +1,69 @@
+"""Keeps each instance's tags as its class says, leaving other people's tags alone. No node ever waits for this."""
+
+import json
+import time
+
+import structlog
+
+from activities.kube import kinds
+from activities.kube.patches import annotations_patch
+from activities.linode.errors import LinodeError
+from activities.linode.models import instance_id
+from activities.services import Services
+from domain import names
+from domain.lifecycle.tags import instance_tags
+from domain.validation.node_class import class_problem
+from domain.wire.nodeclaim import NodeClaim
+
+log = structlog.get_logger()
+
+# Bounds one round, so that a burst of new nodes does not hold up the statuses.
+_MOST_A_ROUND = 25
+
+
+class InstanceTagger:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._retry_at: dict[str, float] = {}
+
+    async def tag_instances(self) -> None:
+        cluster, now = await self._services.snapshot(), time.monotonic()
+        self._retry_at = {uid: moment for uid, moment in self._retry_at.items() if moment > now}
+        due = [
+            (claim, wanted)
+            for claim in cluster.claims
+            if claim.registered and not claim.leaving and claim.metadata.uid not in self._retry_at
+            if (node_class := cluster.node_class(claim.spec.node_class_ref.name)) and not class_problem(node_class)
+            if (wanted := sorted(set(node_class.spec.tags))) != _last_applied(claim)
+            or names.TAGGED not in claim.annotations
+        ]
+        for claim, wanted in due[:_MOST_A_ROUND]:
+            try:
+                await self._tag(claim, wanted)
+            except LinodeError as error:
+                self._retry_at[claim.metadata.uid] = now + self._services.timing.sweep_period.total_seconds()
+                self._services.events.warning(claim, "TaggingFailed", str(error))
+                return
+
+    async def _tag(self, claim: NodeClaim, user_tags: list[str]) -> None:
+        lke, number = self._services.lke, instance_id(claim.status.provider_id)
+        instance = None if number is None else await lke.instance(number)
+        if instance and instance.lke_cluster_id == lke.cluster.id:
+            withdrawn = set(_last_applied(claim)).difference(user_tags)
+            tags = [
+                *(tag for tag in instance.tags if tag not in withdrawn),
+                *instance_tags(claim, lke.cluster.label),
+                *user_tags,
+            ]
+            if set(tags) != set(instance.tags):
+                await lke.tag_instance(instance, list(dict.fromkeys(tags)))
+        applied = {names.TAGGED: "true", names.LAST_APPLIED_USER_TAGS: json.dumps(user_tags, separators=(",", ":"))}
+        await self._services.kube.update(kinds.CLAIMS, claim, lambda current: annotations_patch(current, applied))
+
+
+def _last_applied(claim: NodeClaim) -> list[str]:
+    try:
+        tags = json.loads(claim.annotations.get(names.LAST_APPLIED_USER_TAGS, "[]"))
+    except ValueError:
+        return []
+    return sorted(map(str, tags)) if isinstance(tags, list) else []

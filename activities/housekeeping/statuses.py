@@ -1,0 +1,150 @@
+"""Keeps the status of classes, pools and claims true. It reads the watches, and writes only what has changed."""
+
+from collections.abc import Awaitable
+from datetime import timedelta
+
+import structlog
+
+from activities.kube import kinds
+from activities.kube.errors import KubeError
+from activities.kube.patches import annotations_patch, finalizer_patch, status_patch
+from activities.services import Services
+from domain import conditions, names
+from domain.catalog.observations import observe
+from domain.cluster import Cluster
+from domain.disruption.candidates import last_pod_event
+from domain.disruption.drift import restamped_hashes
+from domain.disruption.hashes import class_hash_annotations, pool_hash_annotations
+from domain.prose import some_of
+from domain.scheduling.limits import pool_usage
+from domain.state import State
+from domain.statuses import claim_conditions, pool_conditions
+from domain.validation.node_class import class_problem
+from domain.wire.meta import Json, format_time
+from domain.wire.nodeclaim import CONSOLIDATABLE, DRIFTED, NodeClaim
+from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodepool import NODES, NodePool, PoolOutline
+from domain.wire.quantity import format_resources
+
+log = structlog.get_logger()
+
+_POD_EVENT_RESOLUTION = timedelta(seconds=10)
+_UNREADABLE_POOLS = kinds.Kind(kinds.POOLS.api_version, kinds.POOLS.name, kinds.POOLS.plural, PoolOutline)
+
+
+async def refresh_statuses(services: Services) -> None:
+    cluster = await services.snapshot()
+    await _remember(services, cluster)
+    for node_class in cluster.node_classes:
+        await _alone(_refresh_class(services, node_class))
+    for pool in cluster.pools:
+        await _alone(_refresh_pool(services, pool, cluster))
+    for name, error in list(services.cache.pools.unreadable.items()):
+        await _alone(_refuse_pool(services, name, error.fault))
+    for claim in cluster.claims:
+        if claim.launched and not claim.deleting:
+            await _alone(_refresh_claim(services, claim, cluster))
+
+
+async def _alone(refresh: Awaitable[object]) -> None:
+    """One object that the API server refuses must not hold up the others."""
+    try:
+        await refresh
+    except KubeError as error:
+        if error.status == 0:
+            raise
+        log.warning("status not written", error=str(error))
+
+
+async def _remember(services: Services, cluster: Cluster) -> None:
+    pools = {pool.name for pool in cluster.pools}
+
+    def learned(state: State) -> State:
+        health = {name: each for name, each in state.pool_health.items() if name in pools}
+        return state.model_copy(update={"observed": observe(state.observed, cluster.nodes), "pool_health": health})
+
+    if learned(services.cache.state).changed_data(services.cache.state):
+        await _alone(services.state.update(learned))
+
+
+async def _refresh_class(services: Services, node_class: LinodeNodeClass) -> None:
+    kube = services.kube
+    if node_class.deleting:
+        # Live, since a claim that the watch has not shown yet would lose its class.
+        users = [
+            claim.name for claim in await services.live_claims() if claim.spec.node_class_ref.name == node_class.name
+        ]
+        if users:
+            services.events.normal(
+                node_class, "WaitingOnNodeClaimTermination", f"Waiting on NodeClaims {some_of(users)}"
+            )
+        else:
+            await kube.update(
+                kinds.NODE_CLASSES, node_class, lambda c: finalizer_patch(c, names.CLASS_FINALIZER, present=False)
+            )
+        return
+
+    def metadata(current: LinodeNodeClass) -> Json:
+        patches = (
+            finalizer_patch(current, names.CLASS_FINALIZER, present=True),
+            annotations_patch(current, class_hash_annotations(current)),
+        )
+        changes = {key: value for patch in patches for key, value in patch.get("metadata", {}).items()}
+        return {"metadata": changes} if changes else {}
+
+    def status(current: LinodeNodeClass) -> Json:
+        validation = conditions.unless(conditions.VALIDATION_SUCCEEDED, class_problem(current))
+        return status_patch(current, current.status, [validation], ready_when=conditions.CLASS_READY_WHEN)
+
+    if current := await kube.update(kinds.NODE_CLASSES, node_class, metadata):
+        await kube.update(kinds.NODE_CLASSES, current, status, status=True)
+
+
+async def _refresh_pool(services: Services, pool: NodePool, cluster: Cluster) -> None:
+    changes = pool_conditions(pool, cluster, services.cache.state)
+    for condition in changes:
+        if condition.status == "False" and condition.type in (
+            conditions.DISRUPTION_HEALTHY,
+            conditions.LAUNCHES_HEALTHY,
+        ):
+            services.events.warning(pool, condition.reason, condition.message, quiet=timedelta(minutes=15))
+    usage, node_class = pool_usage(pool.name, cluster), cluster.node_class(pool.class_name)
+    fields = {
+        "nodes": usage[NODES],
+        # A merge patch keeps what it does not name, so a resource that has gone is written as 0.
+        "resources": format_resources({**dict.fromkeys(pool.status.resources, 0), **usage}),
+        "nodeClassObservedGeneration": node_class.metadata.generation if node_class else 0,
+    }
+    # Compare-and-set without a retry: if the pool has changed, so has what should be said of it.
+    if patch := status_patch(pool, pool.status, changes, ready_when=conditions.POOL_READY_WHEN, fields=fields):
+        pool = await services.kube.patch(kinds.POOLS, pool, patch, status=True) or pool
+    await services.kube.update(
+        kinds.POOLS, pool, lambda current: annotations_patch(current, pool_hash_annotations(current))
+    )
+
+
+async def _refuse_pool(services: Services, name: str, fault: str) -> None:
+    pool = await services.kube.get(_UNREADABLE_POOLS, name)
+    if pool and pool.node_class_ref.is_linode:
+        invalid = conditions.false(conditions.VALIDATION_SUCCEEDED, "NodePoolValidationFailed", fault)
+        if patch := status_patch(pool, pool.status, [invalid], ready_when=conditions.POOL_READY_WHEN):
+            await services.kube.patch(_UNREADABLE_POOLS, pool, patch, status=True)
+
+
+async def _refresh_claim(services: Services, claim: NodeClaim, cluster: Cluster) -> None:
+    if stamps := restamped_hashes(claim, cluster):
+        await services.kube.patch(kinds.CLAIMS, claim, annotations_patch(claim, stamps))
+        return
+    changes = claim_conditions(claim, cluster)
+    for condition in changes:
+        if condition.status == "False":
+            services.events.warning(claim, "FailedConsistencyCheck", condition.message, quiet=timedelta(minutes=10))
+    fields = {}
+    latest, written = last_pod_event(claim, cluster), claim.status.last_pod_event_time
+    if latest and (written is None or cluster.now - written >= _POD_EVENT_RESOLUTION):
+        fields["lastPodEventTime"] = format_time(latest)
+    ended = {CONSOLIDATABLE, DRIFTED} - {condition.type for condition in changes}
+    if patch := status_patch(
+        claim, claim.status, changes, ready_when=conditions.CLAIM_READY_WHEN, without=ended, fields=fields
+    ):
+        await services.kube.patch(kinds.CLAIMS, claim, patch, status=True)

@@ -1,0 +1,100 @@
+"""Every watch that planning reads, and the snapshot made of them."""
+
+import asyncio
+from datetime import UTC, datetime
+from typing import Any
+
+from activities.kube import kinds
+from activities.kube.client import KubeClient
+from activities.kube.watch import Watched
+from domain.catalog.instance_types import Catalog
+from domain.cluster import Cluster
+from domain.state import STATE_NAME, State
+from domain.wire.node import Node
+from domain.wire.pod import Pod
+
+
+class ClusterCache:
+    def __init__(self, kube: KubeClient, system_namespace: str) -> None:
+        self.node_classes = Watched(kube, kinds.NODE_CLASSES)
+        self.pools = Watched(kube, kinds.POOLS)
+        self.claims = Watched(kube, kinds.CLAIMS)
+        self.nodes = Watched(kube, kinds.NODES)
+        self.pods = Watched(kube, kinds.PODS)
+        self.daemon_sets = Watched(kube, kinds.DAEMON_SETS)
+        self.pdbs = Watched(kube, kinds.PDBS)
+        self.namespaces = Watched(kube, kinds.NAMESPACES)
+        self.limit_ranges = Watched(kube, kinds.LIMIT_RANGES)
+        self.runtime_classes = Watched(kube, kinds.RUNTIME_CLASSES)
+        self.volume_claims = Watched(kube, kinds.VOLUME_CLAIMS)
+        self.volumes = Watched(kube, kinds.VOLUMES)
+        self.storage_classes = Watched(kube, kinds.STORAGE_CLASSES)
+        self.csi_nodes = Watched(kube, kinds.CSI_NODES)
+        self.attachments = Watched(kube, kinds.VOLUME_ATTACHMENTS)
+        self.state_map = Watched(
+            kube, kinds.CONFIG_MAPS, namespace=system_namespace, fields=f"metadata.name={STATE_NAME}"
+        )
+        self.watches: list[Watched[Any]] = [each for each in vars(self).values() if isinstance(each, Watched)]
+        self.state = State()
+        self._pod_event_times: dict[str, datetime] = {}
+        self.state_map.on_change(lambda _, new: setattr(self, "state", State.from_config_map(new)))
+        self.pods.on_change(self._note_pod_event)
+        self.nodes.on_change(self._forget_node)
+
+    @property
+    def current(self) -> bool:
+        return all(watch.current for watch in self.watches)
+
+    async def load(self) -> None:
+        """Lists everything once. Enough for a command that looks and leaves."""
+        outcomes = await asyncio.gather(*(watch.relist() for watch in self.watches), return_exceptions=True)
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    async def follow(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for watch in self.watches:
+                tasks.create_task(watch.follow())
+
+    def snapshot(self, catalog: Catalog) -> Cluster:
+        return Cluster(
+            now=datetime.now(UTC),
+            catalog=catalog,
+            node_classes=list(self.node_classes.objects.values()),
+            pools=[pool for pool in self.pools.objects.values() if pool.ours],
+            claims=[claim for claim in self.claims.objects.values() if claim.ours],
+            nodes=list(self.nodes.objects.values()),
+            pods=list(self.pods.objects.values()),
+            daemon_sets=list(self.daemon_sets.objects.values()),
+            pdbs=list(self.pdbs.objects.values()),
+            namespaces=list(self.namespaces.objects.values()),
+            limit_ranges=list(self.limit_ranges.objects.values()),
+            runtime_classes=list(self.runtime_classes.objects.values()),
+            volume_claims=list(self.volume_claims.objects.values()),
+            volumes=list(self.volumes.objects.values()),
+            storage_classes=list(self.storage_classes.objects.values()),
+            csi_nodes=list(self.csi_nodes.objects.values()),
+            pod_event_times=dict(self._pod_event_times),
+        )
+
+    def _note_pod_event(self, old: Pod | None, new: Pod | None) -> None:
+        pod = new or old
+        if pod is None or pod.belongs_to_node or pod.spec.node_name not in self.nodes.objects:
+            return
+        if _occupies(old) == _occupies(new):
+            return
+        happened = datetime.now(UTC)
+        if old is None and new is not None:
+            # The first list shows every pod as new, so it is the time of its binding that counts.
+            happened = new.status.true_since("PodScheduled") or new.metadata.creation_timestamp or happened
+        known = self._pod_event_times.get(pod.spec.node_name, happened)
+        self._pod_event_times[pod.spec.node_name] = max(known, happened)
+
+    def _forget_node(self, old: Node | None, new: Node | None) -> None:
+        if old and new is None:
+            self._pod_event_times.pop(old.name, None)
+
+
+def _occupies(pod: Pod | None) -> bool:
+    return pod is not None and pod.active and bool(pod.spec.node_name)

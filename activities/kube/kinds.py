@@ -1,0 +1,53 @@
+"""The kinds that Tenon reads, each with its place in the API and its slim model."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+from urllib.parse import quote
+
+from domain.state import ConfigMap
+from domain.wire.meta import KubeObject
+from domain.wire.node import Node
+from domain.wire.nodeclaim import NodeClaim
+from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodepool import NodePool
+from domain.wire.pod import Pod
+from domain.wire.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
+from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass
+
+T = TypeVar("T", bound=KubeObject)
+
+
+@dataclass(frozen=True)
+class Kind(Generic[T]):
+    api_version: str
+    name: str
+    plural: str
+    model: type[T]
+
+    def collection(self, namespace: str = "") -> str:
+        root = f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
+        return f"{root}/namespaces/{quote(namespace, safe='')}/{self.plural}" if namespace else f"{root}/{self.plural}"
+
+    def path(self, key: str) -> str:
+        """The URL path of `name` or `namespace/name`."""
+        namespace, _, name = key.rpartition("/")
+        return f"{self.collection(namespace)}/{quote(name, safe='')}"
+
+
+PODS = Kind("v1", "Pod", "pods", Pod)
+NODES = Kind("v1", "Node", "nodes", Node)
+NAMESPACES = Kind("v1", "Namespace", "namespaces", Namespace)
+CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps", ConfigMap)
+EVENTS = Kind("v1", "Event", "events", KubeObject)
+LIMIT_RANGES = Kind("v1", "LimitRange", "limitranges", LimitRange)
+VOLUME_CLAIMS = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", PersistentVolumeClaim)
+VOLUMES = Kind("v1", "PersistentVolume", "persistentvolumes", PersistentVolume)
+DAEMON_SETS = Kind("apps/v1", "DaemonSet", "daemonsets", DaemonSet)
+PDBS = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", PodDisruptionBudget)
+RUNTIME_CLASSES = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", RuntimeClass)
+STORAGE_CLASSES = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", StorageClass)
+CSI_NODES = Kind("storage.k8s.io/v1", "CSINode", "csinodes", CsiNode)
+VOLUME_ATTACHMENTS = Kind("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", VolumeAttachment)
+POOLS = Kind("karpenter.sh/v1", "NodePool", "nodepools", NodePool)
+CLAIMS = Kind("karpenter.sh/v1", "NodeClaim", "nodeclaims", NodeClaim)
+NODE_CLASSES = Kind("karpenter.k8s.linode/v1alpha1", "LinodeNodeClass", "linodenodeclasses", LinodeNodeClass)

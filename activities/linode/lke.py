@@ -1,0 +1,76 @@
+"""The pools and instances of one LKE cluster."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from urllib.parse import quote
+
+from activities.linode.client import LinodeClient
+from activities.linode.errors import MissingError
+from activities.linode.models import Instance, LkeCluster, LkePool, PoolNode, read_reply
+from domain.lifecycle.tags import is_our_pool
+from domain.wire.meta import Json
+
+# Keeps listings to 120 a minute, under Linode's limit for paged reads.
+_SECONDS_BETWEEN_LISTINGS = 0.5
+
+
+async def list_clusters(linode: LinodeClient) -> list[LkeCluster]:
+    return [read_reply(LkeCluster, row) for row in await linode.list("/lke/clusters")]
+
+
+class Lke:
+    """Pools that lack our tags for this cluster are never returned, so nothing downstream can touch one."""
+
+    def __init__(self, linode: LinodeClient, cluster: LkeCluster) -> None:
+        self.cluster = cluster
+        self.timeout_seconds = linode.timeout_seconds
+        self._linode = linode
+        self._path = f"/lke/clusters/{cluster.id}"
+        self._next_listing: asyncio.Task[list[LkePool]] | None = None
+        self._last_listing_at = 0.0
+
+    def node_name(self, node: PoolNode) -> str:
+        return f"lke{self.cluster.id}-{node.id}"
+
+    async def pools(self) -> list[LkePool]:
+        """A complete listing, begun after this call. Callers that wait together share one."""
+        if self._next_listing is None:
+            self._next_listing = asyncio.create_task(self._list_pools())
+        return await asyncio.shield(self._next_listing)
+
+    async def pool(self, pool_id: int) -> LkePool | None:
+        with suppress(MissingError):
+            pool = read_reply(LkePool, await self._linode.call("get", f"{self._path}/pools/{pool_id}"))
+            return pool if is_our_pool(pool.tags, self.cluster.label) else None
+        return None
+
+    async def create_pool(self, request: Json, *, send_by: float) -> LkePool:
+        return read_reply(LkePool, await self._linode.call("post", f"{self._path}/pools", request, send_by=send_by))
+
+    async def tag_pool(self, pool: LkePool, tags: Sequence[str]) -> None:
+        await self._linode.call("put", f"{self._path}/pools/{pool.id}", {"tags": list(tags)})
+
+    async def delete_pool(self, pool: LkePool) -> None:
+        with suppress(MissingError):
+            await self._linode.call("delete", f"{self._path}/pools/{pool.id}")
+
+    async def delete_node(self, node: PoolNode) -> None:
+        with suppress(MissingError):
+            await self._linode.call("delete", f"{self._path}/nodes/{quote(node.id, safe='')}")
+
+    async def instance(self, instance_id: int) -> Instance | None:
+        with suppress(MissingError):
+            return read_reply(Instance, await self._linode.call("get", f"/linode/instances/{instance_id}"))
+        return None
+
+    async def tag_instance(self, instance: Instance, tags: Sequence[str]) -> None:
+        await self._linode.call("put", f"/linode/instances/{instance.id}", {"tags": list(tags)})
+
+    async def _list_pools(self) -> list[LkePool]:
+        await asyncio.sleep(max(0, self._last_listing_at + _SECONDS_BETWEEN_LISTINGS - time.monotonic()))
+        # From here on, a new caller needs a listing that begins after it asked.
+        self._next_listing, self._last_listing_at = None, time.monotonic()
+        rows = await self._linode.list(f"{self._path}/pools")
+        return [read_reply(LkePool, row) for row in rows if is_our_pool(row.get("tags") or (), self.cluster.label)]

@@ -1,0 +1,56 @@
+"""The parts of Linode's replies that Tenon reads."""
+
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ValidationError
+
+from activities.linode.errors import LookAgainError
+from domain.wire.meta import Json
+
+_PROVIDER_PREFIX = "linode://"
+_NULL_IS_EMPTY = BeforeValidator(lambda value: value or ())
+
+
+class LkeCluster(BaseModel, frozen=True):
+    id: int
+    label: str
+    region: str
+    tier: str | None = None
+
+
+class PoolNode(BaseModel, frozen=True):
+    id: str
+    instance_id: int | None = None
+
+
+class LkePool(BaseModel, frozen=True):
+    id: int
+    type: str
+    count: int
+    tags: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
+    nodes: Annotated[tuple[PoolNode, ...], _NULL_IS_EMPTY] = ()
+
+
+class Instance(BaseModel, frozen=True):
+    id: int
+    lke_cluster_id: int | None = None
+    tags: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
+
+
+ReplyT = TypeVar("ReplyT", bound=BaseModel)
+
+
+def read_reply(model: type[ReplyT], reply: Json) -> ReplyT:
+    try:
+        return model.model_validate(reply)
+    except ValidationError as error:
+        raise LookAgainError(f"Linode's reply is not a readable {model.__name__}") from error
+
+
+def provider_id(instance_id: int) -> str:
+    return f"{_PROVIDER_PREFIX}{instance_id}"
+
+
+def instance_id(provider: str) -> int | None:
+    digits = provider.removeprefix(_PROVIDER_PREFIX)
+    return int(digits) if provider.startswith(_PROVIDER_PREFIX) and digits.isdecimal() else None

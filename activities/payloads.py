@@ -1,0 +1,134 @@
+"""What workflows and activities send each other. These are stored in histories: give every new field a default."""
+
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel
+
+from domain.disruption.decision import Decision
+from domain.disruption.pause import Pause, PauseRequest
+from domain.timing import Timing
+from domain.wire.meta import Json, WireModel
+
+
+class ClaimRef(BaseModel, frozen=True):
+    name: str
+    uid: str
+
+
+class ClaimView(WireModel):
+    """The little that a node's workflow knows of its claim."""
+
+    node_pool: str = ""
+    instance_type: str = ""
+    hourly_price: float | None = None
+    node: str = ""
+    provider_id: str = ""
+    bought_for: str = ""
+    launched: bool = False
+    registered: bool = False
+    initialized: bool = False
+    deleting: bool = False
+    # Why the node is being drained. Empty while it is not.
+    leaving_because: str = ""
+    drift: str = ""
+    decision: str = ""
+    expires_at: datetime | None = None
+    pauses: tuple[Pause, ...] = ()
+
+
+class Step(BaseModel, frozen=True):
+    """What one look at the world found. With nothing to wait for, the step is done."""
+
+    # Completes "waiting for ...".
+    waiting_for: str = ""
+    # No watch will tell when the wait ends, so it has to be polled.
+    polling: bool = False
+    recheck: timedelta | None = None
+    happened: str = ""
+    # None once the claim has gone.
+    claim: ClaimView | None = None
+
+
+class StoryLine(WireModel):
+    at: datetime
+    text: str
+
+
+class NodeClaimInput(BaseModel, frozen=True):
+    claim: ClaimRef
+    timing: Timing = Timing()
+    searchable: bool = False
+    story: tuple[StoryLine, ...] = ()
+    phase: str = ""
+    phase_since: datetime | None = None
+    view: ClaimView | None = None
+    unsaved: tuple[PauseRequest, ...] = ()
+
+
+class NodePauseChange(BaseModel, frozen=True):
+    claim: ClaimRef
+    requests: tuple[PauseRequest, ...]
+
+
+class Admission(BaseModel, frozen=True):
+    """NodeClaims to create. Their names are in a history before they exist, so a retry makes no second one."""
+
+    manifests: tuple[Json, ...] = ()
+    planned_at: datetime
+    # The decision that they are replacements for, if any.
+    decision: str = ""
+
+
+class ProvisioningRound(BaseModel, frozen=True):
+    admission: Admission | None = None
+    # The plan was too large for one payload, and the rest is planned next.
+    more: bool = False
+    unschedulable_pods: int = 0
+    pauses: tuple[Pause, ...] = ()
+
+
+class SchedulingInput(BaseModel, frozen=True):
+    timing: Timing = Timing()
+    pauses: tuple[Pause, ...] = ()
+    admissions: tuple[Admission, ...] = ()
+    unheeded_resume: str = ""
+
+
+class DisruptionPlan(BaseModel, frozen=True):
+    decision: Decision
+    # Lost with Temporal's database. A decision that is resumed without them goes on only if they already exist.
+    replacements: tuple[Json, ...] = ()
+
+
+class DisruptionInput(BaseModel, frozen=True):
+    plan: DisruptionPlan
+    timing: Timing = Timing()
+
+
+class Verdict(BaseModel, frozen=True):
+    """What one step of a decision found."""
+
+    # Without the candidates that have dropped out.
+    decision: Decision
+    waiting_for: str = ""
+    # Why the decision is undone. Empty while it stands.
+    undo: str = ""
+    replacement_failed: bool = False
+
+
+class Suspect(BaseModel, frozen=True):
+    """A pool that no claim named when a sweep last looked."""
+
+    pool_id: int
+    since: datetime
+
+
+class Sweep(BaseModel, frozen=True):
+    suspects: tuple[Suspect, ...] = ()
+    draining: bool = False
+    reports: tuple[str, ...] = ()
+
+
+class HousekeepingInput(BaseModel, frozen=True):
+    timing: Timing = Timing()
+    suspects: tuple[Suspect, ...] = ()

@@ -1,0 +1,1 @@
+"""What the `scheduling` workflow does: plan, admit claims, choose disruptions, and save pauses."""

@@ -1,0 +1,48 @@
+"""The activities of the `scheduling` workflow, under the names that its history shows."""
+
+from datetime import UTC, datetime
+
+from temporalio import activity
+
+from activities.payloads import Admission, DisruptionPlan, ProvisioningRound
+from activities.scheduling import decisions, provisioning
+from activities.services import Services
+from domain.disruption.pause import Pause, PauseRequest, after_requests
+from domain.pool_health import Streak
+from domain.state import State
+
+
+class SchedulingActivities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._searcher = decisions.Searcher(services)
+
+    @activity.defn
+    async def plan_nodes(self) -> ProvisioningRound:
+        return await provisioning.plan_round(self._services)
+
+    @activity.defn
+    async def create_claims(self, admission: Admission) -> list[str]:
+        return await provisioning.admit(self._services, admission)
+
+    @activity.defn
+    async def find_disruption(self) -> DisruptionPlan | None:
+        return await self._searcher.search()
+
+    @activity.defn
+    async def reserve_disruption(self, plan: DisruptionPlan) -> bool:
+        return await decisions.reserve(self._services, plan)
+
+    @activity.defn
+    async def save_pauses(self, requests: tuple[PauseRequest, ...]) -> tuple[Pause, ...]:
+        """Returns every pause in force."""
+        # Resuming a NodePool by name is also how a person says that its replacements may be tried again.
+        resumed = {each.pause.node_pool for each in requests if each.resume and not each.pause.not_understood}
+
+        def changed(state: State) -> State:
+            for name in resumed & state.pool_health.keys():
+                state = state.with_health(name, state.pool_health[name].with_replacements(Streak()))
+            return state.model_copy(update={"pauses": after_requests(state.pauses, requests, datetime.now(UTC))})
+
+        state = await self._services.state.update(changed)
+        return state.all_pauses(self._services.cache.snapshot(self._services.plans.catalog))

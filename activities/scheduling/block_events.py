@@ -1,0 +1,39 @@
+"""Events that tell why nodes are not being disrupted."""
+
+from datetime import timedelta
+
+from activities.services import Services
+from domain import names
+from domain.cluster import Cluster
+from domain.disruption.candidates import Outlook
+from domain.disruption.protection import do_not_disrupt, do_not_disrupt_for, has_invalid_do_not_disrupt
+from domain.wire.pod import Pod
+
+# For what stays true for a pod's whole life. Kubernetes keeps an event for an hour.
+_RARELY = timedelta(minutes=50)
+
+
+def report_blocks(services: Services, view: Outlook, cluster: Cluster) -> None:
+    for name, standing in view.kept.items():
+        claim = cluster.claim(name)
+        if claim and standing.blocked:
+            for about in (claim, cluster.node_of(claim)):
+                services.events.normal(about, "DisruptionBlocked", f"Not disrupted: {standing.why}")
+    for pool_name, reason in {(each.pool.name, reason) for each in view.candidates for reason in each.reasons}:
+        if view.budget[pool_name, reason] == 0:
+            message = f"No allowed disruptions for disruption reason {reason}"
+            services.events.normal(cluster.pool(pool_name), "DisruptionBlocked", message, quiet=timedelta(minutes=1))
+    for pod in cluster.pods:
+        if names.DO_NOT_DISRUPT in pod.annotations and pod.active:
+            _report_protection(services, pod, cluster)
+
+
+def _report_protection(services: Services, pod: Pod, cluster: Cluster) -> None:
+    if has_invalid_do_not_disrupt(pod):
+        message = f'{names.DO_NOT_DISRUPT} must be "true" or a duration such as 30m, so this pod is not protected'
+        services.events.warning(pod, "InvalidDoNotDisruptAnnotation", message, quiet=_RARELY)
+    elif do_not_disrupt_for(pod) and pod.status.start_time:
+        if protection := do_not_disrupt(pod, cluster.now):
+            services.events.normal(pod, "DoNotDisruptUntil", protection, quiet=_RARELY)
+        else:
+            services.events.normal(pod, "DoNotDisruptGracePeriodElapsed", "The pod may now be disrupted", quiet=_RARELY)

@@ -1,0 +1,122 @@
+"""Choosing the next disruption, and reserving its budget."""
+
+import asyncio
+import time
+
+import structlog
+
+from activities.kube import kinds
+from activities.kube.patches import annotations_patch
+from activities.payloads import DisruptionPlan
+from activities.scheduling.block_events import report_blocks
+from activities.scheduling.drafts import draft, name_launches, random_suffix
+from activities.services import Services
+from domain import names
+from domain.cluster import Cluster
+from domain.disruption.candidates import Outlook, outlook
+from domain.disruption.decision import Decision, Member, decision_of
+from domain.disruption.proposal import Proposal
+from domain.disruption.search import propose
+from domain.prose import workloads_of
+
+log = structlog.get_logger()
+
+_SEARCH_AGAIN_SECONDS = 300
+
+
+class Searcher:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._fruitless: tuple[object, float] | None = None
+
+    async def search(self) -> DisruptionPlan | None:
+        services = self._services
+        cluster = await services.snapshot()
+        view = await asyncio.to_thread(outlook, cluster, services.cache.state)
+        report_blocks(services, view, cluster)
+        if not view.candidates:
+            return None
+        # The search is the dearest thing the worker does, and a cluster that has not changed gives the same answer.
+        situation = _situation(view, cluster)
+        if self._fruitless and self._fruitless[0] == situation and time.monotonic() < self._fruitless[1]:
+            return None
+        cluster, state = await services.fresh_snapshot()
+        proposal = await asyncio.to_thread(lambda: propose(cluster, outlook(cluster, state), services.options))
+        if proposal is None:
+            self._fruitless = situation, time.monotonic() + _SEARCH_AGAIN_SECONDS
+            return None
+        return _plan(proposal, cluster)
+
+
+async def reserve(services: Services, plan: DisruptionPlan) -> bool:
+    """Records the decision on its candidates, which spends their budget, and starts its workflow."""
+    decision = plan.decision
+    cluster, state = await services.fresh_snapshot()
+    claims = [claim for member in decision.candidates if (claim := cluster.claim(member.claim))]
+    # A retry finds some of them recorded already. The decision's own validation then has the last word.
+    if not any((recorded := decision_of(claim)) and recorded.id == decision.id for claim in claims):
+        view = await asyncio.to_thread(outlook, cluster, state)
+        chosen = {claim.name for claim in claims}
+        allowed = view.within_budget(
+            (each for each in view.eligible(decision.reason) if each.name in chosen), decision.reason
+        )
+        if len(allowed) < len(decision.candidates):
+            return False
+    for claim in claims:
+        await services.kube.update(
+            kinds.CLAIMS,
+            claim,
+            lambda current: {} if decision_of(current) else annotations_patch(current, decision.to_annotation()),
+        )
+    await services.workflows.start_decision(plan)
+    log.info("decided to disrupt", decision=decision.id, summary=decision.summary)
+    return True
+
+
+def _plan(proposal: Proposal, cluster: Cluster) -> DisruptionPlan:
+    launches = name_launches(proposal.launches, cluster)
+    decision = Decision(
+        id=f"{proposal.reason.lower()}-{random_suffix(8)}",
+        reason=proposal.reason,
+        decided_at=cluster.now,
+        candidates=tuple(
+            Member(
+                claim=each.name, node_pool=each.pool.name, plan=each.claim.instance_type, hourly_price=each.hourly_price
+            )
+            for each in proposal.candidates
+        ),
+        replacements=tuple(
+            Member(
+                claim=name,
+                node_pool=each.pool.name,
+                plan=each.instance_type.name,
+                hourly_price=each.instance_type.hourly_price,
+            )
+            for name, each in launches.items()
+        ),
+        pods_to_move=sum(len(each.pods) for each in proposal.candidates),
+    )
+    drafts = tuple(
+        draft(name, launch, cluster, {names.BOUGHT_FOR: f"{workloads_of(launch.pods)} ({decision.summary})"})
+        for name, launch in launches.items()
+    )
+    return DisruptionPlan(decision=decision, replacements=drafts)
+
+
+def _situation(view: Outlook, cluster: Cluster) -> int:
+    """A fingerprint of all that a search depends on."""
+    versioned = (*cluster.pools, *cluster.node_classes, *cluster.daemon_sets, *cluster.pdbs)
+    return hash(
+        (
+            frozenset((each.name, each.reasons) for each in view.candidates),
+            frozenset(view.budget.items()),
+            frozenset((each.metadata.uid, each.metadata.generation) for each in versioned),
+            frozenset((each.name, each.metadata.resource_version) for each in cluster.claims),
+            frozenset((each.name, each.ready, each.spec.taints) for each in cluster.nodes),
+            frozenset(
+                (each.metadata.uid, each.spec.node_name, each.active, each.unschedulable) for each in cluster.pods
+            ),
+            cluster.catalog.unavailable,
+            cluster.catalog.plans,
+        )
+    )

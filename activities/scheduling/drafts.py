@@ -1,0 +1,34 @@
+"""Naming the claims that a plan calls for."""
+
+import random
+from collections.abc import Iterable, Mapping
+
+from domain import names
+from domain.cluster import Cluster
+from domain.prose import workloads_of
+from domain.scheduling.claims import claim_manifest
+from domain.scheduling.result import Launch
+from domain.wire.meta import Json
+
+# Kubernetes' own alphabet for generated names, which has no vowels and so spells no words.
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+
+
+def random_suffix(length: int = 5) -> str:
+    return "".join(random.choices(_ALPHABET, k=length))
+
+
+def name_launches(launches: Iterable[Launch], cluster: Cluster) -> dict[str, Launch]:
+    named: dict[str, Launch] = {}
+    for launch in launches:
+        while (name := f"{launch.pool.name}-{random_suffix()}") in named or cluster.claim(name):
+            continue
+        named[name] = launch
+    return named
+
+
+def draft(name: str, launch: Launch, cluster: Cluster, annotations: Mapping[str, str] = {}) -> Json:
+    manifest = claim_manifest(launch, name, cluster)
+    purpose = workloads_of(launch.pods) if launch.pods else f"the replicas of NodePool {launch.pool.name}"
+    manifest["metadata"]["annotations"] |= {names.BOUGHT_FOR: purpose, **annotations}
+    return manifest

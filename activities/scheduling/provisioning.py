@@ -1,0 +1,141 @@
+"""One round of provisioning: plan, tell the pods, and create the claims."""
+
+import asyncio
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import structlog
+
+from activities.directory import ADMITTED, decision_workflow_id
+from activities.kube import kinds
+from activities.kube.client import parse
+from activities.kube.errors import KubeError
+from activities.kube.patches import annotations_patch
+from activities.payloads import Admission, ProvisioningRound
+from activities.scheduling.drafts import draft, name_launches
+from activities.services import Services
+from domain import names
+from domain.cluster import Cluster
+from domain.disruption.decision import decision_of
+from domain.disruption.pause import pauses_covering
+from domain.scheduling.limits import over_limit
+from domain.scheduling.provisioning import plan_provisioning
+from domain.scheduling.result import SchedulingResult
+from domain.wire.meta import Json
+from domain.wire.nodeclaim import NodeClaim
+from domain.wire.pod import Pod
+
+log = structlog.get_logger()
+
+SCALED_DOWN = "ScaledDown"
+
+# Temporal warns at 512 KiB a payload.
+_LARGEST_ADMISSION_BYTES = 400_000
+# A plan that waited out a worker's death describes pods that may have gone.
+_OLDEST_PLAN = timedelta(seconds=30)
+# `Nominated` events are a courtesy, and must not crowd out the others in a burst.
+_LONGEST_BACKLOG_FOR_NOMINATIONS = 100
+
+
+async def plan_round(services: Services) -> ProvisioningRound:
+    cluster = await services.snapshot()
+    if not _might_need_nodes(cluster):
+        return ProvisioningRound(pauses=(await services.state.read()).all_pauses(cluster))
+    cluster, state = await services.fresh_snapshot()
+    result = await asyncio.to_thread(plan_provisioning, cluster, services.options)
+    pauses = state.all_pauses(cluster)
+    for claim in filter(None, map(cluster.claim, result.surplus_claims)):
+        if not pauses_covering(claim, pauses, cluster.now):
+            await services.kube.patch(kinds.CLAIMS, claim, annotations_patch(claim, {names.RETIRING: SCALED_DOWN}))
+    manifests = _drafts(services, result, cluster)
+    _report(services, result, cluster)
+    return ProvisioningRound(
+        admission=Admission(manifests=manifests, planned_at=datetime.now(UTC)) if manifests else None,
+        more=len(manifests) < len(result.launches),
+        unschedulable_pods=len(result.unschedulable),
+        pauses=pauses,
+    )
+
+
+async def admit(services: Services, admission: Admission) -> list[str]:
+    """Creates the claims that the limits allow, and returns the names of those that now exist."""
+    cluster, _ = await services.fresh_snapshot()
+    admitted = []
+    for manifest in admission.manifests:
+        wanted = parse(kinds.CLAIMS, manifest)
+        if cluster.claim(wanted.name) is None:
+            if refusal := _refusal(admission, wanted, cluster, services) or await _create(services, manifest):
+                log.warning("NodeClaim not created", nodeclaim=wanted.name, why=refusal)
+                services.events.warning(cluster.pool(wanted.pool_name), "NodeClaimNotCreated", refusal)
+                continue
+            log.info("created NodeClaim", nodeclaim=wanted.name, plan=wanted.instance_type)
+            cluster = replace(cluster, claims=[*cluster.claims, wanted])
+        admitted.append(wanted.name)
+    if admission.decision:
+        await services.workflows.signal(decision_workflow_id(admission.decision), ADMITTED)
+    return admitted
+
+
+def _might_need_nodes(cluster: Cluster) -> bool:
+    return (
+        any(pod.unschedulable for pod in cluster.pods)
+        or any(claim.leaving for claim in cluster.claims)
+        or any(node.deleting for node in cluster.nodes)
+        or any(pool.static for pool in cluster.pools)
+    )
+
+
+def _drafts(services: Services, result: SchedulingResult, cluster: Cluster) -> tuple[Json, ...]:
+    manifests: list[Json] = []
+    size = 0
+    for name, launch in name_launches(result.launches, cluster).items():
+        manifest = draft(name, launch, cluster)
+        size += len(json.dumps(manifest))
+        if manifests and size > _LARGEST_ADMISSION_BYTES:
+            break
+        manifests.append(manifest)
+        _tell_nominated(services, launch.pods, f"nodeclaim/{name}")
+    return tuple(manifests)
+
+
+def _report(services: Services, result: SchedulingResult, cluster: Cluster) -> None:
+    for refusal in result.unschedulable:
+        message = f"Failed to schedule pod: {refusal.reason}"
+        services.events.warning(refusal.pod, "FailedScheduling", message, quiet=timedelta(minutes=5))
+    for name in result.pools_without_plans:
+        message = "No available plan meets the NodePool's requirements"
+        services.events.warning(cluster.pool(name), "NoCompatibleInstanceTypes", message, quiet=timedelta(minutes=1))
+    for placement in result.existing:
+        place = f"nodeclaim/{placement.claim}" if placement.claim else f"node/{placement.node}"
+        _tell_nominated(services, placement.pods, place)
+
+
+def _tell_nominated(services: Services, pods: Iterable[Pod], place: str) -> None:
+    for pod in pods:
+        if pod.unschedulable and services.events.backlog < _LONGEST_BACKLOG_FOR_NOMINATIONS:
+            services.events.normal(pod, "Nominated", f"Pod should schedule on: {place}")
+
+
+def _refusal(admission: Admission, wanted: NodeClaim, cluster: Cluster, services: Services) -> str | None:
+    if datetime.now(UTC) - admission.planned_at > _OLDEST_PLAN:
+        return "the plan is out of date, and will be made again"
+    pool = cluster.pool(wanted.pool_name)
+    if pool is None or pool.deleting:
+        return f"NodePool {wanted.pool_name} has been deleted"
+    standing = {decision.id for claim in cluster.claims if (decision := decision_of(claim))}
+    if admission.decision and admission.decision not in standing:
+        return f"disruption/{admission.decision} has been undone"
+    return over_limit(wanted, cluster, services.options)
+
+
+async def _create(services: Services, manifest: Json) -> str | None:
+    try:
+        await services.kube.create(kinds.CLAIMS, manifest)
+    except KubeError as error:
+        if error.passing:
+            raise
+        # One pool whose claims the API server or a webhook refuses must not hold up the others.
+        return f"Kubernetes refused the NodeClaim: {error}"
+    return None

@@ -1,0 +1,116 @@
+"""Disruption budgets: how many more nodes of a pool may be disrupted now, and when that next changes."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from cronsim import CronSim, CronSimError
+
+from domain.cluster import Cluster
+from domain.disruption.decision import REASONS, Reason, is_candidate
+from domain.wire.duration import parse_duration
+from domain.wire.nodeclaim import INSTANCE_TERMINATING, NodeClaim
+from domain.wire.nodepool import Budget, NodePool
+
+_SHORTHANDS = {
+    "@annually": "0 0 1 1 *",
+    "@yearly": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+# A freeze whose windows overlap never ends, so the search for its end has to.
+_MOST_WINDOWS_FOLLOWED = 400
+
+
+@dataclass(frozen=True)
+class _Rule:
+    amount: int
+    is_percent: bool
+    reasons: tuple[str, ...]
+    cron: str | None
+    duration: timedelta
+
+    def limit(self, nodes: int) -> int:
+        # Rounded up, or a 10% budget would freeze every pool of fewer than ten nodes.
+        return -(-nodes * self.amount // 100) if self.is_percent else self.amount
+
+    def ends_after(self, now: datetime) -> datetime | None:
+        """The end of the window that holds `now`, or None outside every window."""
+        if self.cron is None:
+            return datetime.max.replace(tzinfo=UTC)
+        hit = next(CronSim(self.cron, now.astimezone(UTC) + timedelta(seconds=1), reverse=True), None)
+        return hit + self.duration if hit and now < hit + self.duration else None
+
+
+@dataclass(frozen=True)
+class Allowance:
+    nodes: int
+    busy: int
+    rules: tuple[_Rule, ...] = ()
+    # Set when a budget cannot be parsed. Then nothing is allowed.
+    problem: str = ""
+
+    def left(self, reason: Reason, now: datetime) -> int:
+        if self.problem:
+            return 0
+        limits = [rule.limit(self.nodes) for rule in self.rules if reason in rule.reasons and rule.ends_after(now)]
+        return max(0, min(limits) - self.busy) if limits else self.nodes
+
+    def opens_at(self, reason: Reason, now: datetime) -> datetime | None:
+        """When schedules next let a node go, if it is only schedules that hold them all now."""
+        freezes = [rule for rule in self.rules if reason in rule.reasons and rule.amount == 0]
+        if self.problem or any(rule.cron is None for rule in freezes):
+            return None
+        moment = now
+        for _ in range(_MOST_WINDOWS_FOLLOWED):
+            ends = [end for rule in freezes if (end := rule.ends_after(moment))]
+            if not ends:
+                return moment if moment > now else None
+            moment = max(ends)
+        return None
+
+
+def allowance(pool: NodePool, cluster: Cluster) -> Allowance:
+    counted = [
+        claim
+        for claim in cluster.claims
+        if claim.pool_name == pool.name and claim.initialized and not claim.status.is_true(INSTANCE_TERMINATING)
+    ]
+    nodes, busy = len(counted), sum(_is_busy(claim, cluster) for claim in counted)
+    rules = []
+    for index, budget in enumerate(pool.spec.disruption.budgets):
+        try:
+            rules.append(_parse(budget, cluster.now))
+        except ValueError as error:
+            return Allowance(nodes, busy, problem=f"spec.disruption.budgets[{index}] cannot be read: {error}")
+    return Allowance(nodes, busy, tuple(rules))
+
+
+def _is_busy(claim: NodeClaim, cluster: Cluster) -> bool:
+    node = cluster.node_of(claim)
+    return claim.leaving or is_candidate(claim) or node is None or node.deleting or not node.ready
+
+
+def _parse(budget: Budget, now: datetime) -> _Rule:
+    amount = re.fullmatch(r"([0-9]{1,9})(%?)", budget.nodes)
+    if amount is None or (amount[2] and int(amount[1]) > 100):
+        raise ValueError(f"nodes {budget.nodes!r} is neither a whole number nor a percentage")
+    if (budget.schedule is None) != (budget.duration is None):
+        raise ValueError("schedule and duration go together")
+    if unknown := set(budget.reasons or ()).difference(REASONS):
+        raise ValueError(f"the reason {min(unknown)!r} is not one of {', '.join(REASONS)}")
+    cron = None
+    if budget.schedule is not None:
+        # `?` is another spelling of `*` in Karpenter's cron.
+        cron = _SHORTHANDS.get(budget.schedule.strip(), budget.schedule).replace("?", "*")
+        if len(cron.split()) != 5:
+            raise ValueError(f"the schedule {budget.schedule!r} does not have five fields")
+        try:
+            CronSim(cron, now)
+        except CronSimError as error:
+            raise ValueError(f"the schedule {budget.schedule!r}: {error}") from error
+    duration = parse_duration(budget.duration or "0")
+    return _Rule(int(amount[1]), bool(amount[2]), budget.reasons or REASONS, cron, duration)

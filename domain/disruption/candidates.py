@@ -1,0 +1,176 @@
+"""Which nodes may be disrupted, for which reason, and what keeps each of the others."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from domain import names
+from domain.cluster import Cluster
+from domain.disruption.budgets import allowance
+from domain.disruption.decision import REASONS, Reason, decision_of
+from domain.disruption.drift import drift_of
+from domain.disruption.pause import Pause, pauses_covering
+from domain.disruption.protection import Protections
+from domain.state import State
+from domain.wire.meta import format_time
+from domain.wire.node import Node
+from domain.wire.nodeclaim import DRIFTED, INITIALIZED, NodeClaim
+from domain.wire.nodepool import NodePool
+from domain.wire.pod import Pod
+
+
+@dataclass(frozen=True)
+class Candidate:
+    claim: NodeClaim
+    node: Node
+    pool: NodePool
+    # Those that would need another node.
+    pods: tuple[Pod, ...]
+    hourly_price: float
+    reasons: tuple[Reason, ...]
+
+    @property
+    def name(self) -> str:
+        return self.claim.name
+
+    @property
+    def cost(self) -> float:
+        """How much it hurts to disrupt the node: 1, plus about 1 a pod."""
+        return 1 + sum(max(0.0, pod_cost(pod)) for pod in self.pods)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Why a node is no candidate. It is `blocked` when something stands in the way, not merely not due."""
+
+    why: str
+    blocked: bool = False
+
+
+@dataclass(frozen=True)
+class Outlook:
+    candidates: tuple[Candidate, ...]
+    kept: Mapping[str, Standing]
+    # By NodePool and reason, how many more nodes the budgets allow.
+    budget: Mapping[tuple[str, Reason], int]
+
+    def eligible(self, reason: Reason) -> list[Candidate]:
+        """Best first: the longest drifted, or else the dearest for the harm done."""
+        found = [each for each in self.candidates if reason in each.reasons]
+        if reason == "Drifted":
+            return sorted(found, key=lambda each: (bool(each.pods), _drifted_since(each), each.name))
+        return sorted(found, key=lambda each: (-each.hourly_price / each.cost, each.name))
+
+    def within_budget(self, candidates: Iterable[Candidate], reason: Reason) -> list[Candidate]:
+        left, chosen = dict(self.budget), []
+        for candidate in candidates:
+            if left[candidate.pool.name, reason] > 0:
+                left[candidate.pool.name, reason] -= 1
+                chosen.append(candidate)
+        return chosen
+
+
+def outlook(cluster: Cluster, state: State, *, committed: bool = False) -> Outlook:
+    """With `committed`, replacements are already paid for, so waits and a PDB that is only spent do not count."""
+    protections, pauses = Protections(cluster.pdbs, cluster.now), state.all_pauses(cluster)
+    judged = {
+        claim.name: _out_of_reach(claim, cluster, pauses) or _judge(claim, cluster, state, protections, committed)
+        for claim in cluster.claims
+    }
+    allowances = {pool.name: allowance(pool, cluster) for pool in cluster.pools}
+    return Outlook(
+        candidates=tuple(each for _, each in sorted(judged.items()) if isinstance(each, Candidate)),
+        kept={name: each for name, each in judged.items() if isinstance(each, Standing)},
+        budget={
+            (pool, reason): each.left(reason, cluster.now) for pool, each in allowances.items() for reason in REASONS
+        },
+    )
+
+
+def pod_cost(pod: Pod) -> float:
+    try:
+        deletion_cost = int(pod.annotations.get(names.POD_DELETION_COST, "0")[:11])
+    except ValueError:
+        deletion_cost = 0
+    return max(-10.0, min(10.0, 1 + deletion_cost / 2**27 + pod.spec.priority / 2**25))
+
+
+def last_pod_event(claim: NodeClaim, cluster: Cluster) -> datetime | None:
+    times = (claim.status.last_pod_event_time, cluster.pod_event_times.get(claim.status.node_name))
+    return max(filter(None, times), default=None)
+
+
+def consolidatable_at(claim: NodeClaim, cluster: Cluster) -> datetime | None:
+    """When the node's pods will have been still for `consolidateAfter`. None if that never counts."""
+    pool = cluster.pool(claim.pool_name)
+    if pool is None or pool.static or pool.consolidate_after is None or not claim.initialized:
+        return None
+    times = (last_pod_event(claim, cluster), claim.status.true_since(INITIALIZED))
+    still_since = max(filter(None, times), default=None)
+    return still_since + pool.consolidate_after if still_since and pool.consolidate_after else cluster.now
+
+
+def _out_of_reach(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -> Standing | None:
+    node, pool = cluster.node_of(claim), cluster.pool(claim.pool_name)
+    if claim.leaving or (node and node.deleting) or (pool and pool.deleting):
+        return Standing("it is already leaving")
+    if decision := decision_of(claim):
+        return Standing(f"it is part of disruption/{decision.id} ({decision.summary})")
+    if node is None or not claim.initialized:
+        return Standing("it is not initialized yet")
+    if covering := pauses_covering(claim, pauses, cluster.now):
+        return Standing(str(covering[0]), blocked=True)
+    if node.annotations.get(names.DO_NOT_DISRUPT) == "true":
+        return Standing(f"it has {names.DO_NOT_DISRUPT}", blocked=True)
+    return None
+
+
+def _judge(
+    claim: NodeClaim, cluster: Cluster, state: State, protections: Protections, committed: bool
+) -> Candidate | Standing:
+    node, pool = cluster.node_of(claim), cluster.pool(claim.pool_name)
+    if node is None or pool is None:
+        return Standing("it belongs to no NodePool")
+    on_node = cluster.pods_on(node.name)
+    movable = tuple(pod for pod in on_node if pod.reschedulable)
+    consolidation = _consolidation(claim, pool, movable, cluster, committed)
+    reasons: list[Reason] = ["Drifted"] if drift_of(claim, cluster) else []
+    if not isinstance(consolidation, Standing):
+        reasons.append(consolidation)
+    elif not reasons:
+        return consolidation
+    if blocker := next(
+        filter(None, map(protections.lasting_blocker if committed else protections.blocker, on_node)), None
+    ):
+        # Only a drift with a deadline can end a drain that a pod holds up.
+        if "Drifted" not in reasons or claim.grace_period is None:
+            return Standing(blocker, blocked=True)
+        reasons = ["Drifted"]
+    if stop := state.health_of(pool, cluster).disruption_stop(cluster.now):
+        # An empty node needs no replacement, and keeping it would only cost money.
+        if "Empty" not in reasons:
+            return Standing(stop, blocked=True)
+        reasons = ["Empty"]
+    return Candidate(claim, node, pool, movable, cluster.catalog.hourly_price(claim.instance_type) or 0, tuple(reasons))
+
+
+def _consolidation(
+    claim: NodeClaim, pool: NodePool, pods: Sequence[Pod], cluster: Cluster, committed: bool
+) -> Reason | Standing:
+    due = consolidatable_at(claim, cluster)
+    if due is None:
+        return Standing(f"NodePool {pool.name} {'is static' if pool.static else 'has consolidateAfter: Never'}")
+    if due > cluster.now and not committed:
+        return Standing(f"its pods have changed within consolidateAfter, which ends at {format_time(due)}")
+    if all(pod_cost(pod) <= 0 for pod in pods):
+        return "Empty"
+    if pool.spec.disruption.consolidation_policy == "WhenEmpty":
+        return Standing(f"it runs pods, and NodePool {pool.name} has consolidationPolicy: WhenEmpty")
+    if cluster.catalog.hourly_price(claim.instance_type) is None:
+        return Standing(f"the price of {claim.instance_type or 'its plan'} is not known")
+    return "Underutilized"
+
+
+def _drifted_since(candidate: Candidate) -> float:
+    since = candidate.claim.status.true_since(DRIFTED)
+    return since.timestamp() if since else float("inf")

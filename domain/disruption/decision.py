@@ -1,0 +1,60 @@
+"""A decision to disrupt, as it is recorded on its candidates and replacements so that it outlives its workflow."""
+
+from typing import Literal, get_args
+
+from pydantic import ValidationError
+
+from domain import names
+from domain.prose import dollars_per_hour, tally
+from domain.wire.meta import Time, WireModel
+from domain.wire.nodeclaim import NodeClaim
+
+Reason = Literal["Empty", "Drifted", "Underutilized"]
+REASONS: tuple[Reason, ...] = get_args(Reason)
+
+
+class Member(WireModel):
+    claim: str
+    node_pool: str
+    plan: str
+    hourly_price: float
+
+
+class Decision(WireModel):
+    id: str
+    reason: Reason
+    decided_at: Time
+    candidates: tuple[Member, ...]
+    replacements: tuple[Member, ...] = ()
+    pods_to_move: int = 0
+
+    @property
+    def hourly_saving(self) -> float:
+        before, after = (sum(each.hourly_price for each in side) for side in (self.candidates, self.replacements))
+        return round(before - after, 6)
+
+    @property
+    def summary(self) -> str:
+        old, new = (tally(each.plan for each in side) for side in (self.candidates, self.replacements))
+        action = f"replace {old} with {new}" if new else f"remove {old}"
+        saving = self.hourly_saving
+        effect = f"{'saves' if saving > 0 else 'adds'} {dollars_per_hour(abs(saving))}" if saving else "same price"
+        return f"{self.reason}: {action}, {effect}"
+
+    def to_annotation(self) -> dict[str, str]:
+        return {names.DECISION: self.model_dump_json(by_alias=True)}
+
+
+def decision_of(claim: NodeClaim) -> Decision | None:
+    text = claim.annotations.get(names.DECISION)
+    if text is None:
+        return None
+    try:
+        return Decision.model_validate_json(text)
+    except ValidationError:
+        return None
+
+
+def is_candidate(claim: NodeClaim) -> bool:
+    decision = decision_of(claim)
+    return decision is not None and any(each.claim == claim.name for each in decision.candidates)

@@ -1,0 +1,51 @@
+"""Whether a node no longer matches the NodePool and class that it was made from."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+from domain import names
+from domain.cluster import Cluster
+from domain.disruption.hashes import HASH_VERSION, class_hash_annotations, pool_hash_annotations
+from domain.requirements import Requirements
+from domain.validation.problem import Problem
+from domain.wire.nodeclaim import DRIFTED, NodeClaim
+
+# A catalogue that briefly lacks a new plan must not make its nodes churn.
+_YOUNGEST_WITHOUT_A_PLAN = timedelta(hours=1)
+
+
+def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
+    pool = cluster.pool(claim.pool_name)
+    if pool is None or not claim.launched:
+        return None
+    if _differs(claim, pool_hash_annotations(pool), names.POOL_HASH, names.POOL_HASH_VERSION):
+        return Problem("NodePoolDrifted", f"the template of NodePool {pool.name} has changed")
+    for requirement in pool.spec.template.spec.requirements:
+        if not Requirements.from_expressions([requirement]).matches(claim.labels):
+            return Problem("RequirementsDrifted", f"NodePool {pool.name} no longer allows its {requirement.key}")
+    created = claim.metadata.creation_timestamp or cluster.now
+    if cluster.now - created > _YOUNGEST_WITHOUT_A_PLAN and cluster.catalog.hourly_price(claim.instance_type) is None:
+        return Problem("InstanceTypeNotFound", f"Linode no longer lists {claim.instance_type}")
+    node_class = cluster.node_class(claim.spec.node_class_ref.name)
+    if node_class and _differs(claim, class_hash_annotations(node_class), names.CLASS_HASH, names.CLASS_HASH_VERSION):
+        return Problem("NodeClassDrift", f"LinodeNodeClass {node_class.name} has changed")
+    return None
+
+
+def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:
+    """Brings hashes of another version up to this one, so that neither an upgrade nor a switch-over rolls a node."""
+    pool, node_class = cluster.pool(claim.pool_name), cluster.node_class(claim.spec.node_class_ref.name)
+    stamps: dict[str, str] = {}
+    if pool and claim.annotations.get(names.POOL_HASH_VERSION) != HASH_VERSION:
+        stamps |= pool_hash_annotations(pool)
+    if node_class and claim.annotations.get(names.CLASS_HASH_VERSION) != HASH_VERSION:
+        stamps |= class_hash_annotations(node_class)
+    if claim.status.is_true(DRIFTED):
+        # It keeps its old hash, and so stays drifted.
+        return {key: text for key, text in stamps.items() if key not in (names.POOL_HASH, names.CLASS_HASH)}
+    return stamps
+
+
+def _differs(claim: NodeClaim, wanted: Mapping[str, str], hash_key: str, version_key: str) -> bool:
+    comparable = hash_key in claim.annotations and claim.annotations.get(version_key) == wanted[version_key]
+    return comparable and claim.annotations[hash_key] != wanted[hash_key]

@@ -1,0 +1,107 @@
+"""Whether a decision still holds, asked again before each step that is harder to undo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from domain import names
+from domain.cluster import Cluster
+from domain.disruption.candidates import Candidate, Outlook, outlook
+from domain.disruption.decision import Decision, decision_of
+from domain.disruption.search import claims_wanted_by_pods, stranded
+from domain.lifecycle.taints import DISRUPTED
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.simulation import Simulator
+from domain.state import State
+from domain.wire.node import Node
+from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
+
+
+@dataclass(frozen=True)
+class Review:
+    # The candidates to go on with. With none, the decision is undone.
+    keep: tuple[str, ...]
+    # Why the others dropped out.
+    why: str = ""
+
+
+def review(
+    decision: Decision, cluster: Cluster, state: State, options: SchedulingOptions, *, committed: bool
+) -> Review:
+    """The cluster holds the replacements: as drafts until they are bought, and `committed` once they are ready."""
+    cluster = _as_if_undecided(decision, cluster)
+    view = outlook(cluster, state, committed=committed)
+    valid, why = _still_eligible(decision, view)
+    simulator = Simulator(cluster, options)
+    if decision.reason == "Empty":
+        wanted = claims_wanted_by_pods(simulator)
+        keep = tuple(each.name for each in valid if each.name not in wanted)
+        return Review(keep, why or ("pods are about to land on it" if len(keep) < len(valid) else ""))
+    # Once the replacements are paid for, as many candidates go as still fit, the dearest first.
+    while valid and (committed or not why):
+        misfit = _misfit(decision, valid, cluster, simulator)
+        if misfit is None:
+            return Review(tuple(each.name for each in valid), why) if _worth_it(decision, valid) else Review((), why)
+        why = why or misfit
+        valid.remove(min(valid, key=lambda each: (each.hourly_price, -each.cost, each.name)))
+    return Review((), why)
+
+
+def _still_eligible(decision: Decision, view: Outlook) -> tuple[list[Candidate], str]:
+    chosen = [member.claim for member in decision.candidates]
+    # A node that has emptied since is all the more worth removing.
+    reasons = {decision.reason, "Empty"} if decision.reason == "Underutilized" else {decision.reason}
+    eligible = [each for each in view.candidates if each.name in chosen and reasons.intersection(each.reasons)]
+    valid = view.within_budget(eligible, decision.reason)
+    dropped = next((name for name in chosen if all(each.name != name for each in valid)), None)
+    if dropped is None:
+        return valid, ""
+    if dropped in view.kept:
+        return valid, f"{dropped}: {view.kept[dropped].why}"
+    if any(each.name == dropped for each in eligible):
+        return valid, f"{dropped}: its NodePool's budget no longer allows it"
+    return valid, f"{dropped} is no longer {decision.reason.lower()}"
+
+
+def _misfit(decision: Decision, candidates: Sequence[Candidate], cluster: Cluster, simulator: Simulator) -> str | None:
+    result = simulator.simulate(without=[each.name for each in candidates], with_pending=False)
+    if why := stranded(result, candidates, cluster, [each.claim for each in decision.replacements]):
+        return why
+    moving = {pod.key for candidate in candidates for pod in candidate.pods}
+    extra = next((pod for launch in result.launches for pod in launch.pods if pod.key in moving), None)
+    return f"pod {extra.key} would need a node that the decision did not plan" if extra else None
+
+
+def _worth_it(decision: Decision, candidates: Sequence[Candidate]) -> bool:
+    bought = sum(each.hourly_price for each in decision.replacements)
+    return decision.reason == "Drifted" or not bought or sum(each.hourly_price for each in candidates) > bought
+
+
+def _as_if_undecided(decision: Decision, cluster: Cluster) -> Cluster:
+    """Without the decision's own marks on its candidates, which would otherwise count against them."""
+    chosen = {member.claim for member in decision.candidates}
+    marked = {
+        claim.name: claim.status.node_name
+        for claim in cluster.claims
+        if claim.name in chosen and not claim.leaving and (own := decision_of(claim)) and own.id == decision.id
+    }
+    return replace(
+        cluster,
+        claims=[_unmarked(claim) if claim.name in marked else claim for claim in cluster.claims],
+        nodes=[_untainted(node) if node.name in marked.values() else node for node in cluster.nodes],
+    )
+
+
+def _unmarked(claim: NodeClaim) -> NodeClaim:
+    annotations = {key: text for key, text in claim.annotations.items() if key != names.DECISION}
+    conditions = tuple(each for each in claim.status.conditions if each.type != DISRUPTION_REASON)
+    return claim.model_copy(
+        update={
+            "metadata": claim.metadata.model_copy(update={"annotations": annotations}),
+            "status": claim.status.model_copy(update={"conditions": conditions}),
+        }
+    )
+
+
+def _untainted(node: Node) -> Node:
+    taints = tuple(taint for taint in node.spec.taints if taint.identity != DISRUPTED.identity)
+    return node.model_copy(update={"spec": node.spec.model_copy(update={"taints": taints})})

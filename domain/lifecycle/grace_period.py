@@ -1,0 +1,31 @@
+"""The clock of `terminationGracePeriod`, which stops while a voluntary drain is paused."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from domain import names
+from domain.lifecycle.drain import termination_deadline
+from domain.wire.duration import format_duration, parse_duration
+from domain.wire.meta import format_time
+from domain.wire.nodeclaim import NodeClaim
+
+Annotations = dict[str, str | None]
+
+
+def run_clock(claim: NodeClaim, now: datetime) -> Annotations:
+    """The annotations to change so that the claim has its deadline. It is stamped once."""
+    if claim.grace_period is None or termination_deadline(claim):
+        return {}
+    left = claim.grace_period
+    with suppress(ValueError):
+        left = parse_duration(claim.annotations.get(names.GRACE_LEFT, ""))
+    start = claim.metadata.deletion_timestamp or now
+    return {names.TERMINATION_TIMESTAMP: format_time(start + left), names.GRACE_LEFT: None}
+
+
+def stop_clock(claim: NodeClaim, paused_at: datetime) -> Annotations:
+    deadline = termination_deadline(claim)
+    if deadline is None or claim.grace_period is None:
+        return {}
+    left = min(max(deadline - paused_at, timedelta(0)), claim.grace_period)
+    return {names.TERMINATION_TIMESTAMP: None, names.GRACE_LEFT: format_duration(left)}

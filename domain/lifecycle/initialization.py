@@ -1,0 +1,48 @@
+"""What a registered node still lacks before it counts as ready for the pods it was bought for."""
+
+from dataclasses import dataclass
+
+from domain import names
+from domain.lifecycle.taints import is_ephemeral
+from domain.prose import some_of
+from domain.wire.meta import Taint
+from domain.wire.node import Node
+from domain.wire.nodeclaim import NodeClaim
+
+
+@dataclass(frozen=True)
+class Lack:
+    reason: str
+    # Completes "waiting for ...".
+    awaited: str
+    resource: str = ""
+
+
+def what_it_lacks(claim: NodeClaim, node: Node | None) -> Lack | None:
+    if node is None:
+        return Lack("NodeNotFound", "its Node, which no longer exists")
+    if not node.ready:
+        return Lack("NodeNotReady", f"Node {node.name} to be Ready")
+    startup = {taint.identity for taint in claim.spec.startup_taints}
+    if remaining := [str(taint) for taint in node.spec.taints if taint.identity in startup]:
+        return Lack("StartupTaintsExist", f"startup taints to be lifted: {some_of(remaining)}")
+    # A pool may declare one of the boot taints as a lasting taint of its own.
+    lasting = {taint.identity for taint in claim.spec.taints}
+    booting = [taint for taint in node.spec.taints if is_ephemeral(taint) and taint.identity not in lasting]
+    if booting:
+        shown = [str(taint) for taint in booting if taint.key != names.OPENING_TAINT] or [str(booting[0])]
+        return Lack("KnownEphemeralTaintsExist", f"boot taints to be lifted: {some_of(shown)}")
+    for resource, amount in claim.spec.resources.requests.items():
+        if amount and not node.status.allocatable.get(resource):
+            return Lack("ResourceNotRegistered", f"Node {node.name} to advertise {resource}", resource)
+    return None
+
+
+def undeclared_taints(claim: NodeClaim, node: Node) -> list[Taint]:
+    """Taints that keep pods away and that nobody told Tenon about, such as a network plugin's."""
+    declared = {taint.identity for taint in (*claim.spec.taints, *claim.spec.startup_taints)}
+    return [
+        taint
+        for taint in node.spec.taints
+        if taint.effect != "PreferNoSchedule" and taint.identity not in declared and not is_ephemeral(taint)
+    ]

@@ -1,0 +1,39 @@
+"""The body of the call that buys a claim its one-node LKE pool."""
+
+from collections.abc import Mapping
+
+from domain.lifecycle.tags import pool_tags
+from domain.wire.meta import Json
+from domain.wire.nodeclaim import NodeClaim
+
+_RESERVED_DOMAINS = ("kubernetes.io", "linode.com")
+_LONGEST_PREFIXED_KEY = 128
+_LONGEST_NAME_AFTER_PREFIX = 62
+_LONGEST_TAINT_KEY = 63
+
+
+def pool_request(claim: NodeClaim, plan: str, labels: Mapping[str, str], cluster_name: str) -> Json:
+    """Labels and taints that LKE might refuse are left out here, and reach the Node at registration.
+
+    Startup taints are never sent: LKE would put them back for as long as the pool exists.
+    """
+    return {
+        "type": plan,
+        "count": 1,
+        "tags": pool_tags(claim, cluster_name),
+        "labels": {key: value for key, value in labels.items() if _lke_accepts(key)},
+        "taints": [
+            {"key": taint.key, "value": taint.value, "effect": taint.effect}
+            for taint in claim.spec.taints
+            if len(taint.key) <= _LONGEST_TAINT_KEY and not _reserved(taint.key) and not _reserved(taint.value)
+        ],
+    }
+
+
+def _reserved(text: str) -> bool:
+    return any(domain in text for domain in _RESERVED_DOMAINS)
+
+
+def _lke_accepts(key: str) -> bool:
+    too_long = len(key) > _LONGEST_PREFIXED_KEY or len(key.partition("/")[2]) > _LONGEST_NAME_AFTER_PREFIX
+    return not too_long and not _reserved(key)

@@ -1,0 +1,5 @@
+"""`python -m worker` is the `tenon` command."""
+
+from worker.cli.main import app
+
+app()

@@ -1,0 +1,8 @@
+"""`tenon demo`."""
+
+
+def demo() -> None:
+    """Watch pods get a node and give it back, on a local sandbox. On a terminal it then stays up for exploring."""
+    from worker.cli.demo.run import run_demo
+
+    run_demo()

@@ -1,0 +1,45 @@
+"""What surrounds every activity: heartbeats, its workflow's ID in the logs, and quiet retries."""
+
+import asyncio
+from typing import Any
+
+import structlog
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from activities.kube.errors import KubeError
+from activities.linode.errors import LinodeError
+
+log = structlog.get_logger()
+
+
+class ActivitySurroundings(Interceptor):
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _Inbound(next)
+
+
+class _Inbound(ActivityInboundInterceptor):
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        info = activity.info()
+        beating = asyncio.create_task(
+            _heartbeat(info.heartbeat_timeout.total_seconds() / 3 if info.heartbeat_timeout else 3)
+        )
+        with structlog.contextvars.bound_contextvars(workflow=info.workflow_id, step=info.activity_type):
+            try:
+                return await self.next.execute_activity(input)
+            except (KubeError, LinodeError, RPCError) as error:
+                # A server's bad moment is expected, and deserves a line rather than a traceback.
+                log.warning("step will be retried", attempt=info.attempt, error=str(error))
+                raise ApplicationError(
+                    str(error), type=type(error).__name__, category=ApplicationErrorCategory.BENIGN
+                ) from None
+            finally:
+                beating.cancel()
+
+
+async def _heartbeat(seconds: float) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        activity.heartbeat()

@@ -1,0 +1,152 @@
+"""Makes sure, at start-up and from then on, that Temporal has what Tenon needs, even after its database is wiped."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from activities.directory import CONFIGURE, HOUSEKEEPING, RPC_TIMEOUT, SCHEDULING, SEARCH_ATTRIBUTES
+from activities.linode.errors import LinodeError
+from activities.payloads import HousekeepingInput, SchedulingInput
+from activities.services import Services
+from worker.errors import UserError
+
+log = structlog.get_logger()
+
+_CLUSTER_MEMO = "cluster"
+_KEYWORD = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+_NEVER_ALLOWED = (
+    RPCStatusCode.PERMISSION_DENIED,
+    RPCStatusCode.UNAUTHENTICATED,
+    RPCStatusCode.UNIMPLEMENTED,
+    RPCStatusCode.INVALID_ARGUMENT,
+    RPCStatusCode.FAILED_PRECONDITION,
+)
+
+
+class Supervisor:
+    def __init__(self, services: Services) -> None:
+        # Why Temporal cannot be used, while it cannot.
+        self.problem = ""
+        self._services = services
+        self._workflows = services.workflows
+        self._client = services.workflows.client
+        self._cluster = f"{services.lke.cluster.label} (LKE {services.lke.cluster.id})"
+        self._due = asyncio.Event()
+        self._configured = False
+        self._warned = False
+
+    def check_soon(self) -> None:
+        self._due.set()
+
+    async def supervise(self) -> None:
+        timing = self._services.timing
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(
+                    self._due.wait(), (timing.poll if self.problem else timing.supervision_period).total_seconds()
+                )
+            self._due.clear()
+            try:
+                await self.ensure()
+                self.problem = ""
+            except RPCError as error:
+                if not self.problem:
+                    log.warning(
+                        "Temporal does not answer; nothing is launched or disrupted until it does", error=str(error)
+                    )
+                self.problem = f"Temporal does not answer: {error}"
+            try:
+                # Here rather than in a workflow, since every replica needs a copy of its own.
+                await self._services.plans.refresh(older_than=timing.catalog_period)
+            except LinodeError as error:
+                log.warning("catalogue not refreshed", error=str(error))
+
+    async def ensure(self) -> None:
+        """Raises UserError if the namespace serves another cluster."""
+        running = {name: await self._is_running(name) for name in (SCHEDULING, HOUSEKEEPING)}
+        self._workflows.searchable = await self._register_attributes()
+        timing = self._services.timing
+        starts = {
+            SCHEDULING: (SchedulingInput(timing=timing), "Buys nodes for waiting pods, and chooses nodes to disrupt"),
+            HOUSEKEEPING: (
+                HousekeepingInput(timing=timing),
+                "Keeps statuses true, resumes lost work and sweeps orphans",
+            ),
+        }
+        for name, (start, summary) in starts.items():
+            # The signal hands this worker's settings to a workflow that an earlier worker started.
+            if not running[name] or not self._configured:
+                await self._client.start_workflow(
+                    name,
+                    start,
+                    id=name,
+                    task_queue=self._workflows.task_queue,
+                    memo={_CLUSTER_MEMO: self._cluster},
+                    static_summary=summary,
+                    start_signal=CONFIGURE,
+                    start_signal_args=[timing],
+                    rpc_timeout=RPC_TIMEOUT,
+                )
+        if not all(running.values()):
+            # Another cluster's worker may have started them in the same moment.
+            await self._is_running(SCHEDULING)
+        self._configured = True
+
+    async def _is_running(self, workflow_id: str) -> bool:
+        try:
+            described = await self._client.get_workflow_handle(workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return False
+        if described.status != WorkflowExecutionStatus.RUNNING:
+            return False
+        namespace, bound_to = self._client.namespace, await described.memo_value(_CLUSTER_MEMO, "another application")
+        if bound_to != self._cluster:
+            fix = "give each cluster a TEMPORAL_NAMESPACE of its own"
+            raise UserError(f"Temporal's namespace {namespace!r} already serves {bound_to}, not {self._cluster}; {fix}")
+        if described.task_queue != self._workflows.task_queue:
+            fix = f"set TEMPORAL_TASK_QUEUE to {described.task_queue}"
+            raise UserError(f"the workflows in Temporal's namespace {namespace!r} use another task queue; {fix}")
+        return True
+
+    async def _register_attributes(self) -> bool:
+        operator, namespace = self._client.operator_service, self._client.namespace
+        try:
+            listed = await operator.list_search_attributes(
+                ListSearchAttributesRequest(namespace=namespace), timeout=RPC_TIMEOUT
+            )
+            known = listed.custom_attributes
+            if clashing := [key.name for key in SEARCH_ATTRIBUTES if known.get(key.name, _KEYWORD) != _KEYWORD]:
+                return self._do_without(f"{clashing[0]} exists with a type other than Keyword")
+            if missing := {key.name: _KEYWORD for key in SEARCH_ATTRIBUTES if key.name not in known}:
+                request = AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
+                await operator.add_search_attributes(request, timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status in _NEVER_ALLOWED:
+                return await self._already_searchable() or self._do_without(str(error))
+            if error.status != RPCStatusCode.ALREADY_EXISTS:
+                raise
+        return True
+
+    async def _already_searchable(self) -> bool:
+        """Temporal Cloud has no operator service, but an administrator may have registered them there."""
+        query = " AND ".join(f"{key.name} = 'x'" for key in SEARCH_ATTRIBUTES)
+        try:
+            await self._client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status not in _NEVER_ALLOWED:
+                raise
+            return False
+        return True
+
+    def _do_without(self, why: str) -> bool:
+        if not self._warned:
+            log.warning("running without search attributes, so nodes cannot be searched in the Temporal UI", why=why)
+        self._warned = True
+        return False

@@ -1,0 +1,142 @@
+"""`disruption/<id>`: one decision to remove or replace nodes, undone if any step before the drain fails."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from activities import directory
+from activities.disruption.activities import DisruptionActivities
+from activities.payloads import DisruptionInput, DisruptionPlan, Verdict
+from domain.disruption.decision import Member
+from domain.markdown import literal
+from domain.prose import dollars_per_hour
+from domain.wire.duration import format_duration
+from workflows.calls import ResultT, call, history_is_long, wait_until
+
+
+class _UndoError(Exception):
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
+@workflow.defn(name=directory.DISRUPTION)
+class DisruptionWorkflow:
+    @workflow.init
+    def __init__(self, start: DisruptionInput) -> None:
+        self._timing = start.timing
+        self._drafts = start.plan.replacements
+        self._decision = start.plan.decision
+        self._phase = "Starting"
+        self._note = ""
+        self._woken = False
+        self._admitted = False
+
+    @workflow.run
+    async def run(self, start: DisruptionInput) -> dict[str, object]:
+        # Read from the claims, so that a decision whose workflow was lost goes on from where it stood.
+        stage = await self._call(
+            DisruptionActivities.read_decision, self._decision, "See how far the decision has come"
+        )
+        try:
+            if stage == "new":
+                await self._validate()
+                await self._taint()
+                await self._request_replacements()
+            if stage != "draining" and self._decision.replacements:
+                await self._await_replacements()
+                await self._judge(
+                    DisruptionActivities.recheck_fit, self._decision, "Check the fit against the real nodes"
+                )
+        except _UndoError as undo:
+            await self._call(DisruptionActivities.undo_decision, undo.verdict, f"Undo: {undo.verdict.undo}")
+            self._show("Undone", undo.verdict.undo)
+            return self.status()
+        await self._retire()
+        self._show("Done", "")
+        return self.status()
+
+    @workflow.signal(dynamic=True)
+    def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+        self._woken = True
+        self._admitted |= name == directory.ADMITTED
+
+    @workflow.query(name=directory.STATUS, description="The decision and how far it has come")
+    def status(self) -> dict[str, object]:
+        return {"phase": self._phase, "note": self._note, "summary": self._decision.summary, **self._decision.to_wire()}
+
+    async def _validate(self) -> None:
+        # Drift needs no second thoughts. A node that looks empty or underused may be between two waves of pods.
+        if self._decision.reason != "Drifted":
+            self._show("Validating", "waiting to see whether the load stays as it is")
+            await wait_until(
+                lambda: False, at_most=self._timing.validation, summary="Waiting for the load to hold still"
+            )
+        await self._judge(DisruptionActivities.validate_decision, self._plan(), "Check that the decision still holds")
+
+    async def _taint(self) -> None:
+        self._show("Tainting", "closing the nodes to new pods")
+        await self._call(DisruptionActivities.taint_candidates, self._decision, "Close the nodes to new pods")
+        await wait_until(lambda: False, at_most=self._timing.binding_settle, summary="Letting bindings under way land")
+        await self._judge(DisruptionActivities.validate_decision, self._plan(), "Reread the nodes' pods")
+
+    async def _request_replacements(self) -> None:
+        if self._decision.replacements:
+            self._show("Replacing", "waiting for scheduling to create the replacements")
+            await self._call(
+                DisruptionActivities.request_replacements, self._plan(), "Ask scheduling for the replacements"
+            )
+            longest = self._timing.batch_max + self._timing.replacement_deadline / 5
+            await wait_until(lambda: self._admitted, at_most=longest, summary="Waiting for scheduling to create them")
+
+    async def _await_replacements(self) -> None:
+        deadline = workflow.now() + self._timing.replacement_deadline
+        while awaited := await self._judge(
+            DisruptionActivities.check_replacements, self._decision, "Check the replacements"
+        ):
+            if workflow.now() >= deadline:
+                why = f"it waited {format_duration(self._timing.replacement_deadline)} for {awaited}"
+                raise _UndoError(Verdict(decision=self._decision, undo=why, replacement_failed=True))
+            await self._await_change("Replacing", awaited, deadline - workflow.now())
+
+    async def _retire(self) -> None:
+        await self._call(DisruptionActivities.retire_candidates, self._decision, "Hand the nodes over to be drained")
+        while awaited := await self._judge(DisruptionActivities.check_drains, self._decision, "Check the drains"):
+            await self._await_change("Draining", awaited, self._timing.safety_net)
+            if history_is_long():
+                workflow.continue_as_new(
+                    DisruptionInput(plan=DisruptionPlan(decision=self._decision), timing=self._timing)
+                )
+
+    async def _judge(self, step: Callable[..., Awaitable[Verdict]], argument: object, summary: str) -> str:
+        """Returns what is still awaited."""
+        self._woken = False
+        verdict = await self._call(step, argument, summary)
+        if verdict.undo:
+            raise _UndoError(verdict)
+        self._decision = verdict.decision
+        return verdict.waiting_for
+
+    async def _await_change(self, phase: str, awaited: str, at_most: timedelta) -> None:
+        self._show(phase, f"waiting for {awaited}")
+        await wait_until(
+            lambda: self._woken, at_most=min(at_most, self._timing.safety_net), summary=f"Waiting for {awaited}"
+        )
+
+    async def _call(self, step: Callable[..., Awaitable[ResultT]], argument: object, summary: str) -> ResultT:
+        return await call(step, argument, summary=summary, timing=self._timing)
+
+    def _plan(self) -> DisruptionPlan:
+        return DisruptionPlan(decision=self._decision, replacements=self._drafts)
+
+    def _show(self, phase: str, note: str) -> None:
+        self._phase, self._note = phase, note
+        lines = [f"**{phase}**" + (f": {literal(note)}" if note else ""), "", literal(self._decision.summary), ""]
+        lines += [_member("Removes", each) for each in self._decision.candidates]
+        lines += [_member("Adds", each) for each in self._decision.replacements]
+        workflow.set_current_details("\n".join(lines))
+
+
+def _member(verb: str, member: Member) -> str:
+    return f"- {verb} {literal(f'nodeclaim/{member.claim}: {member.plan} at {dollars_per_hour(member.hourly_price)}')}"

@@ -1,0 +1,81 @@
+"""`housekeeping`: statuses, lost work and orphans."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from activities import directory
+from activities.housekeeping.activities import HousekeepingActivities
+from activities.payloads import HousekeepingInput
+from domain.markdown import literal
+from domain.timing import Timing
+from workflows.calls import call, history_is_long, wait_until
+from workflows.signals import read_model
+
+
+@workflow.defn(name=directory.HOUSEKEEPING)
+class HousekeepingWorkflow:
+    @workflow.init
+    def __init__(self, start: HousekeepingInput) -> None:
+        self._timing = start.timing
+        self._suspects = start.suspects
+        self._changed = False
+        self._worker_starts = 0
+
+    @workflow.run
+    async def run(self, start: HousekeepingInput) -> None:
+        # Side by side, so that an outage of Linode, which stalls the sweep, stalls nothing else.
+        chores = [
+            self._refresh_statuses(),
+            self._resume_work(),
+            self._sweep(),
+            workflow.wait_condition(history_is_long),
+        ]
+        finished, _ = await workflow.wait(map(asyncio.ensure_future, chores), return_when=asyncio.FIRST_COMPLETED)
+        for chore in finished:
+            chore.result()
+        workflow.continue_as_new(HousekeepingInput(timing=self._timing, suspects=self._suspects))
+
+    @workflow.signal(dynamic=True)
+    def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+        self._changed = True
+        if name == directory.CONFIGURE:
+            self._timing = read_model(arguments, Timing) or self._timing
+            self._worker_starts += 1
+
+    async def _refresh_statuses(self) -> None:
+        while True:
+            self._changed = False
+            summary = "Bring statuses and tags up to date"
+            await call(HousekeepingActivities.refresh_statuses, summary=summary, timing=self._timing)
+            await wait_until(lambda: self._changed, at_most=self._timing.status_period, summary="Waiting for a change")
+
+    async def _resume_work(self) -> None:
+        while True:
+            await call(
+                HousekeepingActivities.resume_work, summary="Resume work that has no workflow", timing=self._timing
+            )
+            await self._rest(self._timing.supervision_period, "Waiting to look for lost work")
+
+    async def _sweep(self) -> None:
+        while True:
+            summary = "Match Linode's pools with the NodeClaims"
+            swept = await call(
+                HousekeepingActivities.sweep_orphans, self._suspects, summary=summary, timing=self._timing
+            )
+            self._suspects = swept.suspects
+            workflow.set_current_details("\n".join(f"- {literal(report)}" for report in swept.reports) or "No orphans")
+            rest = self._timing.sweep_period
+            if swept.draining:
+                rest = min(rest, self._timing.slow_poll)
+            elif len(swept.suspects) > len(swept.reports):
+                rest = min(rest, max(self._timing.orphan_settle, self._timing.poll))
+            await self._rest(rest, "Waiting to look for orphans")
+
+    async def _rest(self, period: timedelta, summary: str) -> None:
+        """A worker that starts cuts it short: things may have been lost while none ran."""
+        starts = self._worker_starts
+        await wait_until(lambda: self._worker_starts != starts, at_most=period, summary=summary)

@@ -1,0 +1,155 @@
+"""`nodeclaim/<name>`: one node's whole life."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from activities import directory
+from activities.claims.activities import ClaimActivities
+from activities.payloads import NodeClaimInput, NodePauseChange, Step
+from domain.disruption.pause import Pause
+from workflows.calls import call, history_is_long, wait_until
+from workflows.node_story import NodeStory
+from workflows.signals import PauseInbox
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    step: Callable[..., Awaitable[Step]]
+    summary: str
+
+
+LAUNCHING = Phase("Launching", ClaimActivities.launch_pool, "Buy a one-node LKE pool")
+REGISTERING = Phase("Registering", ClaimActivities.register_node, "See whether the machine has joined")
+INITIALIZING = Phase("Initializing", ClaimActivities.initialize_node, "See whether the node is ready for pods")
+SERVING = Phase("Serving", ClaimActivities.review_node, "Check for expiry, drift and pauses")
+DRAINING = Phase("Draining", ClaimActivities.drain_node, "Evict the node's pods")
+DETACHING = Phase("DetachingVolumes", ClaimActivities.await_volumes, "See whether its volumes have detached")
+DELETING = Phase("Deleting", ClaimActivities.delete_machine, "Delete the machine, and confirm that it is gone")
+DELETED = "Deleted"
+
+
+class _ClaimGoneError(Exception):
+    pass
+
+
+@workflow.defn(name=directory.NODE_CLAIM)
+class NodeClaimWorkflow:
+    @workflow.init
+    def __init__(self, start: NodeClaimInput) -> None:
+        self._start = start
+        self._timing = start.timing
+        self._story = NodeStory(start, workflow.now())
+        self._inbox = PauseInbox(start.unsaved, node_claim=start.claim.name)
+        self._woken = False
+
+    @workflow.run
+    async def run(self, start: NodeClaimInput) -> dict[str, object]:
+        # Where to go on from is read from the claim, so a run can begin anywhere in a node's life.
+        try:
+            await self._take(ClaimActivities.read_claim, start.claim, "Read the NodeClaim")
+            while True:
+                await self._bring_up_and_serve()
+                await self._complete(DRAINING)
+                # Otherwise a voluntary drain was called off, and the node serves again.
+                if self._story.view.deleting:
+                    break
+            await self._complete(DETACHING)
+            await self._complete(DELETING)
+        except _ClaimGoneError:
+            self._story.add("The NodeClaim no longer exists", workflow.now())
+        self._enter(DELETED)
+        return self.status()
+
+    @workflow.signal(dynamic=True)
+    def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+        self._inbox.receive(name, arguments)
+        self._woken = True
+
+    @workflow.query(name=directory.STATUS, description="The node's phase, what it waits for, its pauses and its story")
+    def status(self) -> dict[str, object]:
+        pauses, about_pauses = self._inbox.status(self._story.view.pauses)
+        return {**self._story.to_status(), "paused": bool(pauses), **about_pauses}
+
+    @workflow.query(name=directory.UNSAVED_PAUSES, description="For Tenon's own use")
+    def unsaved_pauses(self) -> list[Pause]:
+        return self._inbox.unsaved_pauses()
+
+    async def _bring_up_and_serve(self) -> None:
+        story = self._story
+        if not story.view.launched and not story.view.leaving_because:
+            await self._complete(LAUNCHING)
+        if not story.view.registered and not story.view.leaving_because:
+            await self._complete(REGISTERING)
+        if not story.view.initialized and not story.view.leaving_because:
+            await self._complete(INITIALIZING)
+        if not story.view.leaving_because:
+            await self._complete(SERVING)
+
+    async def _complete(self, phase: Phase) -> None:
+        """Repeats the phase's step, whenever something may have changed, until it has nothing left to wait for."""
+        self._enter(phase.name)
+        poll, awaited = self._timing.poll, ""
+        while True:
+            self._woken = False
+            await self._save_pauses()
+            step = await self._take(phase.step, self._start.claim, phase.summary)
+            if not step.waiting_for:
+                return
+            poll = min(poll * 2, self._timing.slow_poll) if step.waiting_for == awaited else self._timing.poll
+            awaited = step.waiting_for
+            # An idle node costs nothing: it has no timer but its expiry.
+            safety_net = None if phase is SERVING else self._timing.safety_net
+            limits: list[timedelta | None] = [step.recheck, poll if step.polling else safety_net]
+            at_most = min((limit for limit in limits if limit is not None), default=None)
+            await wait_until(lambda: self._woken, at_most=at_most, summary=f"Waiting for {awaited}")
+            if history_is_long():
+                self._continue_as_new()
+
+    async def _take(self, activity: Callable[..., Awaitable[Step]], argument: object, summary: str) -> Step:
+        step = await call(activity, argument, summary=summary, timing=self._timing)
+        if step.claim is None:
+            raise _ClaimGoneError
+        self._story.record(step, workflow.now())
+        self._show()
+        return step
+
+    async def _save_pauses(self) -> None:
+        if requests := tuple(self._inbox.unsaved):
+            change = NodePauseChange(claim=self._start.claim, requests=requests)
+            await self._take(ClaimActivities.save_node_pause, change, "Save the pause or resume on the NodeClaim")
+            self._inbox.saved(requests)
+
+    def _enter(self, phase: str) -> None:
+        self._story.enter(phase, workflow.now())
+        self._show()
+
+    def _show(self) -> None:
+        story = self._story
+        if not story.phase:
+            return
+        workflow.set_current_details(story.to_markdown(story.view.pauses))
+        wanted = {
+            directory.POOL_ATTRIBUTE: story.view.node_pool,
+            directory.PLAN_ATTRIBUTE: story.view.instance_type,
+            directory.NODE_ATTRIBUTE: story.view.node,
+            directory.PHASE_ATTRIBUTE: story.phase,
+        }
+        shown = workflow.info().typed_search_attributes
+        updates = [key.value_set(value) for key, value in wanted.items() if value and shown.get(key) != value]
+        if updates and self._start.searchable:
+            workflow.upsert_search_attributes(updates)
+
+    def _continue_as_new(self) -> None:
+        story = self._story
+        carried = {
+            "story": tuple(story.lines),
+            "phase": story.phase,
+            "phase_since": story.phase_since,
+            "view": story.view,
+        }
+        workflow.continue_as_new(self._start.model_copy(update={**carried, "unsaved": tuple(self._inbox.unsaved)}))

@@ -1,0 +1,153 @@
+"""`scheduling`: the one workflow that spends. It buys nodes for pods, chooses disruptions, and holds the pause."""
+
+import asyncio
+from collections.abc import Sequence
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from activities import directory
+from activities.payloads import Admission, SchedulingInput
+from activities.scheduling.activities import SchedulingActivities
+from domain.disruption.pause import Pause
+from domain.markdown import literal
+from domain.prose import counted
+from domain.timing import Timing
+from domain.wire.meta import format_time
+from workflows.calls import call, history_is_long, wait_until
+from workflows.signals import PauseInbox, read_model
+
+
+@workflow.defn(name=directory.SCHEDULING)
+class SchedulingWorkflow:
+    @workflow.init
+    def __init__(self, start: SchedulingInput) -> None:
+        self._timing = start.timing
+        self._inbox = PauseInbox((), unheeded_resume=start.unheeded_resume)
+        self._pauses = start.pauses
+        self._saves = 0
+        self._admissions = list(start.admissions)
+        self._spending = asyncio.Lock()
+        self._pods_pending = False
+        self._changed = False
+        self._unschedulable_pods = 0
+        self._last_round = ""
+
+    @workflow.run
+    async def run(self, start: SchedulingInput) -> None:
+        # Beside provisioning, so that a slow search for savings never delays a launch, or a pause.
+        beside = [asyncio.create_task(self._disrupt()), asyncio.create_task(self._save_pauses())]
+        while not history_is_long():
+            await self._provision()
+            await self._await_batch()
+            for task in beside:
+                if task.done():
+                    task.result()
+        # A write that was left behind could land after the next run's. A search can simply be dropped.
+        await workflow.wait_condition(lambda: not self._inbox.unsaved and not self._spending.locked())
+        workflow.continue_as_new(
+            SchedulingInput(
+                timing=self._timing,
+                pauses=self._pauses,
+                admissions=tuple(self._admissions),
+                unheeded_resume=self._inbox.unheeded_resume,
+            )
+        )
+
+    @workflow.signal(dynamic=True)
+    def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+        if name == directory.PODS_PENDING:
+            self._pods_pending = True
+        elif name == directory.CHANGED:
+            self._changed = True
+        elif name == directory.CONFIGURE:
+            self._timing = read_model(arguments, Timing) or self._timing
+            self._changed = True
+        elif name == directory.ADMIT and (admission := read_model(arguments, Admission)):
+            self._admissions.append(admission)
+        self._inbox.receive(name, arguments)
+
+    @workflow.query(name=directory.STATUS, description="Whether the cluster is paused, every pause, and the last round")
+    def status(self) -> dict[str, object]:
+        pauses, about_pauses = self._inbox.status(self._pauses)
+        return {
+            "paused": any(not pause.node_pool and not pause.node_claim for pause in pauses),
+            **about_pauses,
+            "lastRound": self._last_round,
+            "unschedulablePods": self._unschedulable_pods,
+        }
+
+    @workflow.query(name=directory.UNSAVED_PAUSES, description="For Tenon's own use")
+    def unsaved_pauses(self) -> list[Pause]:
+        return self._inbox.unsaved_pauses()
+
+    async def _provision(self) -> None:
+        more = True
+        while more:
+            self._pods_pending = self._changed = False
+            await self._admit_replacements()
+            saves = self._saves
+            planned = await call(
+                SchedulingActivities.plan_nodes, summary="Plan nodes for waiting pods", timing=self._timing
+            )
+            if saves == self._saves:
+                self._pauses = planned.pauses
+            self._unschedulable_pods, self._last_round = planned.unschedulable_pods, format_time(workflow.now())
+            self._show()
+            more = bool(planned.admission and await self._admit(planned.admission)) and planned.more
+
+    async def _await_batch(self) -> None:
+        """Returns when pods have stopped arriving, or else after a period."""
+        await wait_until(
+            lambda: self._pods_pending or self._changed or self._admissions,
+            at_most=self._timing.provisioning_period,
+            summary="Waiting for pods that need a node",
+        )
+        await self._admit_replacements()
+        if self._changed and not self._pods_pending:
+            # Changes come in bursts too, but unlike new pods they do not keep the batch open.
+            brief = min(self._timing.batch_idle, self._timing.poll)
+            await wait_until(lambda: self._pods_pending, at_most=brief, summary="Gathering changes")
+        closes_at = workflow.now() + self._timing.batch_max
+        while self._pods_pending and workflow.now() < closes_at:
+            self._pods_pending = False
+            idle = min(self._timing.batch_idle, closes_at - workflow.now())
+            await wait_until(lambda: self._pods_pending, at_most=idle, summary="Gathering a batch of pods")
+
+    async def _admit_replacements(self) -> None:
+        while self._admissions:
+            await self._admit(self._admissions[0])
+            del self._admissions[0]
+
+    async def _admit(self, admission: Admission) -> list[str]:
+        summary = f"Create {counted(len(admission.manifests), 'NodeClaim')}"
+        async with self._spending:
+            return await call(SchedulingActivities.create_claims, admission, summary=summary, timing=self._timing)
+
+    async def _disrupt(self) -> None:
+        while True:
+            summary = "Look for empty, drifted or underused nodes"
+            if plan := await call(SchedulingActivities.find_disruption, summary=summary, timing=self._timing):
+                async with self._spending:
+                    summary = plan.decision.summary
+                    await call(SchedulingActivities.reserve_disruption, plan, summary=summary, timing=self._timing)
+            await workflow.sleep(self._timing.disruption_period, summary="Waiting to look for savings again")
+
+    async def _save_pauses(self) -> None:
+        while True:
+            await workflow.wait_condition(lambda: bool(self._inbox.unsaved))
+            requests = tuple(self._inbox.unsaved)
+            summary = "Save the pause or resume in Kubernetes"
+            self._pauses = await call(SchedulingActivities.save_pauses, requests, summary=summary, timing=self._timing)
+            self._saves += 1
+            self._inbox.saved(requests)
+            self._show()
+
+    def _show(self) -> None:
+        pauses, _ = self._inbox.status(self._pauses)
+        lines = [f"- **Paused:** {literal(str(pause))}" for pause in pauses] or ["- Disruption is not paused"]
+        lines.append(
+            f"- Last round at {self._last_round}: {counted(self._unschedulable_pods, 'pod')} that no node can run"
+        )
+        lines.append(f"- The signals `{directory.PAUSE}` and `{directory.RESUME}` pause and resume disruption")
+        workflow.set_current_details("\n".join(lines))
