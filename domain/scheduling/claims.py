@@ -1,5 +1,7 @@
 """From a planned node to its NodeClaim, and from a claim back to its plan and its pods."""
 
+from collections import Counter
+
 from domain import names
 from domain.cluster import Cluster
 from domain.disruption.hashes import class_hash_annotations, pool_hash_annotations
@@ -9,7 +11,7 @@ from domain.scheduling.nodes.offers import pool_labels
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.placement.round import place_without_buying
 from domain.scheduling.placement.survey import Survey
-from domain.scheduling.pods.planned import planned_pods_annotation
+from domain.scheduling.pods.planned import PlannedPods, count_by_key, planned_pods, planned_pods_annotation
 from domain.scheduling.result import Launch
 from domain.wire.meta import Expression, Json
 from domain.wire.nodeclaim import NodeClaim
@@ -19,6 +21,8 @@ from domain.wire.quantity import format_resources
 __all__ = ["claim_manifest", "instance_type_for", "pods_to_nominate"]
 
 _MOST_REQUIREMENTS = 100
+# Keeps the annotation far below the 256 KiB that an object may have of them.
+_MOST_KEYS_ELSEWHERE = 400
 
 
 def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
@@ -29,7 +33,7 @@ def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
         **template.metadata.annotations,
         **pool_hash_annotations(pool),
         **(class_hash_annotations(node_class) if node_class else {}),
-        **planned_pods_annotation(launch.pods),
+        **planned_pods_annotation(PlannedPods(count_by_key(launch.pods), _elsewhere(launch, cluster))),
         names.MIN_VALUES_RELAXED: "true" if launch.min_values_relaxed else "false",
     }
     owner = {"apiVersion": f"{names.KARPENTER}/v1", "kind": "NodePool", "name": pool.name, "uid": pool.metadata.uid}
@@ -53,6 +57,21 @@ def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
             "resources": {"requests": format_resources(dict(sorted(launch.requests.items())))},
         },
     }
+
+
+def _elsewhere(launch: Launch, cluster: Cluster) -> dict[str, Counter[str]]:
+    elsewhere, keys = {}, 0
+    for placement in launch.elsewhere:
+        coming, present = count_by_key(placement.pods), count_by_key(cluster.pods_on(placement.node))
+        counts = Counter({key: count + present[key] for key, count in coming.items()})
+        claim = cluster.claim(placement.claim)
+        own = planned_pods(claim).pods if claim else Counter()
+        if beyond := Counter({key: count for key, count in counts.items() if count > own[key]}):
+            keys += len(beyond)
+            if keys > _MOST_KEYS_ELSEWHERE:
+                break
+            elsewhere[placement.claim or placement.node] = beyond
+    return elsewhere
 
 
 def _requirements(launch: Launch) -> list[Expression]:

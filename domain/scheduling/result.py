@@ -10,6 +10,17 @@ from domain.wire.quantity import Resources
 
 
 @dataclass(frozen=True)
+class Placement:
+    """Pods that fit a node that exists or is starting."""
+
+    # The claim's name while it has no Node.
+    node: str
+    # Empty for a node that Tenon does not manage.
+    claim: str
+    pods: tuple[Pod, ...]
+
+
+@dataclass(frozen=True)
 class Launch:
     """One new node, of one plan."""
 
@@ -21,17 +32,8 @@ class Launch:
     # What the pods and the node's DaemonSets ask for together.
     requests: Resources = field(default_factory=dict)
     min_values_relaxed: bool = False
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Pods that fit a node that exists or is starting."""
-
-    # The claim's name while it has no Node.
-    node: str
-    # Empty for a node that Tenon does not manage.
-    claim: str
-    pods: tuple[Pod, ...]
+    # On a round's first launch: the pods that the round bought nothing for because other nodes have room.
+    elsewhere: tuple[Placement, ...] = ()
 
 
 @dataclass(frozen=True)

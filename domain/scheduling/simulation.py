@@ -16,14 +16,22 @@ class Simulator:
         self._survey = Survey(cluster, options)
 
     def simulate(
-        self, *, without: Collection[str], closed: Collection[str] = (), with_pending: bool = True
+        self,
+        *,
+        without: Collection[str],
+        closed: Collection[str] = (),
+        with_pending: bool = True,
+        thorough: bool = False,
     ) -> SchedulingResult:
         """Places the movable pods of the claims in `without`, with the pending pods and those of leaving nodes.
 
         No pod of those claims goes to a node named in `closed`. New nodes may use what the claims give up of their
-        pools' limits, but must fit under MAX_NODES beside them, since replacements come first.
+        pools' limits, but must fit under MAX_NODES beside them, since replacements come first. `thorough` searches
+        as long as provisioning does for the last percent or two of the price.
         """
-        return replace_nodes(self._survey, frozenset(without), frozenset(closed), with_pending=with_pending)
+        return replace_nodes(
+            self._survey, frozenset(without), frozenset(closed), with_pending=with_pending, thorough=thorough
+        )
 
 
 def simulate(

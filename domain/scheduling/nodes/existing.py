@@ -1,9 +1,8 @@
 """The nodes that exist or are starting, and the room that is left on them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from domain import names
 from domain.catalog.instance_types import InstanceType
@@ -14,7 +13,6 @@ from domain.scheduling.nodes.offers import OPEN_NODE_LABELS
 from domain.scheduling.nodes.space import Space
 from domain.scheduling.pods.needs import PodReader
 from domain.scheduling.pods.node_rules import NODE_NAME, Site
-from domain.scheduling.pods.planned import plan_key, planned_pods
 from domain.scheduling.pods.waiting import is_preempting
 from domain.wire.meta import Taint
 from domain.wire.node import Node
@@ -44,12 +42,6 @@ class ExistingNode:
     @property
     def claim_name(self) -> str:
         return self.claim.name if self.claim else ""
-
-    @cached_property
-    def promised(self) -> Counter[str]:
-        """The pods planned for the node that have not arrived."""
-        plan = planned_pods(self.claim) if self.claim else Counter()
-        return plan and plan - Counter(plan_key(pod) for pod in self.pods if pod.reschedulable)
 
 
 def is_leaving(claim: NodeClaim | None, node: Node | None) -> bool:

@@ -1,8 +1,8 @@
 """The packer's question and answer, in numbers alone."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -21,9 +21,25 @@ class Item:
     setup: tuple[int, ...]
     # The most copies in one bin.
     most: int
+    # The bins that it may go to, each of which holds at least one copy.
     bins: frozenset[int]
     # The items that it may not share a bin with.
     conflicts: frozenset[int] = frozenset()
+
+    def copies(self, room: Sequence[int]) -> int:
+        """How many fit into this much room."""
+        most = min(self.count, self.most)
+        for free, size, setup in zip(room, self.size, self.setup, strict=True):
+            if setup > free:
+                return 0
+            if size:
+                most = min(most, (free - setup) // size)
+        return most
+
+    def leaves(self, room: tuple[int, ...], count: int) -> tuple[int, ...]:
+        if not count:
+            return room
+        return tuple([free - size * count - once for free, size, once in zip(room, self.size, self.setup, strict=True)])
 
 
 class Load(NamedTuple):
@@ -42,31 +58,28 @@ class Problem:
     # More bins than this are used only to place items that would otherwise be left out.
     wanted_bins: int
 
-    def copies(self, item: Item, room: Sequence[int]) -> int:
-        """How many of the item fit into this much room."""
-        most = min(item.count, item.most)
-        for free, size, setup in zip(room, item.size, item.setup, strict=True):
-            if setup > free:
-                return 0
-            if size:
-                most = min(most, (free - setup) // size)
-        return most
+    @cached_property
+    def by_price(self) -> list[int]:
+        return sorted(range(len(self.bins)), key=lambda at: self.bins[at].price)
+
+    def holds(self, at: int, counts: Mapping[int, int]) -> bool:
+        room = self.bins[at].room
+        for index, count in counts.items():
+            item = self.items[index]
+            if at not in item.bins or item.copies(room) < count or not item.conflicts.isdisjoint(counts):
+                return False
+            room = item.leaves(room, count)
+        return True
+
+    def price(self, loads: Sequence[Load]) -> float:
+        return round(sum(self.bins[load.bin].price for load in loads), 9)
 
     def within_limits(self, loads: Sequence[Load]) -> bool:
-        return all(
+        return len(loads) <= self.most_bins and all(
             sum(self.bins[load.bin].usage[at] for load in loads) <= limit for at, limit in enumerate(self.limits)
         )
 
     def rank(self, loads: Sequence[Load]) -> tuple[int, int, float, int]:
         """Lower is better: items left out, then bins beyond those wanted, then price, then bins."""
         placed = sum(count for load in loads for _, count in load.counts)
-        price = round(sum(self.bins[load.bin].price for load in loads), 9)
-        return -placed, max(0, len(loads) - self.wanted_bins), price, len(loads)
-
-
-def placed_counts(loads: Iterable[Load]) -> Counter[int]:
-    placed: Counter[int] = Counter()
-    for load in loads:
-        for item, count in load.counts:
-            placed[item] += count
-    return placed
+        return -placed, max(0, len(loads) - self.wanted_bins), self.price(loads), len(loads)

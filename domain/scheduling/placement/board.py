@@ -25,9 +25,11 @@ class Board:
         without: Collection[str] = (),
         closed: Collection[str] = (),
         static: Sequence[Offer] = (),
+        thorough: bool = True,
     ) -> None:
         """`without` names the claims to plan without, and `static` the nodes that static pools are buying."""
         self.survey = survey
+        self.thorough = thorough
         self._closed = closed
         self._serials = itertools.count()
         removed = {node.name for node in survey.nodes if node.claim and node.claim.name in without}
@@ -43,7 +45,7 @@ class Board:
         # Every offer, for explaining; and an empty node of each one that is not sold out, for trying pods on.
         self.all_offers = {source: source.offers(wishes, keys) for source in survey.pools}
         self.samples = self._samples()
-        sites = [each.site for each in (*staying, *self.static, *self.samples.values())]
+        sites = [node.site for node in staying] + [room.site for room in (*self.static, *self.samples.values())]
         moving = {pod.key for demand in demands for pod in demand.pods if pod.spec.node_name}
         self.tally = Tally(groups, survey.census, sites, moving=moving, removed=removed)
 

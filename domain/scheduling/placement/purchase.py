@@ -36,7 +36,7 @@ def purchase(
     most_nodes = board.unreserved_nodes_left if for_preferences else board.nodes_left
     rooms: list[NewRoom] = []
     queues: list[deque[Seats]] = [deque() for _ in kinds]
-    for load in pack(_problem(board, offers, kinds, wanted, most_nodes)):
+    for load in pack(_problem(board, offers, kinds, wanted, most_nodes), thorough=board.thorough):
         rooms.append(board.empty_room(offers[load.bin]))
         for kind, count in load.counts:
             queues[kind].append(Seats(rooms[-1], count))

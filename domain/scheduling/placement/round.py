@@ -1,14 +1,15 @@
 """A round from start to end: which pods, in which order of attempts, and what came of it."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from domain.scheduling.nodes.offers import Offer
 from domain.scheduling.nodes.room import NewRoom
 from domain.scheduling.placement.board import Board
 from domain.scheduling.placement.demands import Demand, Origin, group_demands
-from domain.scheduling.placement.promises import keep_promises
 from domain.scheduling.placement.refusals import explain
 from domain.scheduling.placement.resizing import grow
+from domain.scheduling.placement.seating import keep_promises
 from domain.scheduling.placement.static import missing_nodes, surplus_claims
 from domain.scheduling.placement.survey import Survey
 from domain.scheduling.placement.wave import run_wave
@@ -27,12 +28,12 @@ def place_without_buying(survey: Survey) -> tuple[Placement, ...]:
 
 
 def replace_nodes(
-    survey: Survey, without: Collection[str], closed: Collection[str], *, with_pending: bool
+    survey: Survey, without: Collection[str], closed: Collection[str], *, with_pending: bool, thorough: bool
 ) -> SchedulingResult:
     removed = [node for node in survey.nodes if node.claim and node.claim.name in without]
     pods = [(pod, Origin.DISPLACED) for node in removed for pod in survey.movable(node)]
     pods += _waiting(survey, without, with_pending=with_pending)
-    return _Round(survey, pods, shunned=without, closed=closed).play()
+    return _Round(survey, pods, shunned=without, closed=closed, thorough=thorough).play()
 
 
 def launch_of(room: NewRoom) -> Launch:
@@ -60,6 +61,7 @@ class _Round:
         shunned: Collection[str] = (),
         closed: Collection[str] = (),
         static: Sequence[Offer] = (),
+        thorough: bool = True,
     ) -> None:
         self._held = {pod.key for pod, origin in pods if origin is Origin.HELD}
         self._refusals: list[Refusal] = []
@@ -70,7 +72,7 @@ class _Round:
             else:
                 placeable.append((pod, origin))
         self._demands = group_demands(placeable, survey)
-        self._board = Board(survey, self._demands, without=shunned, closed=closed, static=static)
+        self._board = Board(survey, self._demands, without=shunned, closed=closed, static=static, thorough=thorough)
 
     def play(self, *, buying: bool = True, surplus: Sequence[str] = ()) -> SchedulingResult:
         board = self._board
@@ -87,9 +89,11 @@ class _Round:
             if room.placed
         ]
         refusals = [refusal for refusal in self._refusals if refusal.pod.key not in self._held]
+        existing = tuple(placement for placement in placements if placement.pods)
+        launches = [launch_of(room) for room in (*board.static, *board.bought)]
         return SchedulingResult(
-            launches=tuple(map(launch_of, [*board.static, *board.bought])),
-            existing=tuple(placement for placement in placements if placement.pods),
+            launches=(*(replace(first, elsewhere=existing) for first in launches[:1]), *launches[1:]),
+            existing=existing,
             unschedulable=tuple(sorted(refusals, key=lambda refusal: refusal.pod.key)),
             pools_without_plans=tuple(sorted(board.survey.pools_without_plans)),
             surplus_claims=tuple(surplus),

@@ -8,6 +8,7 @@ from domain.scheduling.limits import Usage
 from domain.scheduling.nodes.daemons import read_daemons
 from domain.scheduling.nodes.existing import ExistingNode, read_existing
 from domain.scheduling.nodes.offers import PoolOffers
+from domain.scheduling.nodes.promises import Promise, read_promises
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.pods.needs import PodReader
 from domain.scheduling.pods.volumes import Volumes
@@ -42,6 +43,10 @@ class Survey:
     @cached_property
     def pending(self) -> list[Pod]:
         return pending_pods(self.cluster)
+
+    @cached_property
+    def promises(self) -> list[Promise]:
+        return read_promises(self.nodes, self.cluster.now)
 
     def movable(self, node: ExistingNode) -> list[Pod]:
         if node.name not in self._movable:

@@ -1,14 +1,18 @@
 """The pods that a claim was bought for, kept in its annotation `tenon/planned-pods`.
 
-The value is a JSON object of counts, such as `{"shop/ReplicaSet/web-7d9f/3fa2c1": 4, "shop/Pod/db-0/90be77": 1}`.
+    {"pods": {"shop/ReplicaSet/web-7d9f/3fa2c1": 4, "shop/Pod/db-0/90be77": 1},
+     "elsewhere": {"default-x7k2p": {"shop/ReplicaSet/web-7d9f/3fa2c1": 2}}}
+
 A key is a namespace, the pods' controller and a digest of what they ask for, so it also fits the pods that replace
-evicted ones. A pod that keeps its name, or has no controller, stands for itself.
+evicted ones. A pod that keeps its name, or has no controller, stands for itself. A count is how many such pods the
+node will have in all. `elsewhere` is the rest of the same plan, by claim, or by node where there is no claim.
 """
 
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from domain import names
 from domain.scheduling.pods.ports import host_ports
@@ -17,6 +21,15 @@ from domain.wire.nodeclaim import NodeClaim
 from domain.wire.pod import Pod
 
 PLACING_FIELDS = {"node_selector", "affinity", "tolerations", "topology_spread_constraints"}
+
+
+class PlannedPods(NamedTuple):
+    pods: Counter[str]
+    elsewhere: Mapping[str, Counter[str]]
+
+
+def count_by_key(pods: Iterable[Pod]) -> Counter[str]:
+    return Counter(plan_key(pod) for pod in pods if pod.reschedulable)
 
 
 def plan_owner(pod: Pod) -> str:
@@ -38,15 +51,26 @@ def plan_key(pod: Pod) -> str:
     return f"{plan_owner(pod)}/{hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:6]}"
 
 
-def planned_pods_annotation(pods: Iterable[Pod]) -> dict[str, str]:
-    return {names.PLANNED_PODS: json.dumps(Counter(map(plan_key, pods)), sort_keys=True, separators=(",", ":"))}
+def planned_pods_annotation(plan: PlannedPods) -> dict[str, str]:
+    written: dict[str, object] = {"pods": plan.pods}
+    if plan.elsewhere:
+        written["elsewhere"] = plan.elsewhere
+    return {names.PLANNED_PODS: json.dumps(written, sort_keys=True, separators=(",", ":"))}
 
 
-def planned_pods(claim: NodeClaim) -> Counter[str]:
-    """The counts by key. Whatever cannot be read is left out: the plan is a hint, and scheduling works without it."""
+def planned_pods(claim: NodeClaim) -> PlannedPods:
+    """Whatever cannot be read is left out: the plan is a hint, and scheduling works without it."""
     try:
-        counts = json.loads(claim.annotations.get(names.PLANNED_PODS, "{}"))
+        written = _members(json.loads(claim.annotations.get(names.PLANNED_PODS, "{}")))
     except (ValueError, RecursionError):
-        return Counter()
-    entries = counts.items() if isinstance(counts, dict) else ()
-    return Counter({key: count for key, count in entries if type(count) is int and count > 0})
+        written = {}
+    elsewhere = {name: _counts(counts) for name, counts in _members(written.get("elsewhere")).items()}
+    return PlannedPods(_counts(written.get("pods")), elsewhere)
+
+
+def _members(value: object) -> Mapping[str, object]:
+    return value if isinstance(value, dict) else {}
+
+
+def _counts(value: object) -> Counter[str]:
+    return Counter({key: count for key, count in _members(value).items() if type(count) is int and count > 0})

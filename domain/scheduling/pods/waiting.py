@@ -41,7 +41,7 @@ def is_preempting(pod: Pod, cluster: Cluster) -> bool:
     if any(victim.deleting for victim in victims):
         return True
     # kube-scheduler may nominate a moment before it deletes its victims.
-    return bool(victims) and claim.initialized and plan_key(pod) not in planned_pods(claim)
+    return bool(victims) and claim.initialized and plan_key(pod) not in planned_pods(claim).pods
 
 
 def movable_pods(node_name: str, cluster: Cluster, protections: Protections) -> list[Pod]:

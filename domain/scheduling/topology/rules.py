@@ -133,7 +133,7 @@ class RuleReader:
             return Selection(frozenset(term.namespaces or (pod.namespace,)), clauses)
         if not selector.match_labels and not selector.match_expressions:
             return Selection(None, clauses)
-        labels = {name: {} for name in {each.namespace for each in self._cluster.pods}} | {
+        labels: dict[str, dict[str, str]] = {name: {} for name in {each.namespace for each in self._cluster.pods}} | {
             each.name: dict(each.labels) for each in self._cluster.namespaces
         }
         chosen = [name for name in labels if selector.matches({**labels[name], "kubernetes.io/metadata.name": name})]

@@ -1,0 +1,108 @@
+"""From the fractional mix to whole bins: buy what it is surest of, and solve again for the rest.
+
+This is column generation on the cutting-stock problem, with a diving heuristic.
+"""
+
+import numpy as np
+
+from domain.scheduling.packing.fillings import Filler, Fillings, Ints
+from domain.scheduling.packing.problem import Load, Problem
+from domain.scheduling.packing.relaxation import Mix, Relaxation, Remainder, bin_costs
+
+_FIRST_ROUNDS = 30
+_LATER_ROUNDS = 3
+# The share of the fractional bins that one step rounds up.
+_STRIDE = 0.15
+
+
+class Diver:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self.filler = Filler(problem)
+        self._known = Fillings(np.zeros(0, dtype=np.int64), np.zeros((0, len(problem.items)), dtype=np.int64))
+        self._worth = self.filler.first_worth(bin_costs(self.filler))
+        self._rent = bin_costs(self.filler)
+        self.first: Mix | None = None
+
+    def complete(self, kept: list[Load], work: int) -> list[Load]:
+        """The kept loads, and more for the items that they leave, within about this much work."""
+        loads, until = list(kept), self.filler.work + work
+        remainder = self._remainder(loads)
+        known = self._known
+        while len(bins := self._affordable(remainder)):
+            is_first = self.first is None
+            relaxation = Relaxation(self.filler, remainder)
+            relaxation.add(self.filler.plain(remainder.left, bins))
+            usable = known[np.isin(known.bins, bins)]
+            clipped = Fillings(usable.bins, np.minimum(usable.counts, remainder.left))
+            rent = np.where(np.isin(np.arange(len(self._rent)), bins), self._rent, np.inf)
+            relaxation.add(self.filler.cheapest_bins(clipped, rent))
+            if is_first:
+                relaxation.add(self.filler.search(self._worth, remainder.left, bins, 1 / self._rent[bins]))
+            share = (until - self.filler.work) // (2 if is_first else 6)
+            mix = self._improve(relaxation, remainder, bins, _FIRST_ROUNDS if is_first else _LATER_ROUNDS, share)
+            known = _promising(relaxation.fillings, mix)
+            if is_first:
+                self.first, self._known, self._rent = mix, known, mix.rent
+            bought = self._round(relaxation.fillings, mix, remainder)
+            if not bought:
+                break
+            loads += bought
+            remainder = self._remainder(loads)
+        return loads
+
+    def _improve(self, relaxation: Relaxation, remainder: Remainder, bins: Ints, rounds: int, work: int) -> Mix:
+        until = self.filler.work + work
+        mix = relaxation.solve()
+        costs, guide = [mix.cost], mix.worth if self.first else self._worth
+        odds = np.ones(len(bins))
+        for _ in range(rounds):
+            guide = 0.5 * guide + 0.5 * mix.worth
+            found = self.filler.search(guide, remainder.left, bins, odds)
+            gain = found.counts @ mix.worth / mix.rent[found.bins]
+            best = np.zeros(len(mix.rent))
+            np.maximum.at(best, found.bins, found.counts @ guide / mix.rent[found.bins])
+            odds = (best[bins] / max(best.max(), 1e-12)) ** 8 + 0.02
+            order = np.argsort(-gain, kind="stable")
+            if relaxation.add(found[order[gain[order] > 1.001][: 30 + 2 * np.count_nonzero(remainder.left)]]):
+                mix = relaxation.solve()
+            costs.append(mix.cost)
+            if self.filler.work > until or (len(costs) > 4 and costs[-5] < costs[-1] * 1.001):
+                break
+        return mix
+
+    def _round(self, fillings: Fillings, mix: Mix, remainder: Remainder) -> list[Load]:
+        whole = np.floor(mix.amounts + 1e-6).astype(np.int64)
+        order = np.argsort(-mix.amounts, kind="stable")
+        if whole.any():
+            rows = np.repeat(order, whole[order])
+        else:
+            rows = order[mix.amounts[order] > 1e-6][: max(1, int(_STRIDE * mix.amounts.sum()))]
+        left, limits, loads = remainder.left.copy(), remainder.limits.copy(), list[Load]()
+        for row in rows[: remainder.most_bins]:
+            at, counts = int(fillings.bins[row]), fillings.counts[row]
+            if (counts <= left).all() and (self.filler.usage[at] <= limits).all():
+                left -= counts
+                limits -= self.filler.usage[at]
+                loads.append(Load(at, tuple((int(item), int(counts[item])) for item in np.flatnonzero(counts))))
+        return loads
+
+    def _remainder(self, loads: list[Load]) -> Remainder:
+        problem = self._problem
+        left = np.array([item.count for item in problem.items])
+        for load in loads:
+            for item, count in load.counts:
+                left[item] -= count
+        limits = np.array(problem.limits, dtype=np.float64) - self.filler.usage[[load.bin for load in loads]].sum(
+            axis=0
+        )
+        return Remainder(left, limits, problem.most_bins - len(loads), max(0, problem.wanted_bins - len(loads)))
+
+    def _affordable(self, remainder: Remainder) -> Ints:
+        useful = self.filler.alone[:, remainder.left > 0].any(axis=1)
+        return np.flatnonzero(useful & (self.filler.usage <= remainder.limits).all(axis=1) & (remainder.most_bins > 0))
+
+
+def _promising(fillings: Fillings, mix: Mix) -> Fillings:
+    gain = fillings.counts @ mix.worth / mix.rent[fillings.bins] + (mix.amounts > 0)
+    return fillings[np.argsort(-gain, kind="stable")[: 100 + 5 * np.count_nonzero(mix.worth)]]
