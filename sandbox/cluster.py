@@ -69,6 +69,11 @@ class Sandbox:
             self._processes.check()
             await asyncio.sleep(0.5)
 
+    @property
+    def process_group(self) -> int:
+        """A child started in this group is spared a terminal's Ctrl-C, and is killed if this process dies."""
+        return self._processes.group
+
     def free_port(self) -> int:
         """A loopback port that no other sandbox will take, such as for a second worker."""
         return self._ports.take()

@@ -1,7 +1,6 @@
 """Removes from Kubernetes whatever was added since the sandbox started, much faster than a restart would."""
 
 import asyncio
-import time
 from collections.abc import Iterable
 
 from sandbox.errors import SandboxError
@@ -58,8 +57,11 @@ SELF_MADE = {
     ("ConfigMap", "extension-apiserver-authentication"),
     ("ConfigMap", "kube-apiserver-legacy-service-account-token-tracking"),
 }
+BUILT_IN_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 API_SERVER_LEASE = "apiserver.kubernetes.io/identity"
-SWEEP_SECONDS = 120
+MOST_PASSES = 500
+PAUSE_SECONDS = 0.02
+BATCH = 48
 
 
 class Sweeper:
@@ -73,24 +75,31 @@ class Sweeper:
         self._kept = {obj["metadata"]["uid"] for obj in found}
 
     async def sweep(self) -> None:
-        deadline = time.monotonic() + SWEEP_SECONDS
         unclean = {kind for kinds in self._rounds for kind in kinds}
-        while unclean:
-            if time.monotonic() > deadline:
-                raise SandboxError(
-                    f"Objects of kind {', '.join(sorted(unclean))} keep coming back: stop what makes them."
-                )
-            found = []
-            for kinds in self._rounds:
-                strays = await self._strays(kind for kind in kinds if kind in unclean)
-                await together(*map(self._remove, strays))
-                found += strays
-            await together(*(self._finalize(obj) for obj in found if obj["kind"] == "Namespace"))
+        for _ in range(MOST_PASSES):
+            found = await self._remove_all(unclean)
+            if not found:
+                return await self._delete_events()
             # A controller may make one more of these before it sees that their owner is gone.
-            unclean = {obj["kind"] for obj in found} | ({"ReplicaSet", "Pod"} if found else set())
-        for namespace in {
-            event["metadata"]["namespace"] for event in await self._kube.list("Event", metadata_only=True)
-        }:
+            unclean = found | {"ReplicaSet", "Pod"}
+            await asyncio.sleep(PAUSE_SECONDS)
+        raise SandboxError(f"Objects of kind {', '.join(sorted(found))} keep coming back: stop what makes them.")
+
+    async def _remove_all(self, unclean: set[str]) -> set[str]:
+        """Returns the kinds of which any object was found."""
+        found = []
+        for kinds in self._rounds:
+            strays = await self._strays(kind for kind in kinds if kind in unclean)
+            # In batches, because a request's time limit also runs while it waits for a connection.
+            for start in range(0, len(strays), BATCH):
+                await together(*map(self._remove, strays[start : start + BATCH]))
+            found += strays
+        await together(*(self._finalize(obj) for obj in found if obj["kind"] == "Namespace"))
+        return {obj["kind"] for obj in found}
+
+    async def _delete_events(self) -> None:
+        events = await self._kube.list("Event", metadata_only=True)
+        for namespace in {event["metadata"]["namespace"] for event in events}:
             await self._kube.request("DELETE", f"/api/v1/namespaces/{namespace}/events")
 
     async def _strays(self, kinds: Iterable[str]) -> list[Object]:
@@ -101,7 +110,7 @@ class Sweeper:
         metadata = obj["metadata"]
         return (
             metadata["uid"] in self._kept
-            or (obj["kind"], metadata["name"]) in SELF_MADE
+            or ((obj["kind"], metadata["name"]) in SELF_MADE and metadata["namespace"] in BUILT_IN_NAMESPACES)
             or API_SERVER_LEASE in metadata.get("labels", {})
         )
 

@@ -30,6 +30,7 @@ API_SERVER_FLAGS = (
     "--service-account-signing-key-file=service-accounts.key",
     "--service-cluster-ip-range=10.96.0.0/16",
     "--allow-privileged",
+    "--delete-collection-workers=8",
     # etcd before 3.4.31 cannot report watch progress, and with this on, a watch without a version fails.
     "--feature-gates=WatchList=false",
     # No node has such an address, so `kubectl logs` fails here instead of dialling a made-up IP.

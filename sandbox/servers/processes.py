@@ -36,6 +36,7 @@ class Processes:
             stderr=subprocess.DEVNULL,
             process_group=0,
         )
+        self.group = self._guard.pid
 
     def start(self, program: str, arguments: Sequence[str]) -> None:
         executable = self._binaries.find(program)

@@ -10,13 +10,9 @@ from typing import Annotated
 
 import typer
 
+from worker.errors import UnreachableError, UserError
+
 app = typer.Typer(help="A local LKE: real Kubernetes and Temporal, simulated Linode.", no_args_is_help=True)
-
-
-@app.callback()
-def _keep_up_a_subcommand() -> None:
-    # Without a callback, typer turns a group of one command into that command.
-    pass
 
 
 @app.command()
@@ -31,18 +27,13 @@ def up(
 
     for flag, given, supported in (("--tier", tier, "standard"), ("--mode", mode, "lke")):
         if given != supported:
-            raise _refusal(f"The sandbox does not simulate {flag} {given}: use {flag} {supported}.", exit_code=2)
+            raise UserError(f"The sandbox does not simulate {flag} {given}: use {flag} {supported}.")
     if not 0 <= join_seconds < math.inf:
-        raise _refusal(f"--join-seconds is {join_seconds:g}: give a number of seconds, zero or more.", exit_code=2)
+        raise UserError(f"--join-seconds is {join_seconds:g}: give a number of seconds, zero or more.")
     try:
         asyncio.run(_run_until_signalled(directory, join_seconds))
     except SandboxError as error:
-        raise _refusal(str(error), exit_code=1) from error
-
-
-def _refusal(message: str, *, exit_code: int) -> typer.Exit:
-    typer.echo(message, err=True)
-    return typer.Exit(exit_code)
+        raise UnreachableError(str(error)) from error
 
 
 async def _run_until_signalled(directory: Path, join_seconds: float) -> None:
