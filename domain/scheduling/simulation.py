@@ -3,10 +3,12 @@
 from collections.abc import Collection
 
 from domain.cluster import Cluster
+from domain.scheduling.nodes.room import NewRoom
 from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.placement.round import replace_nodes
+from domain.scheduling.placement.round import launch_of, place_without_buying, replace_nodes
+from domain.scheduling.placement.static import cheapest_offer
 from domain.scheduling.placement.survey import Survey
-from domain.scheduling.result import SchedulingResult
+from domain.scheduling.result import Launch, Placement, SchedulingResult
 
 
 class Simulator:
@@ -32,6 +34,16 @@ class Simulator:
         return replace_nodes(
             self._survey, frozenset(without), frozenset(closed), with_pending=with_pending, thorough=thorough
         )
+
+    def placements(self) -> tuple[Placement, ...]:
+        """Where pending pods and those of leaving nodes fit on the nodes there are. Nothing is priced."""
+        return place_without_buying(self._survey)
+
+    def static_replacement(self, pool_name: str) -> Launch | None:
+        """One more node of a static pool, or None while it can make none. The caller checks the limits."""
+        sources = (source for source in self._survey.static_pools if source.pool.name == pool_name)
+        offer = next((cheapest_offer(source, self._survey) for source in sources), None)
+        return launch_of(NewRoom.of(offer, pool_name)) if offer else None
 
 
 def simulate(

@@ -13,6 +13,11 @@ _FIRST_ROUNDS = 30
 _LATER_ROUNDS = 3
 # The share of the fractional bins that one step rounds up.
 _STRIDE = 0.15
+# With more kinds of item than this, a step buys a larger share, of fillings that are worth nearly their rent.
+_MANY_ITEMS = 100
+_HASTY_STRIDE = 0.4
+_HASTY_SEARCHES = 8
+_FAIR_GAIN = 0.985
 
 
 class Diver:
@@ -47,7 +52,10 @@ class Diver:
             bought = self._round(relaxation.fillings, mix, remainder)
             if not bought:
                 break
+            goal = len(loads) + int(_HASTY_STRIDE * mix.amounts.sum())
             loads += bought
+            if np.count_nonzero(remainder.left) > _MANY_ITEMS:
+                loads = self._hasten(loads, mix, relaxation.fillings.bins[mix.amounts > 0], goal)
             remainder = self._remainder(loads)
         return loads
 
@@ -78,10 +86,27 @@ class Diver:
             rows = np.repeat(order, whole[order])
         else:
             rows = order[mix.amounts[order] > 1e-6][: max(1, int(_STRIDE * mix.amounts.sum()))]
+        return self._buy(fillings[rows], remainder)
+
+    def _hasten(self, loads: list[Load], mix: Mix, mixed_bins: Ints, goal: int) -> list[Load]:
+        """More loads, found by the items' worth alone. With many kinds of item, a mix is slow and sure of little."""
+        loads = list(loads)
+        for _ in range(_HASTY_SEARCHES):
+            remainder = self._remainder(loads)
+            bins = np.intersect1d(self._affordable(remainder), mixed_bins)
+            if len(loads) >= goal or not len(bins):
+                break
+            found = self.filler.search(mix.worth, remainder.left, bins, np.ones(len(bins)))
+            gain = found.counts @ mix.worth / mix.rent[found.bins]
+            order = np.argsort(-gain, kind="stable")
+            loads += self._buy(found[order[gain[order] > _FAIR_GAIN]], remainder)[: goal - len(loads)]
+        return loads
+
+    def _buy(self, fillings: Fillings, remainder: Remainder) -> list[Load]:
+        """Each filling in turn whose items are all still there, and whose bin the limits allow."""
         left, limits, loads = remainder.left.copy(), remainder.limits.copy(), list[Load]()
-        for row in rows[: remainder.most_bins]:
-            at, counts = int(fillings.bins[row]), fillings.counts[row]
-            if (counts <= left).all() and (self.filler.usage[at] <= limits).all():
+        for at, counts in zip(fillings.bins.tolist(), fillings.counts, strict=True):
+            if len(loads) < remainder.most_bins and (counts <= left).all() and (self.filler.usage[at] <= limits).all():
                 left -= counts
                 limits -= self.filler.usage[at]
                 loads.append(Load(at, tuple((int(item), int(counts[item])) for item in np.flatnonzero(counts))))

@@ -18,11 +18,11 @@ class Lot:
     # An empty node of one of them.
     sample: NewRoom
     most_per_node: int
-    # The pod is the first of a group that must share a node, so the rest have to wait and see where it goes.
-    starts_group: bool
+    # For pods that start a group which must share a node: how many are packed as one. Otherwise 0.
+    together: int
 
 
-def lots_for(need: Need, samples: Sequence[NewRoom], tally: Tally) -> list[Lot]:
+def lots_for(need: Need, count: int, samples: Sequence[NewRoom], tally: Tally) -> list[Lot]:
     """The heaviest pools' lots first, and among those the cheapest."""
     divided: dict[object, list[tuple[NewRoom, int]]] = {}
     for sample in samples:
@@ -31,8 +31,11 @@ def lots_for(need: Need, samples: Sequence[NewRoom], tally: Tally) -> list[Lot]:
             divided.setdefault((sample.offer.pool.spec.weight, domains), []).append((sample, most))
     lots = []
     for members in divided.values():
+        together = 0
+        if tally.starts_group(need, members[0][0]):
+            together = max(min(count, most, sample.copies(need)) for sample, most in members)
+            members = [(sample, most) for sample, most in members if min(most, sample.copies(need)) >= together]
         cheapest = min((sample for sample, _ in members), key=lambda sample: sample.offer.price)
         offers = tuple(sample.offer for sample, _ in members)
-        starts_group = any(not tally.count(group, cheapest) for group in need.follows)
-        lots.append(Lot(need, offers, cheapest, min(most for _, most in members), starts_group))
+        lots.append(Lot(need, offers, cheapest, min(most for _, most in members), together))
     return sorted(lots, key=lambda lot: (-lot.sample.offer.pool.spec.weight, lot.sample.offer.price))

@@ -39,7 +39,7 @@ def purchase(
     for load in pack(_problem(board, offers, kinds, wanted, most_nodes), thorough=board.thorough):
         rooms.append(board.empty_room(offers[load.bin]))
         for kind, count in load.counts:
-            queues[kind].append(Seats(rooms[-1], count))
+            queues[kind].append(Seats(rooms[-1], count * (kinds[kind][0].together or 1)))
     return rooms, {lot: queue for kind, queue in zip(kinds, queues, strict=True) for lot in kind}
 
 
@@ -50,7 +50,9 @@ def _kinds(lots: Sequence[Lot]) -> list[list[Lot]]:
     for lot in lots:
         need = lot.need
         involved = (_limits_per_node(need), tuple(group for group in need.groups if group in limited))
-        kinds.setdefault((need.size, lot.offers, lot.most_per_node, involved), []).append(lot)
+        # Seats for a group that must stay together are its own.
+        own = lot if lot.together else None
+        kinds.setdefault((need.size, lot.offers, lot.most_per_node, own, involved), []).append(lot)
     return list(kinds.values())
 
 
@@ -97,14 +99,15 @@ def _problem(
         return Bin(offer.price, tuple(room), tuple(node_share(capacity, name) * (pool == own) for pool, name in limits))
 
     def item_of(kind: list[Lot], conflicts: set[int]) -> Item:
-        size = kind[0].need.size
+        size, unit = kind[0].need.size, kind[0].together or 1
         requests, private = dict(size.requests), dict(size.attachments.private)
         shared = Counter(driver for driver, _ in size.attachments.shared)
+        amounts = (*(requests.get(name, 0) for name in resources), *(private.get(driver, 0) for driver in drivers))
         return Item(
-            count=sum(wanted[lot] for lot in kind),
-            size=(*(requests.get(name, 0) for name in resources), *(private.get(driver, 0) for driver in drivers)),
+            count=sum(-(-wanted[lot] // unit) for lot in kind),
+            size=tuple(unit * amount for amount in amounts),
             setup=(*(0 for _ in resources), *(shared[driver] for driver in drivers)),
-            most=1 if size.ports else kind[0].most_per_node,
+            most=1 if size.ports else kind[0].most_per_node // unit,
             bins=frozenset(positions[offer] for offer in kind[0].offers),
             conflicts=frozenset(conflicts),
         )

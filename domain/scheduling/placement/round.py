@@ -1,5 +1,6 @@
 """A round from start to end: which pods, in which order of attempts, and what came of it."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -111,13 +112,25 @@ class _Round:
                 return
 
     def _place_some(self, demands: Sequence[Demand], *, buying: bool) -> bool:
-        """Pods that must share a node go first, one set at a time, while their nodes can still be made larger."""
-        followed = {group for demand in demands for group in demand.need.follows}
-        companions = [each for each in demands if each.need.follows or not followed.isdisjoint(each.need.groups)]
-        placed = False
-        for demand in sorted(companions, key=lambda each: bool(each.need.follows)):
+        """Pods that share nodes with others' go first, one set at a time, while those nodes can still be enlarged."""
+        board, placed = self._board, False
+        for demand in _companions(demands):
+            follows = bool(demand.need.follows)
             while demand.pods and (
-                run_wave(self._board, [demand], buying=buying) or (demand.need.follows and grow(self._board, demand))
+                run_wave(board, [demand], buying=buying, apart=not follows) or (follows and grow(board, demand))
             ):
                 placed = True
-        return placed or run_wave(self._board, demands, buying=buying)
+        return placed or run_wave(board, demands, buying=buying)
+
+
+def _companions(demands: Sequence[Demand]) -> list[Demand]:
+    """The demands that must share a node with other pods than their own, those that are followed first."""
+    followed = {group for demand in demands for group in demand.need.follows}
+    involved = {each: followed.intersection(each.need.follows + each.need.groups) for each in demands if followed}
+    parties = Counter(group for groups in involved.values() for group in groups)
+    companions = [
+        demand
+        for demand, groups in involved.items()
+        if any(parties[group] > 1 or group not in demand.need.groups for group in groups)
+    ]
+    return sorted(companions, key=lambda each: bool(each.need.follows))

@@ -24,11 +24,11 @@ class _Move:
     count: int
 
 
-def run_wave(board: Board, demands: Sequence[Demand], *, buying: bool) -> bool:
-    """Places what it can, and says whether that was anything."""
+def run_wave(board: Board, demands: Sequence[Demand], *, buying: bool, apart: bool = False) -> bool:
+    """Places what it can, and says whether that was anything. `apart` keeps off the round's other new nodes."""
     demands = [demand for demand in demands if demand.pods]
     before = sum(len(demand.pods) for demand in demands)
-    draft = _Draft(board, board.affordable() if buying else [])
+    draft = _Draft(board, board.affordable() if buying else [], apart=apart)
     for demand in demands:
         draft.add(demand)
     wanted: dict[Lot, int] = {}
@@ -46,32 +46,40 @@ def run_wave(board: Board, demands: Sequence[Demand], *, buying: bool) -> bool:
 
 
 class _Draft:
-    def __init__(self, board: Board, samples: Sequence[NewRoom]) -> None:
+    def __init__(self, board: Board, samples: Sequence[NewRoom], *, apart: bool) -> None:
         self.moves: list[_Move] = []
         self._board = board
         self._samples = samples
+        self._apart = apart
         self._tally = board.tally.fork()
         self._copies: dict[Room, Room] = {}
 
     def add(self, demand: Demand) -> None:
         need, left = demand.need, len(demand.pods)
         rooms = self._board.rooms_for(demand)
+        if self._apart:
+            rooms = [room for room in rooms if not isinstance(room, NewRoom)]
         lots: list[Lot] | None = None
+        if need.follows:
+            # A group starts where the most of it fits, since the rest can go nowhere else.
+            lots = lots_for(need, left, self._samples, self._tally)
+            whole = lots[0].together if lots else 0
+            rooms = [room for room in rooms if self._copies.get(room, room).copies(need) >= whole]
         while left:
             placed, rooms = self._fill_rooms(demand, rooms, left)
             left -= placed
             # A pod in one domain may have opened another to the next.
             if not left or (placed and need.domain_groups):
                 continue
-            lots = lots_for(need, self._samples, self._tally) if lots is None else lots
+            lots = lots_for(need, left, self._samples, self._tally) if lots is None else lots
             allowed = ((lot, self._tally.copies_per_domain(need, lot.sample)) for lot in lots)
             lot, count = next((each for each in allowed if each[1]), (None, 0))
             if lot is None:
                 return
-            count = 1 if lot.starts_group or (rooms and len(lots) > 1) else min(count, left)
+            count = min(count, lot.together or (1 if rooms and len(lots) > 1 else left))
             self._tally.add_to_domains(need, lot.sample, count)
             self.moves.append(_Move(demand, lot, count))
-            left = 0 if lot.starts_group else left - count
+            left = 0 if lot.together else left - count
 
     def _fill_rooms(self, demand: Demand, rooms: list[Room], left: int) -> tuple[int, list[Room]]:
         """How many pods the rooms took, and the rooms that only a rule over a wider domain keeps from taking more."""

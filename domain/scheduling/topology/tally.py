@@ -104,6 +104,10 @@ class Tally:
         counted = 0 if domain is None else self._counts[group].get(domain, 0)
         return counted + self._among_daemons(group, room)[0]
 
+    def starts_group(self, need: Need, room: Room) -> bool:
+        """Whether the pod would be the node's first of a group that it must share a node with."""
+        return any(not self.count(group, room) for group in need.follows)
+
     def same_neighbours(self, need: Need, room: Room, other: Room) -> bool:
         """Whether the two nodes' DaemonSet pods are the same to every rule that concerns the pod."""
         groups = (*(rule.group for rule in need.rules), *need.groups)

@@ -1,0 +1,1 @@
+"""Measurements, each a ratio taken within one run. Start one with `python -m benchmarks.NAME`."""

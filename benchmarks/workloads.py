@@ -1,0 +1,111 @@
+"""Seeded sets of Deployments, and the clusters in which all their pods are pending."""
+
+import random
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from domain import names
+from domain.catalog.instance_types import Catalog
+from domain.catalog.recorded import recorded_plans
+from domain.cluster import Cluster
+from domain.wire.meta import Json
+from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodepool import NodePool
+from domain.wire.pod import Pod
+from domain.wire.quantity import CPU, MEMORY, MIB, PODS
+from domain.wire.workloads import DaemonSet
+
+Rule = Literal["", "apart", "node-spread", "zone-spread", "zone-affinity", "node-affinity"]
+# Millicores, MiB and pod slots.
+Amounts = tuple[int, int, int]
+
+# The least and most millicores of a pod, and the least and most MiB per core.
+PROFILES = {"services": (50, 1600, 500, 6000), "jobs": (800, 5000, 700, 3000), "caches": (100, 1200, 6000, 24000)}
+FAMILIES = {"any": ("standard", "dedicated", "highmem", "premium"), "dedicated": ("dedicated",)}
+
+_CATALOG = Catalog(recorded_plans())
+_NODE_CLASS = LinodeNodeClass.model_validate({"metadata": {"name": "default"}})
+_DAEMON = (300, 250, 1)
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_RULES: tuple[Rule, ...] = ("node-spread", "zone-spread", "zone-affinity", "apart", "node-affinity")
+
+
+@dataclass(frozen=True)
+class App:
+    name: str
+    size: Amounts
+    replicas: int
+    rule: Rule = ""
+
+
+@dataclass(frozen=True)
+class Machine:
+    price: float
+    # What is left for pods beside the DaemonSet.
+    room: Amounts
+
+
+def generate(profile: str, pods: int, seed: int, *, with_rules: bool = False) -> list[App]:
+    """Deployments of 1 to 30 replicas. With rules three fifths have one; without, one small one in five is apart."""
+    chance, apps = random.Random(f"{profile} {pods} {seed}"), list[App]()
+    least_cpu, most_cpu, least_ratio, most_ratio = PROFILES[profile]
+    while pods:
+        cpu = 50 * round(least_cpu * (most_cpu / least_cpu) ** chance.random() / 50)
+        memory = 64 * (1 + int(cpu * chance.uniform(least_ratio, most_ratio) / 64_000))
+        replicas = min(pods, int(31 ** chance.random()))
+        rule: Rule = "apart" if replicas <= 5 and chance.random() < 0.2 else ""
+        if with_rules:
+            rule = chance.choice(_RULES) if len(apps) % 5 < 3 else ""
+            # They must all fit on one node.
+            replicas = min(replicas, 8) if rule == "node-affinity" else replicas
+        apps.append(App(f"app{len(apps)}", (cpu, memory, 1), replicas, rule))
+        pods -= replicas
+    return apps
+
+
+def machines(families: str) -> list[Machine]:
+    return [
+        Machine(each.hourly_price, (room[CPU] - _DAEMON[0], room[MEMORY] // MIB - _DAEMON[1], room[PODS] - _DAEMON[2]))
+        for each in _CATALOG.instance_types(_NODE_CLASS)
+        if each.labels[names.INSTANCE_CLASS] in FAMILIES[families] and (room := each.allocatable)
+    ]
+
+
+def pending_cluster(apps: list[App], families: str) -> Cluster:
+    node_spec = {
+        "nodeClassRef": {"group": names.LINODE, "kind": names.NODE_CLASS_KIND, "name": "default"},
+        "requirements": [{"key": names.INSTANCE_CLASS, "operator": "In", "values": FAMILIES[families]}],
+    }
+    daemon = {"metadata": {"name": "agent"}, "spec": {"template": {"spec": _spec(App("agent", _DAEMON, 1))}}}
+    return Cluster(
+        now=datetime(2026, 1, 1, tzinfo=UTC),
+        catalog=_CATALOG,
+        node_classes=[_NODE_CLASS],
+        pools=[NodePool.model_validate({"metadata": {"name": "default"}, "spec": {"template": {"spec": node_spec}}})],
+        daemon_sets=[DaemonSet.model_validate(daemon)],
+        pods=[_pod(app, number) for app in apps for number in range(app.replicas)],
+    )
+
+
+def _pod(app: App, number: int) -> Pod:
+    owner = {"kind": "ReplicaSet", "name": app.name, "controller": True}
+    return Pod.model_validate(
+        {
+            "metadata": {"name": f"{app.name}-{number}", "labels": {"app": app.name}, "ownerReferences": [owner]},
+            "spec": _spec(app),
+            "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
+        }
+    )
+
+
+def _spec(app: App) -> Json:
+    requests = {CPU: f"{app.size[0]}m", MEMORY: f"{app.size[1]}Mi"}
+    spec: Json = {"containers": [{"name": "main", "resources": {"requests": requests}}]}
+    key = names.ZONE if app.rule.startswith("zone") else names.HOSTNAME
+    term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app.name}}}
+    if app.rule.endswith("spread"):
+        spec["topologySpreadConstraints"] = [{**term, "maxSkew": 2}]
+    elif app.rule:
+        spec["affinity"] = {"podAntiAffinity" if app.rule == "apart" else "podAffinity": {_REQUIRED: [term]}}
+    return spec
