@@ -52,10 +52,11 @@ class Diver:
             bought = self._round(relaxation.fillings, mix, remainder)
             if not bought:
                 break
-            goal = len(loads) + int(_HASTY_STRIDE * mix.amounts.sum())
             loads += bought
             if np.count_nonzero(remainder.left) > _MANY_ITEMS:
-                loads = self._hasten(loads, mix, relaxation.fillings.bins[mix.amounts > 0], goal)
+                mixed = np.bincount(relaxation.fillings.bins, mix.amounts, len(mix.rent))
+                taken = np.bincount([load.bin for load in bought], minlength=len(mix.rent))
+                loads = self._hasten(loads, mix, (_HASTY_STRIDE * mixed).astype(np.int64) - taken)
             remainder = self._remainder(loads)
         return loads
 
@@ -88,18 +89,24 @@ class Diver:
             rows = order[mix.amounts[order] > 1e-6][: max(1, int(_STRIDE * mix.amounts.sum()))]
         return self._buy(fillings[rows], remainder)
 
-    def _hasten(self, loads: list[Load], mix: Mix, mixed_bins: Ints, goal: int) -> list[Load]:
-        """More loads, found by the items' worth alone. With many kinds of item, a mix is slow and sure of little."""
+    def _hasten(self, loads: list[Load], mix: Mix, quotas: Ints) -> list[Load]:
+        """More loads, found by the items' worth alone. With many kinds of item, a mix is slow and sure of little.
+
+        Each kind of bin has a quota, so that the purchases keep the mix's proportions and stay within its limits.
+        """
         loads = list(loads)
         for _ in range(_HASTY_SEARCHES):
             remainder = self._remainder(loads)
-            bins = np.intersect1d(self._affordable(remainder), mixed_bins)
-            if len(loads) >= goal or not len(bins):
+            bins = np.intersect1d(self._affordable(remainder), np.flatnonzero(quotas > 0))
+            if not len(bins):
                 break
             found = self.filler.search(mix.worth, remainder.left, bins, np.ones(len(bins)))
             gain = found.counts @ mix.worth / mix.rent[found.bins]
             order = np.argsort(-gain, kind="stable")
-            loads += self._buy(found[order[gain[order] > _FAIR_GAIN]], remainder)[: goal - len(loads)]
+            for load in self._buy(found[order[gain[order] > _FAIR_GAIN]], remainder):
+                if quotas[load.bin] > 0:
+                    quotas[load.bin] -= 1
+                    loads.append(load)
         return loads
 
     def _buy(self, fillings: Fillings, remainder: Remainder) -> list[Load]:

@@ -10,8 +10,8 @@ from domain.scheduling.packing.problem import Problem
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
-# Fillings times items in one search.
-_MOST_CELLS = 60_000
+# The most kinds of item that one filling chooses among.
+_HAND = 100
 _FILLINGS_PER_ITEM = 10
 _FEWEST_FILLINGS = 120
 
@@ -74,13 +74,18 @@ class Filler:
     def search(self, worth: Floats, left: Ints, bins: Ints, odds: Floats) -> Fillings:
         """Fillings of high total worth, of bins drawn by their odds, each begun with a different item."""
         items = np.flatnonzero((left > 0) & (worth > 0))
-        rows = min(max(_FEWEST_FILLINGS, _FILLINGS_PER_ITEM * len(items)), _MOST_CELLS // max(1, len(items)))
-        chosen = np.concatenate([bins, self._random.choice(bins, size=rows, p=odds / odds.sum())])
-        counts = np.zeros((len(chosen), len(left)), dtype=np.int64)
-        if len(items):
-            allowed = np.minimum(self.alone[chosen][:, items], left[items])
-            counts[:, items] = self._fill(chosen, items, allowed, worth[items], unseeded=len(bins))
-        return Fillings(chosen, counts)
+        # Among many items every filling would pick the same few, so they are dealt into hands that are filled apart.
+        hands = np.array_split(self._random.permutation(items), 1 + len(items) // _HAND)
+        rows = max(_FEWEST_FILLINGS, _FILLINGS_PER_ITEM * len(items)) if len(hands) == 1 else _FEWEST_FILLINGS
+        found = Fillings(np.zeros(0, dtype=np.int64), np.zeros((0, len(left)), dtype=np.int64))
+        for hand in map(np.sort, hands):
+            chosen = np.concatenate([bins, self._random.choice(bins, size=rows, p=odds / odds.sum())])
+            counts = np.zeros((len(chosen), len(left)), dtype=np.int64)
+            if len(hand):
+                allowed = np.minimum(self.alone[:, hand][chosen], left[hand])
+                counts[:, hand] = self._fill(chosen, hand, allowed, worth[hand], unseeded=len(bins))
+            found += Fillings(chosen, counts)
+        return found
 
     def cheapest_bins(self, fillings: Fillings, rent: Floats) -> Fillings:
         """The same contents, each in the bin of the lowest rent that holds them."""
