@@ -23,8 +23,9 @@ from domain.wire.quantity import Resources, total
 
 # What a node has by the time it opens, whatever its pool and plan.
 OPEN_NODE_LABELS = {names.REGISTERED: "true", names.INITIALIZED: "true"}
-# No label value can be this, so no selector names it.
+# No label value can be one of these, so no selector names them.
 _UNNAMED = "(new node)"
+_ABSENT = "(absent)"
 _MOST_COMBINATIONS = 64
 
 
@@ -73,7 +74,7 @@ class PoolOffers:
         choices = self._label_choices(wishes, topology_keys) if self._custom else [()]
         for choice in choices:
             if choice not in self._by_labels:
-                self._by_labels[choice] = list(self._offers_with(dict(choice)))
+                self._by_labels[choice] = list(self._offers_with({key: v for key, v in choice if v != _ABSENT}))
         return sorted((offer for choice in choices for offer in self._by_labels[choice]), key=lambda each: each.price)
 
     def short_of_values(self, offers: Sequence[Offer]) -> str | None:
@@ -112,8 +113,9 @@ class PoolOffers:
     def _wished(self, term: Requirements, usual: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         for key, value in usual.items():
             both = self._custom[key] & term[key]
-            other = None if both.allows(value) else both.example()
-            yield key, value if other is None else other
+            choices = (value, both.example(), None)
+            chosen = next((each for each in choices if both.allows(each)), value)
+            yield key, _ABSENT if chosen is None else chosen
 
     def _domains(self, key: str, topology_keys: Collection[str]) -> frozenset[str]:
         allowed = self._custom[key]

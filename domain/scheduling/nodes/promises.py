@@ -2,16 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from domain import names
 from domain.scheduling.nodes.existing import ExistingNode
-from domain.scheduling.pods.planned import count_by_key, planned_pods
-from domain.wire.nodeclaim import INITIALIZED
-
-# How long kube-scheduler may take to bind a node's pods once it has opened.
-_BINDING_TIME = timedelta(minutes=2)
+from domain.scheduling.pods.planned import count_by_key, is_fresh, planned_pods
 
 
 class Promise(NamedTuple):
@@ -22,12 +18,12 @@ class Promise(NamedTuple):
 
 
 def read_promises(nodes: Sequence[ExistingNode], now: datetime) -> list[Promise]:
-    """A plan holds until its claim's node has been open for a while. After that the cluster speaks for itself."""
+    """The promises of every fresh claim, those for held pods first."""
     by_name = {node.claim_name or node.name: node for node in nodes}
     totals: dict[ExistingNode, Counter[str]] = {}
     for_held_pods = set()
     for node in nodes:
-        if node.claim is None or node.leaving or not _is_fresh(node, now):
+        if node.claim is None or node.leaving or not is_fresh(node.claim, now):
             continue
         plan = planned_pods(node.claim)
         for name, counts in {**plan.elsewhere, node.claim.name: plan.pods}.items():
@@ -39,8 +35,3 @@ def read_promises(nodes: Sequence[ExistingNode], now: datetime) -> list[Promise]
         Promise(node, totals[node] - count_by_key(node.pods), node in for_held_pods) for node in nodes if node in totals
     ]
     return sorted(promises, key=lambda promise: (not promise.for_held_pods, not promise.node.starting))
-
-
-def _is_fresh(node: ExistingNode, now: datetime) -> bool:
-    opened = node.claim.status.true_since(INITIALIZED) if node.claim else None
-    return node.starting or (opened is not None and now - opened < _BINDING_TIME)

@@ -12,20 +12,29 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from domain import names
 from domain.scheduling.pods.ports import host_ports
 from domain.scheduling.requests import spec_requests
-from domain.wire.nodeclaim import NodeClaim
+from domain.wire.nodeclaim import INITIALIZED, NodeClaim
 from domain.wire.pod import Pod
 
+# How long kube-scheduler may take to bind a node's pods once it has opened.
+_BINDING_TIME = timedelta(minutes=2)
 PLACING_FIELDS = {"node_selector", "affinity", "tolerations", "topology_spread_constraints"}
 
 
 class PlannedPods(NamedTuple):
     pods: Counter[str]
     elsewhere: Mapping[str, Counter[str]]
+
+
+def is_fresh(claim: NodeClaim, now: datetime) -> bool:
+    """Whether the claim's plan still holds. Once its node has been open for a while, the cluster speaks for itself."""
+    opened = claim.status.true_since(INITIALIZED)
+    return not claim.initialized or (opened is not None and now - opened < _BINDING_TIME)
 
 
 def count_by_key(pods: Iterable[Pod]) -> Counter[str]:

@@ -7,7 +7,7 @@ from domain.cluster import Cluster
 from domain.disruption.protection import Protections
 from domain.requirements import canonical_key
 from domain.scheduling.pods.node_rules import required_terms
-from domain.scheduling.pods.planned import plan_key, planned_pods
+from domain.scheduling.pods.planned import is_fresh
 from domain.validation.labels import expression_problem, is_restricted
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.pod import Pod, PodSpec
@@ -40,8 +40,8 @@ def is_preempting(pod: Pod, cluster: Cluster) -> bool:
     victims = [other for other in cluster.pods_on(node) if other.spec.priority < pod.spec.priority]
     if any(victim.deleting for victim in victims):
         return True
-    # kube-scheduler may nominate a moment before it deletes its victims.
-    return bool(victims) and claim.initialized and plan_key(pod) not in planned_pods(claim).pods
+    # kube-scheduler may nominate a moment before it deletes its victims. Tenon nominates only as a node opens.
+    return bool(victims) and not is_fresh(claim, cluster.now)
 
 
 def movable_pods(node_name: str, cluster: Cluster, protections: Protections) -> list[Pod]:

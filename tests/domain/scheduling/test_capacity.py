@@ -125,6 +125,13 @@ def test_our_own_nomination_does_not_hide_a_pod():
     assert pods_per_node(plan(opened(claim("b")), pod("full", "4", node="b"), nominated)) == [1]
 
 
+def test_a_nomination_over_lesser_pods_is_ours_only_while_the_node_is_new():
+    pods = [pod("lesser", node="a"), pod(priority=9, status={"nominatedNodeName": "a"})]
+
+    assert len(pending_pods(cluster(opened(claim("a"), since=NOW), pods))) == 1
+    assert pending_pods(cluster(opened(claim("a")), pods)) == []
+
+
 def test_a_preempting_pod_is_left_alone_and_holds_its_room():
     victim = pod("victim", "1", node="a", meta={"deletionTimestamp": NOW})
     preempting = pod("urgent", "3", priority=9, status={"nominatedNodeName": "a"})

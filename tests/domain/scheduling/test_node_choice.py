@@ -162,3 +162,11 @@ def test_a_pod_that_shuns_node_pools_is_passed_over_in_silence():
 def test_a_bad_scheduler_config_names_its_fault(text, message):
     with pytest.raises(ValueError, match=message):
         parse_scheduler_config(text)
+
+
+def test_a_label_that_a_pool_only_restricts_is_left_off_for_a_pod_that_shuns_it():
+    restricted = pool(requirements=[expression("team", "NotIn", "red")])
+
+    [launch] = plan(restricted, wanting([expression("team", "DoesNotExist")])).launches
+
+    assert launch.custom_labels == {}

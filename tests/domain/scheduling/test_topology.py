@@ -101,7 +101,7 @@ def test_a_soft_spread_over_nodes_costs_a_node_each_unless_preferences_are_ignor
     assert len(plan(pool(plans=["g6-standard-2"]), pods, options={"preference_policy": policy}).launches) == nodes
 
 
-def test_a_preference_never_takes_the_reserved_nodes_nor_leaves_a_pod_pending():
+def test_a_preference_that_the_node_cap_cannot_meet_leaves_no_pod_pending():
     pods = spreading(30, names.HOSTNAME, rule={"required": False}, cpu="900m")
 
     result = plan(pods, options={"max_nodes": 10})
@@ -170,3 +170,11 @@ def test_each_web_pod_gets_a_node_with_its_own_cache():
     result = plan(caches, webs)
 
     assert (plans(result), pods_per_node(result)) == (["g6-standard-2"] * 3, [2, 2, 2])
+
+
+def test_groups_that_each_want_one_node_all_get_one():
+    pods = [each for app in "abcdef" for each in replicas(app, 3, "1200m", affinity=near(app))]
+
+    result = plan(pool(plans=["g6-standard-4", "g6-standard-6"]), pods)
+
+    assert (plans(result), refused(result)) == (["g6-standard-4"] * 6, {})
