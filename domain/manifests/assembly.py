@@ -17,7 +17,7 @@ from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.nodepool import NodePool, NodePoolSpec, NodeTemplate
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode
-from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass
+from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
@@ -44,6 +44,7 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
         limit_ranges=inventory.of(LimitRange),
         runtime_classes=inventory.of(RuntimeClass),
         csi_nodes=inventory.of(CsiNode),
+        services=inventory.of(Service),
     )
     expansion = expand(inventory, cluster)
     storage = settle_storage(inventory, expansion.volume_claims)

@@ -75,7 +75,8 @@ def _is_other_yaml(document: Document) -> bool:
 def _kind_of(document: Document) -> Kind | None:
     """None for a kind that a plan has no use for."""
     if not isinstance(document.body, dict):
-        raise document.error("is not a Kubernetes object: expected a mapping with apiVersion and kind")
+        hint = "; it has no-break spaces where YAML needs plain ones" if "\xa0" in str(document.body) else ""
+        raise document.error(f"is not a Kubernetes object: expected a mapping with apiVersion and kind{hint}")
     for required in ("kind", "apiVersion"):
         if not document.body.get(required) or not isinstance(document.body[required], str):
             raise document.error(f"{required}: is required, as text")
@@ -83,7 +84,7 @@ def _kind_of(document: Document) -> Kind | None:
     kind = KINDS.get(name)
     if kind is None:
         if meant := _misspelt_kind(name, version):
-            raise document.error(f"kind: {version} has no such kind; did you mean {meant}?")
+            raise document.error(f"kind: {version} has no kind {shown(name)}; did you mean {meant}?")
         return None
     group = _group(version)
     if version == kind.api_version or (kind.any_version and group == _group(kind.api_version)):

@@ -17,7 +17,7 @@ from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode, PersistentVolumeClaim, StorageClass
-from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass
+from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,8 @@ _STORAGE_CLASS = kube_object(
     required="provisioner",
     unread="parameters reclaimPolicy mountOptions allowVolumeExpansion allowedTopologies",
 )
-# Kinds that people seldom write by hand. Their models check the fields that are read.
-_DUMPED = kube_object({"spec": ANY})
+# For kinds that people seldom write by hand, or of which little is read. Their models check what is.
+_LOOSE = kube_object({"spec": ANY})
 
 KINDS: Mapping[str, Kind] = {
     "NodePool": Kind(f"{names.KARPENTER}/v1", NodePool, None),
@@ -119,14 +119,15 @@ KINDS: Mapping[str, Kind] = {
     "Job": Kind("batch/v1", Job, _JOB),
     "HorizontalPodAutoscaler": Kind("autoscaling/v2", HorizontalPodAutoscaler, _AUTOSCALER, any_version=True),
     "Pod": Kind("v1", Pod, kube_object({"spec": POD_SPEC}, required="spec")),
-    "Node": Kind("v1", Node, _DUMPED),
-    "Namespace": Kind("v1", Namespace, _DUMPED),
+    "Node": Kind("v1", Node, _LOOSE),
+    "Namespace": Kind("v1", Namespace, _LOOSE),
+    "Service": Kind("v1", Service, _LOOSE),
     "LimitRange": Kind("v1", LimitRange, kube_object({"spec": record({"limits": list_of(_LIMIT)})})),
     "RuntimeClass": Kind("node.k8s.io/v1", RuntimeClass, _RUNTIME_CLASS),
     # Helm charts fall back to v1beta1 when they are rendered without a cluster.
     "PodDisruptionBudget": Kind("policy/v1", PodDisruptionBudget, _PDB, any_version=True),
     "PersistentVolumeClaim": Kind("v1", PersistentVolumeClaim, kube_object({"spec": VOLUME_CLAIM_SPEC})),
-    "PersistentVolume": Kind("v1", DeclaredVolume, _DUMPED),
+    "PersistentVolume": Kind("v1", DeclaredVolume, _LOOSE),
     "StorageClass": Kind("storage.k8s.io/v1", StorageClass, _STORAGE_CLASS),
-    "CSINode": Kind("storage.k8s.io/v1", CsiNode, _DUMPED),
+    "CSINode": Kind("storage.k8s.io/v1", CsiNode, _LOOSE),
 }

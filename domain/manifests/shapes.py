@@ -7,6 +7,7 @@ file, and a misspelt `request:` would be planned as a pod that needs nothing.
 import difflib
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -89,7 +90,8 @@ def _check_unknown(name: str, shape: Shape) -> None:
 def closest(word: str, known: Mapping[str, object]) -> str | None:
     """The known word of which this one looks like a misspelling."""
     by_lower_case = {each.lower(): each for each in known}
-    found = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.85)
+    plain = unicodedata.normalize("NFKC", word[:100]).lower()
+    found = difflib.get_close_matches(plain, by_lower_case, n=1, cutoff=0.85)
     return by_lower_case[found[0]] if found else None
 
 

@@ -106,7 +106,8 @@ def _decode(data: bytearray, path: str) -> str:
 def _json_values(text: str, source: str) -> list[Any] | None:
     """The values of a JSON file or stream, or None for text that should be read as YAML."""
     values, position = [], _after_space(text, 0)
-    if not text.startswith(("{", "["), position):
+    # No manifest starts with a slash, but JSON with comments does, and JSON's error is the one that explains it.
+    if not text.startswith(("{", "[", "/"), position):
         return None
     try:
         while position < len(text):

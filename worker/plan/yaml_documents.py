@@ -30,6 +30,12 @@ _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 _LONGEST_NUMBER = 100
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _MERGE = object()
+_HINTS = {
+    "{{": "if this is a Helm template, render it with `helm template` first",
+    "```": "remove the Markdown fence",
+    "\t": "indent with spaces, not tabs",
+    "\xa0": "replace the no-break spaces with plain ones",
+}
 
 
 def whole_if_possible(number: float) -> int | float:
@@ -82,7 +88,8 @@ class YamlReader:
         except yaml.MarkedYAMLError as error:
             line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
             began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-            raise UserError(f"{self.source}{line}: is not valid YAML: {error.problem}{began}{_hint(text)}") from None
+            hint = _hint(text, error.problem_mark.line if error.problem_mark else 0)
+            raise UserError(f"{self.source}{line}: is not valid YAML: {error.problem}{began}{hint}") from None
         except yaml.reader.ReaderError as error:
             raise UserError(f"{self.source}: is not valid YAML: {error.reason}, at byte {error.position}") from None
 
@@ -160,7 +167,7 @@ class YamlReader:
 
     def _key_text(self, key: Any, event: Any) -> str:
         if isinstance(key, dict | list):
-            raise self._error(event, f"a key must be text{_hint('{{')}")
+            raise self._error(event, f"a key must be text; {_HINTS['{{']}")
         return "null" if key is None else str(key).lower()
 
     def _merge(self, parent: _Collection, value: Any, event: Any) -> None:
@@ -186,5 +193,6 @@ class YamlReader:
         self.notes.append(f"{place}: {key} is set twice; the later one counts, as it does for kubectl.")
 
 
-def _hint(text: str) -> str:
-    return "; if this is a Helm template, render it with `helm template` first" if "{{" in text else ""
+def _hint(text: str, line: int) -> str:
+    nearby = "".join(text.split("\n", line + 1)[max(0, line - 1) : line + 1])
+    return next((f"; {hint}" for sign, hint in _HINTS.items() if sign in nearby), "")
