@@ -63,5 +63,5 @@ async def _evict(services: Services, pod: Pod, why: str) -> str | None:
         return f"pod {pod.key} may not be evicted ({error})"
     if evicted:
         log.info("evicted pod", pod=pod.key, node=pod.spec.node_name)
-        services.events.normal(pod, "Evicted", f"Evicted pod: {why}")
+        services.events.normal(pod, "Evicted", f"Evicted pod from Node {pod.spec.node_name}: {why}")
     return None

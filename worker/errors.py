@@ -11,3 +11,9 @@ class UnreachableError(UserError):
     """The input may be right, but a server does not answer."""
 
     exit_code = 1
+
+
+class NotFoundError(UserError):
+    """The command was well formed, but names something that is not there."""
+
+    exit_code = 1

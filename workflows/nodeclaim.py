@@ -11,6 +11,7 @@ from activities import directory
 from activities.claims.activities import ClaimActivities
 from activities.payloads import NodeClaimInput, NodePauseChange, Step
 from domain.disruption.pause import Pause
+from domain.lifecycle import phases
 from workflows.calls import call, history_is_long, wait_until
 from workflows.node_story import NodeStory
 from workflows.signals import PauseInbox
@@ -23,14 +24,13 @@ class Phase:
     summary: str
 
 
-LAUNCHING = Phase("Launching", ClaimActivities.launch_pool, "Buy a one-node LKE pool")
-REGISTERING = Phase("Registering", ClaimActivities.register_node, "See whether the machine has joined")
-INITIALIZING = Phase("Initializing", ClaimActivities.initialize_node, "See whether the node is ready for pods")
-SERVING = Phase("Serving", ClaimActivities.review_node, "Check for expiry, drift and pauses")
-DRAINING = Phase("Draining", ClaimActivities.drain_node, "Evict the node's pods")
-DETACHING = Phase("DetachingVolumes", ClaimActivities.await_volumes, "See whether its volumes have detached")
-DELETING = Phase("Deleting", ClaimActivities.delete_machine, "Delete the machine, and confirm that it is gone")
-DELETED = "Deleted"
+LAUNCHING = Phase(phases.LAUNCHING, ClaimActivities.launch_pool, "Buy a one-node LKE pool")
+REGISTERING = Phase(phases.REGISTERING, ClaimActivities.register_node, "See whether the machine has joined")
+INITIALIZING = Phase(phases.INITIALIZING, ClaimActivities.initialize_node, "See whether the node is ready for pods")
+SERVING = Phase(phases.SERVING, ClaimActivities.review_node, "Check for expiry, drift and pauses")
+DRAINING = Phase(phases.DRAINING, ClaimActivities.drain_node, "Evict the node's pods")
+DETACHING = Phase(phases.DETACHING, ClaimActivities.await_volumes, "See whether its volumes have detached")
+DELETING = Phase(phases.DELETING, ClaimActivities.delete_machine, "Delete the machine, and confirm that it is gone")
 
 
 class _ClaimGoneError(Exception):
@@ -62,7 +62,7 @@ class NodeClaimWorkflow:
             await self._complete(DELETING)
         except _ClaimGoneError:
             self._story.add("The NodeClaim no longer exists", workflow.now())
-        self._enter(DELETED)
+        self._enter(phases.DELETED)
         return self.status()
 
     @workflow.signal(dynamic=True)

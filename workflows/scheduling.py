@@ -71,7 +71,7 @@ class SchedulingWorkflow:
     def status(self) -> dict[str, object]:
         pauses, about_pauses = self._inbox.status(self._pauses)
         return {
-            "paused": any(not pause.node_pool and not pause.node_claim for pause in pauses),
+            "paused": any(pause.cluster_wide for pause in pauses),
             **about_pauses,
             "lastRound": self._last_round,
             "unschedulablePods": self._unschedulable_pods,

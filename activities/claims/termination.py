@@ -25,6 +25,8 @@ from domain.wire.nodeclaim import DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATI
 
 log = structlog.get_logger()
 
+AWAITING_RESUME = "a pause to end"
+
 
 async def drain(handle: ClaimHandle) -> Step:
     if not handle.claim.leaving:
@@ -41,9 +43,7 @@ async def drain(handle: ClaimHandle) -> Step:
         for about in (handle.claim, handle.node):
             message = f"All pods will be deleted by {format_time(deadline)}"
             handle.services.events.warning(about, "TerminationGracePeriodExpiring", message)
-    awaited = await drain_batch(
-        handle.services, handle.node, handle.claim.retiring or leaving_because(handle.claim), deadline
-    )
+    awaited = await drain_batch(handle.services, handle.node, leaving_because(handle.claim), deadline)
     if not awaited and handle.claim.status.is_true(DRAINED):
         return await _drained(handle, "")
     await handle.set_status(conditions.unknown(DRAINED, "Draining", f"waiting for {awaited}" if awaited else ""))
@@ -73,7 +73,7 @@ async def _hold(handle: ClaimHandle) -> Step:
     now, pauses = datetime.now(UTC), handle.pauses or ()
     await handle.annotate(stop_clock(handle.claim, min(pause.since or now for pause in pauses)))
     ends = [pause.until - now for pause in pauses if pause.until]
-    return handle.waiting(f"a pause to end: {pauses[0]}", recheck=min(ends, default=None))
+    return handle.waiting(f"{AWAITING_RESUME}: {pauses[0]}", recheck=min(ends, default=None))
 
 
 async def _return_to_service(handle: ClaimHandle) -> Step:
@@ -142,6 +142,11 @@ async def _delete(handle: ClaimHandle, machine: Machine) -> Step:
         node = await services.kube.get(kinds.NODES, name)
         if node and (awaited := await drain_batch(services, node, leaving_because(claim), termination_deadline(claim))):
             return handle.waiting(f"{awaited} (Node {name})", polling=True)
+    if (record := launch_record(claim)) and record.outcome == "sent":
+        # The unclear call has shown itself, so there is no settling time left to wait out.
+        await handle.annotate(
+            record.model_copy(update={"outcome": "created", "pool_id": machine.pool.id}).to_annotation()
+        )
     log.info("deleting machine", nodeclaim=claim.name, pool=machine.pool.id)
     if machine.whole_pool:
         await services.lke.delete_pool(machine.pool)

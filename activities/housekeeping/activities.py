@@ -7,6 +7,7 @@ from activities.housekeeping.instance_tags import InstanceTagger
 from activities.housekeeping.repair import repair_nodes
 from activities.payloads import Suspect, Sweep
 from activities.services import Services
+from domain.published import Published
 
 
 class HousekeepingActivities:
@@ -23,7 +24,9 @@ class HousekeepingActivities:
 
     @activity.defn
     async def resume_work(self) -> None:
-        await resumption.resume_work(self._services)
+        services = self._services
+        await resumption.resume_work(services)
+        await services.state.publish(Published.of(services.plans.catalog, services.options))
 
     @activity.defn
     async def sweep_orphans(self, suspects: tuple[Suspect, ...]) -> Sweep:

@@ -30,6 +30,7 @@ class ClusterCache:
         self.volumes = Watched(kube, kinds.VOLUMES)
         self.storage_classes = Watched(kube, kinds.STORAGE_CLASSES)
         self.csi_nodes = Watched(kube, kinds.CSI_NODES)
+        self.services = Watched(kube, kinds.SERVICES)
         self.attachments = Watched(kube, kinds.VOLUME_ATTACHMENTS)
         self.state_map = Watched(
             kube, kinds.CONFIG_MAPS, namespace=system_namespace, fields=f"metadata.name={STATE_NAME}"
@@ -75,6 +76,7 @@ class ClusterCache:
             volumes=list(self.volumes.objects.values()),
             storage_classes=list(self.storage_classes.objects.values()),
             csi_nodes=list(self.csi_nodes.objects.values()),
+            services=list(self.services.objects.values()),
             pod_event_times=dict(self._pod_event_times),
         )
 

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 from urllib.parse import quote
 
 from domain.state import ConfigMap
+from domain.wire.event import Event
 from domain.wire.meta import KubeObject
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
@@ -12,7 +13,7 @@ from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
-from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass
+from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -38,7 +39,8 @@ PODS = Kind("v1", "Pod", "pods", Pod)
 NODES = Kind("v1", "Node", "nodes", Node)
 NAMESPACES = Kind("v1", "Namespace", "namespaces", Namespace)
 CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps", ConfigMap)
-EVENTS = Kind("v1", "Event", "events", KubeObject)
+EVENTS = Kind("v1", "Event", "events", Event)
+SERVICES = Kind("v1", "Service", "services", Service)
 LIMIT_RANGES = Kind("v1", "LimitRange", "limitranges", LimitRange)
 VOLUME_CLAIMS = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", PersistentVolumeClaim)
 VOLUMES = Kind("v1", "PersistentVolume", "persistentvolumes", PersistentVolume)

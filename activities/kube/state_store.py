@@ -1,4 +1,4 @@
-"""Reads and compare-and-set writes of the ConfigMap `tenon-state`."""
+"""Reads and compare-and-set writes of Tenon's two ConfigMaps."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from activities.kube.client import KubeClient
 from activities.kube.errors import KubeError
 from activities.kube.kinds import CONFIG_MAPS
+from domain.published import PUBLISHED_NAME, Published
 from domain.state import STATE_NAME, State
 
 _CONFLICT_RETRIES = 8
@@ -21,6 +22,15 @@ class StateStore:
 
     async def read(self) -> State:
         return State.from_config_map(await self._kube.get(CONFIG_MAPS, self._key))
+
+    async def publish(self, published: Published) -> None:
+        data = published.to_data()
+        manifest = {"metadata": {"name": PUBLISHED_NAME, "namespace": self._namespace}, "data": data}
+        stored = await self._kube.get(CONFIG_MAPS, f"{self._namespace}/{PUBLISHED_NAME}")
+        if stored is None:
+            await self._kube.create(CONFIG_MAPS, manifest)
+        elif stored.data != data:
+            await self._kube.patch(CONFIG_MAPS, stored, {"data": data})
 
     async def update(self, change: Callable[[State], State]) -> State:
         async with self._writing:

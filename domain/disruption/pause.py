@@ -33,6 +33,10 @@ class Pause(WireModel):
             return f"NodeClaim {self.node_claim}"
         return f"NodePool {self.node_pool}" if self.node_pool else "the cluster"
 
+    @property
+    def cluster_wide(self) -> bool:
+        return not self.node_pool and not self.node_claim
+
     def active(self, now: datetime) -> bool:
         return self.until is None or now < self.until
 

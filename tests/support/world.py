@@ -219,7 +219,7 @@ class World:
         return await self.until(check, f"{expected} in the status of {workflow_id}")
 
     async def after_rounds(self, count=2, step="plan_nodes", workflow_id="scheduling"):
-        """Returns once a periodic step has begun and ended that many more times: the way to see that nothing happens."""
+        """Returns once a periodic step has run that many more times: the way to see that nothing happens."""
         seen = set()
 
         async def finished():

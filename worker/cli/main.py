@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from worker.cli import sandbox
+from worker.cli import operate, sandbox
 from worker.cli.demo import demo
 from worker.cli.plan import plan
 from worker.cli.worker import worker
@@ -19,7 +19,7 @@ commands = typer.Typer(
 )
 
 
-for command in (worker, plan, demo):
+for command in (worker, plan, demo, operate.status, operate.why, operate.pause, operate.resume):
     commands.command()(command)
 commands.add_typer(sandbox.app, name="sandbox")
 

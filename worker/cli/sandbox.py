@@ -1,15 +1,14 @@
 """`tenon sandbox`: a local LKE to try Tenon on."""
 
 import asyncio
-import contextlib
 import math
 import shlex
-import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from worker.cli.stopping import until_signalled
 from worker.errors import UnreachableError, UserError
 
 app = typer.Typer(help="A local LKE: real Kubernetes and Temporal, simulated Linode.", no_args_is_help=True)
@@ -31,25 +30,9 @@ def up(
     if not 0 <= join_seconds < math.inf:
         raise UserError(f"--join-seconds is {join_seconds:g}: give a number of seconds, zero or more.")
     try:
-        asyncio.run(_run_until_signalled(directory, join_seconds))
+        asyncio.run(until_signalled(_run(directory, join_seconds)))
     except SandboxError as error:
         raise UnreachableError(str(error)) from error
-
-
-async def _run_until_signalled(directory: Path, join_seconds: float) -> None:
-    running = asyncio.create_task(_run(directory, join_seconds))
-
-    def stop() -> None:
-        # A second Ctrl-C must not interrupt the clean-up that the first began.
-        if not running.cancelling():
-            running.cancel()
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # Under nohup, a hang-up is meant to be ignored.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, stop)
-    with contextlib.suppress(asyncio.CancelledError):
-        await running
 
 
 async def _run(directory: Path, join_seconds: float) -> None:

@@ -1,0 +1,1 @@
+"""Day-to-day operation: status, why, pause and resume."""

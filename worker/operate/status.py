@@ -1,0 +1,141 @@
+"""`tenon status`: pools, nodes, prices, budgets and pauses."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+
+from activities.directory import SCHEDULING
+from domain import names
+from domain.cluster import Cluster
+from domain.disruption.budgets import allowance
+from domain.disruption.decision import REASONS, decision_of
+from domain.disruption.drift import drift_of
+from domain.disruption.pause import Pause, pauses_covering
+from domain.lifecycle.phases import phase_of
+from domain.prose import counted, dollars_per_hour
+from domain.scheduling.provisioning import pending_pods
+from domain.statuses import pool_conditions
+from domain.wire.duration import format_duration
+from domain.wire.meta import Json, format_time
+from domain.wire.nodeclaim import NodeClaim
+from domain.wire.nodepool import NodePool
+from worker.display import heading, plain, table
+from worker.operate.session import Look, open_session
+
+
+async def gather_status() -> Json:
+    async with open_session(temporal="wanted") as session:
+        look, scheduling = await session.look(), await session.workflow_status(SCHEDULING)
+    if scheduling is None and session.temporal:
+        session.notes.append("No worker answers for the scheduling workflow, so nothing is being bought or disrupted")
+    cluster, pauses = look.cluster, look.state.all_pauses(look.cluster)
+    decisions = {decision.id: decision for claim in cluster.claims if (decision := decision_of(claim))}
+    unread = [pause.not_understood for pause in pauses if pause.not_understood]
+    return {
+        "paused": any(pause.cluster_wide for pause in pauses),
+        "pauses": [pause.to_wire() for pause in pauses],
+        "notUnderstood": list(dict.fromkeys([*unread, *(scheduling["notUnderstood"] if scheduling else ())])),
+        "totalHourlyPrice": _price(cluster.claims, cluster),
+        "pendingPods": len(pending_pods(cluster)),
+        "nodePools": [_pool(pool, look, pauses) for pool in sorted(cluster.pools, key=lambda each: each.name)],
+        "nodes": [_node(claim, cluster, pauses) for claim in sorted(cluster.claims, key=lambda each: each.name)],
+        "disruptions": [{"id": key, "summary": decision.summary} for key, decision in sorted(decisions.items())],
+        "avoidedPlans": [each.to_wire() for each in look.state.avoided if cluster.now < each.until],
+        "duplicatesRemoved": look.state.duplicates_removed,
+        "notes": session.notes,
+    }
+
+
+def _price(claims: Sequence[NodeClaim], cluster: Cluster) -> float:
+    return round(sum(cluster.catalog.hourly_price(claim.instance_type) or 0 for claim in claims), 6)
+
+
+def _pool(pool: NodePool, look: Look, pauses: Sequence[Pause]) -> Json:
+    cluster = look.cluster
+    claims, allowed = [claim for claim in cluster.claims if claim.pool_name == pool.name], allowance(pool, cluster)
+    openings = {reason: allowed.opens_at(reason, cluster.now) for reason in REASONS}
+    return {
+        "name": pool.name,
+        "nodes": len(claims),
+        "hourlyPrice": _price(claims, cluster),
+        "paused": any(pause.cluster_wide or pause.node_pool == pool.name for pause in pauses),
+        "budgets": {
+            reason: {"allowed": allowed.left(reason, cluster.now), "opensAt": opens and format_time(opens)}
+            for reason, opens in openings.items()
+        },
+        "problems": [each.message for each in pool_conditions(pool, cluster, look.state) if each.status == "False"],
+    }
+
+
+def _node(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -> Json:
+    node, drift = cluster.node_of(claim), drift_of(claim, cluster)
+    return {
+        "nodeClaim": claim.name,
+        "node": node.name if node else "",
+        "nodePool": claim.pool_name,
+        "instanceType": claim.instance_type,
+        "hourlyPrice": cluster.catalog.hourly_price(claim.instance_type),
+        "phase": phase_of(claim),
+        "pods": sum(pod.reschedulable for pod in cluster.pods_on(node.name)) if node else 0,
+        "age": format_duration(cluster.now - (claim.metadata.creation_timestamp or cluster.now)),
+        "drifted": drift.reason if drift else "",
+        "leavingBecause": claim.annotations.get(names.DELETION_REASON, claim.retiring) if claim.leaving else "",
+        "paused": bool(pauses_covering(claim, pauses, cluster.now)),
+    }
+
+
+def show_status(status: Json) -> Iterator[RenderableType]:
+    nodes = counted(len(status["nodes"]), "node")
+    yield heading(
+        f"{nodes} at {dollars_per_hour(status['totalHourlyPrice'])}, {counted(status['pendingPods'], 'pod')} pending"
+    )
+    yield from show_pauses(status["pauses"])
+    yield from (plain(f"Not understood: {text}", "yellow") for text in status["notUnderstood"])
+    if status["nodePools"]:
+        yield ""
+        yield table(
+            ("NodePool", "Nodes", "Price", "May disrupt now"), [_pool_row(pool) for pool in status["nodePools"]]
+        )
+    else:
+        yield plain("There is no NodePool, so nothing is bought. examples/nodepool.yaml is one to start from.")
+    for pool in status["nodePools"]:
+        yield from (plain(f"NodePool {pool['name']}: {problem}", "red") for problem in pool["problems"])
+    if status["nodes"]:
+        yield ""
+        yield table(
+            ("NodeClaim", "Node", "Plan", "Price", "Phase", "Pods", "Age"),
+            [_node_row(each) for each in status["nodes"]],
+        )
+    footnotes = [
+        *(f"disruption/{each['id']}: {each['summary']}" for each in status["disruptions"]),
+        *(
+            f"{each['plan']} is avoided until {each['until'][:19]}Z: {each['reason']}"
+            for each in status["avoidedPlans"]
+        ),
+        *status["notes"],
+    ]
+    yield from ([""] if footnotes else [])
+    yield from map(plain, footnotes)
+
+
+def show_pauses(pauses: Sequence[Json]) -> Iterator[RenderableType]:
+    for pause in map(str, map(Pause.model_validate, pauses)):
+        yield plain(pause[0].upper() + pause[1:], "yellow")
+
+
+def _pool_row(pool: Json) -> tuple[str, ...]:
+    by_allowance: dict[str, list[str]] = {}
+    for reason, budget in pool["budgets"].items():
+        until = f" until {budget['opensAt']}" if budget["opensAt"] else ""
+        by_allowance.setdefault(f"{budget['allowed']}{until}", []).append(reason)
+    named = [f"{'/'.join(reasons)} {allowed}" for allowed, reasons in by_allowance.items()]
+    budgets = next(iter(by_allowance)) if len(by_allowance) == 1 else ", ".join(named)
+    allowed = f"paused (else {budgets})" if pool["paused"] else budgets
+    return pool["name"], str(pool["nodes"]), dollars_per_hour(pool["hourlyPrice"]), allowed
+
+
+def _node_row(node: Json) -> tuple[str, ...]:
+    marks = [mark for mark in ("drifted", "paused") if node[mark]]
+    phase = f"{node['phase']} ({', '.join(marks)})" if marks else node["phase"]
+    price = "" if node["hourlyPrice"] is None else dollars_per_hour(node["hourlyPrice"])
+    return node["nodeClaim"], node["node"], node["instanceType"], price, phase, str(node["pods"]), node["age"]
