@@ -11,6 +11,7 @@ from domain.scheduling.packing.relaxation import Mix, Relaxation, Remainder, bin
 
 _FIRST_ROUNDS = 30
 _LATER_ROUNDS = 3
+_SMALL_SHARE = 0.08
 # The share of the fractional bins that one step rounds up.
 _STRIDE = 0.15
 # With more kinds of item than this, a step buys a larger share, of fillings that are worth nearly their rent.
@@ -45,7 +46,7 @@ class Diver:
             if is_first:
                 relaxation.add(self.filler.search(self._worth, remainder.left, bins, 1 / self._rent[bins]))
             share = (until - self.filler.work) // (2 if is_first else 6)
-            mix = self._improve(relaxation, remainder, bins, _FIRST_ROUNDS if is_first else _LATER_ROUNDS, share)
+            mix = self._improve(relaxation, remainder, bins, self._rounds(remainder), share)
             known = _promising(relaxation.fillings, mix)
             if is_first:
                 self.first, self._known, self._rent = mix, known, mix.rent
@@ -59,6 +60,13 @@ class Diver:
                 loads = self._hasten(loads, mix, (_HASTY_STRIDE * mixed).astype(np.int64) - taken)
             remainder = self._remainder(loads)
         return loads
+
+    def _rounds(self, remainder: Remainder) -> int:
+        """How many searches a step deserves. The last few bins of a large plan hardly move its price."""
+        if self.first is None:
+            return _FIRST_ROUNDS
+        whole = np.array([item.count for item in self._problem.items]) @ self.first.worth
+        return _LATER_ROUNDS if remainder.left @ self.first.worth > _SMALL_SHARE * whole else 1
 
     def _improve(self, relaxation: Relaxation, remainder: Remainder, bins: Ints, rounds: int, work: int) -> Mix:
         until = self.filler.work + work
@@ -76,7 +84,7 @@ class Diver:
             if relaxation.add(found[order[gain[order] > 1.001][: 30 + 2 * np.count_nonzero(remainder.left)]]):
                 mix = relaxation.solve()
             costs.append(mix.cost)
-            if self.filler.work > until or (len(costs) > 4 and costs[-5] < costs[-1] * 1.001):
+            if self.filler.work > until or (len(costs) > 3 and costs[-4] < costs[-1] * 1.002):
                 break
         return mix
 

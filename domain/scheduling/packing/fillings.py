@@ -12,7 +12,7 @@ Ints = NDArray[np.int64]
 
 # The most kinds of item that one filling chooses among.
 _HAND = 100
-_FILLINGS_PER_ITEM = 10
+_FILLINGS_PER_ITEM = 3
 _FEWEST_FILLINGS = 120
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import cache, partial
 
 from domain.scheduling.packing.exact import pack_exactly
 from domain.scheduling.packing.problem import Load, Problem
@@ -35,10 +36,11 @@ def _merged(problem: Problem, loads: list[Load]) -> list[Load]:
     """The loads with pairs of them in one bin wherever that costs no more."""
     waiting = sorted(loads, key=lambda load: problem.bins[load.bin].price)
     done: list[Load] = []
+    together = cache(partial(_together, problem))
     while waiting and len(done) < _MERGE_CANDIDATES:
         load = waiting.pop(0)
         for position, other in enumerate(waiting[:_MERGE_CANDIDATES]):
-            both = _together(problem, load, other)
+            both = together(load, other)
             if both and problem.within_limits([*done, *waiting[:position], both, *waiting[position + 1 :]]):
                 waiting[position] = both
                 break

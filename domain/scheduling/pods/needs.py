@@ -10,8 +10,8 @@ from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.pods.node_rules import NodeRules, required_terms
 from domain.scheduling.pods.planned import PLACING_FIELDS
 from domain.scheduling.pods.ports import HostPort, host_ports
-from domain.scheduling.pods.volumes import Attachments, Volumes
-from domain.scheduling.requests import pod_requests
+from domain.scheduling.pods.volumes import NO_ATTACHMENTS, Attachments, Volumes
+from domain.scheduling.requests import pod_requests, spec_requests
 from domain.scheduling.topology.rules import Group, PodRules, Rule, RuleReader
 from domain.wire.pod import Pod
 
@@ -76,6 +76,9 @@ class PodReader:
         self._respect = options.preference_policy == "Respect"
         self._soft_taints = soft_taints
         self._sizes: dict[str, Size] = {}
+        # Replicas made from one template share one spec object, which the cluster keeps alive.
+        self._spec_sizes: dict[int, Size] = {}
+        self._placing: dict[int, str] = {}
         self._by_pod: dict[str, Ladder] = {}
         self._by_source: dict[object, Ladder] = {}
         self._by_steps: dict[tuple[Step, ...], Ladder] = {}
@@ -84,15 +87,18 @@ class PodReader:
     def size(self, pod: Pod) -> Size:
         key = pod.key
         if key not in self._sizes:
-            requests = tuple(sorted(pod_requests(pod).items()))
-            self._sizes[key] = Size(requests, host_ports(pod.spec), self._volumes.attachments(pod))
+            resized = pod.status.container_statuses or pod.status.init_container_statuses
+            requests = tuple(sorted(pod_requests(pod).items())) if resized else self._spec(pod).requests
+            self._sizes[key] = Size(requests, self._spec(pod).ports, self._volumes.attachments(pod))
         return self._sizes[key]
 
     def ladder(self, pod: Pod) -> Ladder:
         key = pod.key
         if key not in self._by_pod:
             places = self._volumes.places(pod) if pod.spec.volumes else ()
-            asked = pod.spec.model_dump_json(include=PLACING_FIELDS)
+            if id(pod.spec) not in self._placing:
+                self._placing[id(pod.spec)] = pod.spec.model_dump_json(include=PLACING_FIELDS)
+            asked = self._placing[id(pod.spec)]
             owner = pod.controller
             source = (asked, places, pod.namespace, tuple(pod.labels.items()), owner and owner.kind)
             if source not in self._by_source:
@@ -100,6 +106,12 @@ class PodReader:
                 self._by_source[source] = self._by_steps.setdefault(steps, Ladder(steps))
             self._by_pod[key] = self._by_source[source]
         return self._by_pod[key]
+
+    def _spec(self, pod: Pod) -> Size:
+        if id(pod.spec) not in self._spec_sizes:
+            requests = tuple(sorted(spec_requests(pod.spec).items()))
+            self._spec_sizes[id(pod.spec)] = Size(requests, host_ports(pod.spec), NO_ATTACHMENTS)
+        return self._spec_sizes[id(pod.spec)]
 
     def _steps(self, pod: Pod, places: tuple[tuple[Requirements, ...], ...]) -> Iterator[Step]:
         rules, terms = self._rules.rules(pod), required_terms(pod.spec)
