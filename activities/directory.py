@@ -80,7 +80,9 @@ class Directory:
         start = NodeClaimInput(claim=ref, timing=self._timing, searchable=self.searchable)
         # Also given here so that, were they unregistered, the start would fail rather than the workflow stall.
         known = [SearchAttributePair(POOL_ATTRIBUTE, claim.pool_name)] if self.searchable else []
-        await self._start(NODE_CLAIM, claim_workflow_id(claim.name), start, f"{plan}{pool}{purpose}", known)
+        await self._start(
+            NODE_CLAIM, claim_workflow_id(claim.name), start, f"{plan}{pool}{purpose}", _node_guide(claim), known
+        )
 
     async def start_decision(self, plan: DisruptionPlan) -> None:
         start = DisruptionInput(plan=plan, timing=self._timing)
@@ -111,6 +113,7 @@ class Directory:
         workflow_id: str,
         argument: object,
         summary: str,
+        details: str | None = None,
         attributes: Sequence[SearchAttributePair[str]] = (),
     ) -> None:
         await self.client.start_workflow(
@@ -120,6 +123,19 @@ class Directory:
             task_queue=self.task_queue,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             search_attributes=TypedSearchAttributes(attributes),
+            static_details=details,
             static_summary=as_summary(literal(summary)),
             rpc_timeout=RPC_TIMEOUT,
         )
+
+
+def _node_guide(claim: NodeClaim) -> str:
+    # A Kubernetes name cannot hold a backtick, so it is safe in a code span.
+    return (
+        "This workflow is one node's whole life. Tenon buys its machine from Linode, waits for it to join, "
+        "lets it serve, and in the end drains and deletes it.\n\n"
+        f"- Ask what keeps it: `tenon why nodeclaim/{claim.name}`\n"
+        f"- Keep it from being disrupted: send this workflow the signal `{PAUSE}`, and later `{RESUME}`\n"
+        f"- Drain and remove it: `kubectl delete nodeclaim {claim.name}`\n\n"
+        "Cancelling or terminating the workflow does nothing to the node. A new run takes over."
+    )

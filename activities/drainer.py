@@ -32,7 +32,7 @@ async def drain_batch(services: Services, node: Node, why: str, deadline: dateti
             f"Deleting the pod to meet the node's termination time of {format_time(deadline or datetime.now(UTC))}"
         )
         services.events.normal(pod, "Disrupted", f"{message}, which bypasses its PDB and do-not-disrupt annotation")
-    refusals = [refusal for pod in batch.evict if (refusal := await _evict(services, pod, why))]
+    refusals = [(pod, refusal) for pod in batch.evict if (refusal := await _evict(services, pod, why))]
     awaited = batch.explain(refusals)
     if refusals or batch.protected:
         services.events.warning(node, "FailedDraining", f"Failed to drain node, waiting for {awaited}")
@@ -60,7 +60,7 @@ async def _evict(services: Services, pod: Pod, why: str) -> str | None:
         if error.status == 0:
             raise
         # 429 is a spent PDB and 500 several PDBs. A webhook may say anything, and must not hold up other pods.
-        return f"pod {pod.key} may not be evicted ({error})"
+        return str(error)
     if evicted:
         log.info("evicted pod", pod=pod.key, node=pod.spec.node_name)
         services.events.normal(pod, "Evicted", f"Evicted pod from Node {pod.spec.node_name}: {why}")

@@ -6,6 +6,7 @@ import ssl
 import time
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
+from pathlib import Path
 from typing import TypeVar
 
 import structlog
@@ -18,7 +19,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.kube.cache import ClusterCache
-from activities.kube.client import KubeClient
+from activities.kube.client import KubeClient, in_cluster
 from activities.kube.errors import KubeError
 from worker.errors import UnreachableError, UserError
 from worker.settings import ConnectionSettings
@@ -49,6 +50,8 @@ async def connect_kube(settings: ConnectionSettings) -> KubeClient:
     source = settings.kubeconfig or "~/.kube/config"
     if settings.kubeconfig and not any(map(os.path.isfile, settings.kubeconfig.split(os.pathsep))):
         raise UserError(f"KUBECONFIG names {source}, which is not a file; point it at your cluster's kubeconfig")
+    if not settings.kubeconfig and not in_cluster() and not Path(source).expanduser().is_file():
+        raise UserError(f"KUBECONFIG is not set and there is no {source}; point it at your cluster's kubeconfig")
     try:
         return await KubeClient.connect(
             settings.kubeconfig, qps=settings.kube_client_qps, burst=settings.kube_client_burst

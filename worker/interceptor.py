@@ -32,11 +32,16 @@ class _Inbound(ActivityInboundInterceptor):
             except (KubeError, LinodeError, RPCError) as error:
                 # A server's bad moment is expected, and deserves a line rather than a traceback.
                 log.warning("step will be retried", attempt=info.attempt, error=str(error))
-                raise ApplicationError(
-                    str(error), type=type(error).__name__, category=ApplicationErrorCategory.BENIGN
-                ) from None
+                raise _quiet(str(error), type(error).__name__) from None
+            except asyncio.CancelledError:
+                # No workflow cancels a step. Temporal has forgotten this one, or the worker is stopping.
+                raise _quiet("the step was interrupted", "Interrupted") from None
             finally:
                 beating.cancel()
+
+
+def _quiet(message: str, kind: str) -> ApplicationError:
+    return ApplicationError(message, type=kind, category=ApplicationErrorCategory.BENIGN)
 
 
 async def _heartbeat(seconds: float) -> None:

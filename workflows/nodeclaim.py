@@ -1,5 +1,6 @@
 """`nodeclaim/<name>`: one node's whole life."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -106,7 +107,9 @@ class NodeClaimWorkflow:
             safety_net = None if phase is SERVING else self._timing.safety_net
             limits: list[timedelta | None] = [step.recheck, poll if step.polling else safety_net]
             at_most = min((limit for limit in limits if limit is not None), default=None)
-            await wait_until(lambda: self._woken, at_most=at_most, summary=f"Waiting for {awaited}")
+            # The timeline has room only for the gist. The details have the rest.
+            gist = re.split(r": | \(", awaited)[0]
+            await wait_until(lambda: self._woken, at_most=at_most, summary=f"Waiting for {gist}")
             if history_is_long():
                 self._continue_as_new()
 

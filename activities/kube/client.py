@@ -32,6 +32,10 @@ class Listing(Generic[T]):
     resource_version: str
 
 
+def in_cluster() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ
+
+
 def parse(kind: Kind[T], raw: Json) -> T:
     try:
         return kind.model.model_validate(raw)
@@ -57,7 +61,7 @@ class KubeClient:
     @classmethod
     async def connect(cls, kubeconfig: str | None, *, qps: float = 200, burst: int = 300) -> "KubeClient":
         configuration = client.Configuration()
-        if kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ:
+        if kubeconfig is None and in_cluster():
             config.load_incluster_config(client_configuration=configuration)
         else:
             await config.load_kube_config(kubeconfig, client_configuration=configuration, persist_config=False)

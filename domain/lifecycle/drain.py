@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from domain import names
 from domain.disruption.protection import do_not_disrupt, is_drained
-from domain.prose import counted, some_of
+from domain.prose import counted, some_of, workloads_of
 from domain.scheduling.requests import pod_requests
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.pod import Pod
@@ -23,11 +23,17 @@ class DrainBatch:
     delete: tuple[tuple[Pod, int], ...] = ()
     protected: tuple[str, ...] = ()
 
-    def explain(self, refusals: Iterable[str] = ()) -> str:
+    def explain(self, refusals: Iterable[tuple[Pod, str]] = ()) -> str:
         """Completes "waiting for ...". Empty once the node is drained."""
         if not self.remaining:
             return ""
-        blockers = [*self.protected, *refusals]
+        refused: dict[str, list[Pod]] = {}
+        for pod, refusal in refusals:
+            refused.setdefault(refusal, []).append(pod)
+        blockers = [
+            *self.protected,
+            *(f"{workloads_of(pods)} may not be evicted ({why})" for why, pods in refused.items()),
+        ]
         waiting = f"{counted(len(self.remaining), 'pod')} to leave"
         return f"{waiting}: {some_of(blockers, separator='; ')}" if blockers else waiting
 

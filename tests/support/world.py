@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 from datetime import timedelta
 
@@ -101,7 +102,14 @@ class World:
         """Runs the command line, and returns its exit code, output and errors."""
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-m", "worker", *arguments, stdout=pipe, stderr=pipe
+            sys.executable,
+            "-P",
+            "-m",
+            "worker",
+            *arguments,
+            stdout=pipe,
+            stderr=pipe,
+            env={**os.environ, **self.sandbox.env},
         )
         output, errors = await process.communicate()
         return process.returncode, output.decode(), errors.decode()
