@@ -15,7 +15,7 @@ class Simulator:
     """Reads a cluster once, to answer many questions about it."""
 
     def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
-        self._survey = Survey(cluster, options)
+        self.survey = Survey(cluster, options)
 
     def simulate(
         self,
@@ -32,17 +32,17 @@ class Simulator:
         as long as provisioning does for the last percent or two of the price.
         """
         return replace_nodes(
-            self._survey, frozenset(without), frozenset(closed), with_pending=with_pending, thorough=thorough
+            self.survey, frozenset(without), frozenset(closed), with_pending=with_pending, thorough=thorough
         )
 
     def placements(self) -> tuple[Placement, ...]:
         """Where pending pods and those of leaving nodes fit on the nodes there are. Nothing is priced."""
-        return place_without_buying(self._survey)
+        return place_without_buying(self.survey)
 
     def static_replacement(self, pool_name: str) -> Launch | None:
         """One more node of a static pool, or None while it can make none. The caller checks the limits."""
-        sources = (source for source in self._survey.static_pools if source.pool.name == pool_name)
-        offer = next((cheapest_offer(source, self._survey) for source in sources), None)
+        sources = (source for source in self.survey.static_pools if source.pool.name == pool_name)
+        offer = next((cheapest_offer(source, self.survey) for source in sources), None)
         return launch_of(NewRoom.of(offer, pool_name)) if offer else None
 
 

@@ -131,7 +131,9 @@ _Description = tuple[Mapping[str, str], tuple[Taint, ...], Resources]
 
 def _reported(node: Node) -> _Description:
     labels = {canonical_key(key): value for key, value in node.labels.items()} | dict(node.labels)
-    return labels, node.spec.taints + ((_CORDON,) if node.spec.unschedulable else ()), node.status.allocatable
+    # Tenon's own hint to kube-scheduler is no reason to plan around a node.
+    taints = tuple(taint for taint in node.spec.taints if taint.key != names.RESERVED_TAINT)
+    return labels, taints + ((_CORDON,) if node.spec.unschedulable else ()), node.status.allocatable
 
 
 def _expected(claim: NodeClaim, node: Node | None, plan: InstanceType | None) -> _Description:
