@@ -12,6 +12,7 @@ from domain.scheduling.packing.relaxation import Mix, Relaxation, Remainder, bin
 _FIRST_ROUNDS = 30
 _LATER_ROUNDS = 3
 _SMALL_SHARE = 0.08
+_BINS_PER_SPARE = 200
 # The share of the fractional bins that one step rounds up.
 _STRIDE = 0.15
 # With more kinds of item than this, a step buys a larger share, of fillings that are worth nearly their rent.
@@ -136,7 +137,9 @@ class Diver:
         limits = np.array(problem.limits, dtype=np.float64) - self.filler.usage[[load.bin for load in loads]].sum(
             axis=0
         )
-        return Remainder(left, limits, problem.most_bins - len(loads), max(0, problem.wanted_bins - len(loads)))
+        # Rounding a large plan takes a bin or two more than its mix, so the mix aims a little lower.
+        wanted = problem.wanted_bins - problem.wanted_bins // _BINS_PER_SPARE
+        return Remainder(left, limits, problem.most_bins - len(loads), max(0, wanted - len(loads)))
 
     def _affordable(self, remainder: Remainder) -> Ints:
         useful = self.filler.alone[:, remainder.left > 0].any(axis=1)
