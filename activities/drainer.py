@@ -22,7 +22,7 @@ _OUR_EXCLUSION = "karpenter"
 
 async def drain_batch(services: Services, node: Node, why: str, deadline: datetime | None = None) -> str:
     """Closes the node and evicts what may go now. Returns what is still awaited, or nothing once it is drained."""
-    await services.kube.update(kinds.NODES, node, _closing_patch)
+    await close_node(services, node)
     pods = await services.kube.pods_on(node.name)
     batch = next_batch(pods, now=datetime.now(UTC), deadline=deadline, stuck_after=services.timing.stuck_pod)
     for pod, grace in batch.delete:
@@ -32,11 +32,15 @@ async def drain_batch(services: Services, node: Node, why: str, deadline: dateti
             f"Deleting the pod to meet the node's termination time of {format_time(deadline or datetime.now(UTC))}"
         )
         services.events.normal(pod, "Disrupted", f"{message}, which bypasses its PDB and do-not-disrupt annotation")
-    refusals = [(pod, refusal) for pod in batch.evict if (refusal := await _evict(services, pod, why))]
+    refusals = [(pod, refusal) for pod in batch.evict if (refusal := await evict(services, pod, why))]
     awaited = batch.explain(refusals)
     if refusals or batch.protected:
         services.events.warning(node, "FailedDraining", f"Failed to drain node, waiting for {awaited}")
     return awaited
+
+
+async def close_node(services: Services, node: Node) -> None:
+    await services.kube.update(kinds.NODES, node, _closing_patch)
 
 
 def reopening_patch(node: Node) -> Json:
@@ -53,7 +57,8 @@ def _closing_patch(node: Node) -> Json:
     return patch
 
 
-async def _evict(services: Services, pod: Pod, why: str) -> str | None:
+async def evict(services: Services, pod: Pod, why: str) -> str | None:
+    """Returns the refusal, if there is one."""
     try:
         evicted = await services.kube.evict(pod)
     except KubeError as error:

@@ -116,6 +116,15 @@ class Verdict(BaseModel, frozen=True):
     replacement_failed: bool = False
 
 
+class Progress(BaseModel, frozen=True):
+    """What one step of moving a decision's pods did."""
+
+    # Empty once no pod is left to steer.
+    waiting_for: str = ""
+    evicted: int = 0
+    paused: bool = False
+
+
 class Suspect(BaseModel, frozen=True):
     """A pool that no claim named when a sweep last looked."""
 

@@ -27,6 +27,7 @@ class Timing(BaseModel, frozen=True):
     status_period: Period = timedelta(seconds=5)
     sweep_period: Period = timedelta(minutes=2)
     catalog_period: Period = timedelta(hours=12)
+    dry_run_period: Period = timedelta(minutes=1)
     supervision_period: Period = timedelta(seconds=30)
     startup_wait: Duration = timedelta(minutes=1)
 
@@ -48,6 +49,8 @@ class Timing(BaseModel, frozen=True):
     validation: Duration = timedelta(seconds=15)
     binding_settle: Duration = timedelta(seconds=2)
     replacement_deadline: Period = timedelta(minutes=10)
+    landing: Duration = timedelta(seconds=5)
+    moving_patience: Duration = timedelta(minutes=5)
     minimum_drain: Duration = timedelta(seconds=5)
     stuck_pod: Duration = timedelta(minutes=1)
     repair_after: Duration = timedelta(minutes=30)

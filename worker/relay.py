@@ -34,7 +34,14 @@ log = structlog.get_logger()
 # The first signal goes at once. Those that follow it this closely become one.
 _GATHER_SECONDS = 0.2
 _MOST_AT_ONCE = 20
-_WAKING_ANNOTATIONS = (names.RETIRING, names.PAUSED, names.SIGNALLED_PAUSE, names.DECISION, names.TERMINATION_TIMESTAMP)
+_WAKING_ANNOTATIONS = (
+    names.RETIRING,
+    names.PAUSED,
+    names.SIGNALLED_PAUSE,
+    names.DECISION,
+    names.MOVING,
+    names.TERMINATION_TIMESTAMP,
+)
 
 
 class Relay:

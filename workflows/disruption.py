@@ -101,13 +101,35 @@ class DisruptionWorkflow:
             await self._await_change("Replacing", awaited, deadline - workflow.now())
 
     async def _retire(self) -> None:
-        await self._call(DisruptionActivities.retire_candidates, self._decision, "Hand the nodes over to be drained")
+        await self._call(DisruptionActivities.retire_candidates, self._decision, "Mark the nodes as leaving")
+        if self._decision.reason != "Empty":
+            await self._move_pods()
+            await self._call(DisruptionActivities.finish_moving, self._decision, "Leave the rest to the nodes' drains")
         while awaited := await self._judge(DisruptionActivities.check_drains, self._decision, "Check the drains"):
             await self._await_change("Draining", awaited, self._timing.safety_net)
-            if history_is_long():
-                workflow.continue_as_new(
-                    DisruptionInput(plan=DisruptionPlan(decision=self._decision), timing=self._timing)
-                )
+            self._shorten_history()
+
+    async def _move_pods(self) -> None:
+        """Gives up when no pod could be evicted for a while, since a stuck move would hold up the next."""
+        timing, last_progress = self._timing, workflow.now()
+        while workflow.now() - last_progress <= timing.moving_patience:
+            self._woken = False
+            step = await self._call(DisruptionActivities.move_pods, self._decision, "Move pods to one of their nodes")
+            if not step.waiting_for:
+                return
+            if step.evicted:
+                self._show("Moving", f"waiting for {step.waiting_for}")
+            else:
+                # The longer a PodDisruptionBudget stays spent, the less often it is worth a look.
+                delay = min(max(timing.poll, (workflow.now() - last_progress) / 4), timing.slow_poll)
+                await self._await_change("Moving", step.waiting_for, timing.slow_poll if step.paused else delay)
+            if step.evicted or step.paused:
+                last_progress = workflow.now()
+            self._shorten_history()
+
+    def _shorten_history(self) -> None:
+        if history_is_long():
+            workflow.continue_as_new(DisruptionInput(plan=DisruptionPlan(decision=self._decision), timing=self._timing))
 
     async def _judge(self, step: Callable[..., Awaitable[Verdict]], argument: object, summary: str) -> str:
         """Returns what is still awaited."""

@@ -16,6 +16,7 @@ from activities.linode.errors import LinodeError
 from activities.linode.models import instance_id
 from activities.payloads import Step
 from domain import conditions, names
+from domain.disruption.steering import is_moving
 from domain.lifecycle.drain import blocking_volumes, termination_deadline
 from domain.lifecycle.grace_period import run_clock, stop_clock
 from domain.lifecycle.launch_record import launch_record
@@ -35,6 +36,8 @@ async def drain(handle: ClaimHandle) -> Step:
         handle.pauses = await handle.services.live_pauses([handle.claim])
         if handle.pauses:
             return await _hold(handle)
+    if is_moving(handle.claim):
+        return handle.waiting("its decision to move its pods to their new nodes")
     await handle.annotate(run_clock(handle.claim, datetime.now(UTC)))
     if handle.node is None or handle.claim.status.is_true(INSTANCE_TERMINATING) or await _machine_is_gone(handle):
         return await _drained(handle, "")
@@ -138,10 +141,9 @@ async def delete_machine(handle: ClaimHandle) -> Step:
 async def _delete(handle: ClaimHandle, machine: Machine) -> Step:
     services, claim = handle.services, handle.claim
     # The last look before the point of no return, which also covers a Node that joined late and a duplicate's.
-    for name in map(services.lke.node_name, machine.nodes):
-        node = await services.kube.get(kinds.NODES, name)
-        if node and (awaited := await drain_batch(services, node, leaving_because(claim), termination_deadline(claim))):
-            return handle.waiting(f"{awaited} (Node {name})", polling=True)
+    for node in await services.live_nodes_of(machine.nodes):
+        if awaited := await drain_batch(services, node, leaving_because(claim), termination_deadline(claim)):
+            return handle.waiting(f"{awaited} (Node {node.name})", polling=True)
     if (record := launch_record(claim)) and record.outcome == "sent":
         # The unclear call has shown itself, so there is no settling time left to wait out.
         await handle.annotate(

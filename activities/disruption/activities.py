@@ -11,10 +11,11 @@ from temporalio import activity
 from activities.claims.handle import delete_claim, leaving_because
 from activities.directory import ADMIT, SCHEDULING
 from activities.disruption import marks
+from activities.disruption.mover import Mover
 from activities.kube import kinds
 from activities.kube.client import parse
 from activities.kube.patches import annotations_patch
-from activities.payloads import Admission, DisruptionPlan, Verdict
+from activities.payloads import Admission, DisruptionPlan, Progress, Verdict
 from activities.services import Services
 from domain import names
 from domain.cluster import Cluster
@@ -33,6 +34,7 @@ Stage = Literal["new", "replacing", "draining"]
 class DisruptionActivities:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._mover = Mover(services)
 
     @activity.defn
     async def read_decision(self, decision: Decision) -> Stage:
@@ -55,6 +57,11 @@ class DisruptionActivities:
     async def taint_candidates(self, decision: Decision) -> None:
         for claim in await marks.live_members(self._services, decision, decision.candidates):
             await marks.hold(self._services, claim, decision)
+            if decision.reason == "Underutilized":
+                cache, message = self._services.cache, f"disruption/{decision.id}: {decision.summary}"
+                node, pool = cache.nodes.objects.get(claim.status.node_name), cache.pools.objects.get(claim.pool_name)
+                for about in (claim, node, pool):
+                    self._services.events.normal(about, "ConsolidationApproved", message)
 
     @activity.defn
     async def request_replacements(self, plan: DisruptionPlan) -> None:
@@ -87,9 +94,11 @@ class DisruptionActivities:
 
     @activity.defn
     async def retire_candidates(self, decision: Decision) -> None:
-        """Hands each candidate to its own workflow to drain."""
+        """From here on a pause holds the decision, and no longer undoes it."""
         services = self._services
         retiring = {names.RETIRING: decision.reason, **decision.to_annotation()}
+        if decision.reason != "Empty":
+            retiring[names.MOVING] = decision.id
 
         def retire(current: NodeClaim) -> Json:
             return {} if current.leaving else annotations_patch(current, retiring)
@@ -101,6 +110,20 @@ class DisruptionActivities:
         if decision.replacements:
             for pool_name in {member.node_pool for member in decision.candidates}:
                 await services.update_health(pool_name, lambda health: health.with_replacements(Streak()))
+
+    @activity.defn
+    async def move_pods(self, decision: Decision) -> Progress:
+        return await self._mover.step(decision)
+
+    @activity.defn
+    async def finish_moving(self, decision: Decision) -> None:
+        """Leaves whatever is still on the candidates to their own workflows."""
+        services = self._services
+        for claim in await marks.live_members(services, decision, decision.candidates):
+            await services.kube.update(
+                kinds.CLAIMS, claim, lambda current: annotations_patch(current, {names.MOVING: None})
+            )
+        await marks.lift_idle_reservations(services)
 
     @activity.defn
     async def check_drains(self, decision: Decision) -> Verdict:
@@ -156,7 +179,13 @@ class DisruptionActivities:
         for claim in candidates:
             if claim.name not in outcome.keep:
                 await self._drop(claim, decision, outcome.why)
-        return Verdict(decision=decision.model_copy(update={"candidates": kept}))
+        moving = sum(
+            pod.reschedulable
+            for claim in candidates
+            if claim.name in outcome.keep
+            for pod in cluster.pods_on(claim.status.node_name)
+        )
+        return Verdict(decision=decision.model_copy(update={"candidates": kept, "pods_to_move": moving}))
 
     async def _with_live_candidates(self, cluster: Cluster, candidates: list[NodeClaim]) -> Cluster:
         """A protected pod may have been bound just before the taint, and the watch may not have shown it yet."""

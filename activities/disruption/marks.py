@@ -1,6 +1,7 @@
 """The marks that a decision leaves on its claims and Nodes, and their removal."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Collection, Iterable
 
 from activities.drainer import reopening_patch
 from activities.kube import kinds
@@ -8,9 +9,11 @@ from activities.kube.patches import annotations_patch, status_patch
 from activities.services import Services
 from domain import conditions, names
 from domain.disruption.decision import Decision, Member, decision_of
+from domain.disruption.steering import is_moving
 from domain.lifecycle.registration import taints_patch
-from domain.lifecycle.taints import DISRUPTED
+from domain.lifecycle.taints import DISRUPTED, RESERVED
 from domain.wire.meta import Condition, Json
+from domain.wire.node import Node
 from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
 
 
@@ -48,9 +51,27 @@ async def forget(services: Services, claim: NodeClaim) -> None:
 
     def without_it(current: NodeClaim) -> Json:
         same = current.annotations.get(names.DECISION) == recorded
-        return annotations_patch(current, {names.DECISION: None}) if same else {}
+        return annotations_patch(current, {names.DECISION: None, names.MOVING: None}) if same else {}
 
     await services.kube.update(kinds.CLAIMS, claim, without_it)
+
+
+async def reserve_only(services: Services, node_names: Collection[str]) -> None:
+    """Puts the reserved taint on these nodes, and takes it off every other."""
+
+    def change(node: Node) -> Json:
+        if node.name in node_names:
+            return taints_patch(node, add=[RESERVED])
+        return taints_patch(node, drop=lambda taint: taint.identity == RESERVED.identity)
+
+    # Live, since the watch may not show the last step's taints yet.
+    nodes = (await services.kube.list(kinds.NODES, on_unreadable=lambda _: None)).items
+    await asyncio.gather(*(services.kube.update(kinds.NODES, node, change) for node in nodes if change(node)))
+
+
+async def lift_idle_reservations(services: Services) -> None:
+    if not any(map(is_moving, await services.live_claims())):
+        await reserve_only(services, ())
 
 
 async def _set_reason(services: Services, claim: NodeClaim, reason: list[Condition]) -> None:

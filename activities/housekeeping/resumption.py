@@ -40,6 +40,8 @@ async def resume_work(services: Services) -> None:
             await nudge_claim(services, claim.name)
         if _has_leftover_marks(claim, node):
             await _clear_marks(services, claim, node)
+    if any(node.has_taint(names.RESERVED_TAINT) for node in cluster.nodes):
+        await marks.lift_idle_reservations(services)
     decisions = {decision.id: decision for claim in cluster.claims if (decision := decision_of(claim))}
     for decision in decisions.values():
         lost = decision_workflow_id(decision.id) not in running and cluster.now - decision.decided_at > _STARTING

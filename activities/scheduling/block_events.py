@@ -1,11 +1,13 @@
-"""Events that tell why nodes are not being disrupted."""
+"""Events that tell which nodes a search chose, and why the others are not being disrupted."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 
 from activities.services import Services
 from domain import names
 from domain.cluster import Cluster
 from domain.disruption.candidates import Outlook
+from domain.disruption.decision import Decision
 from domain.disruption.protection import do_not_disrupt, do_not_disrupt_for, has_invalid_do_not_disrupt
 from domain.wire.pod import Pod
 
@@ -26,6 +28,20 @@ def report_blocks(services: Services, view: Outlook, cluster: Cluster) -> None:
     for pod in cluster.pods:
         if names.DO_NOT_DISRUPT in pod.annotations and pod.active:
             _report_protection(services, pod, cluster)
+
+
+def report_unconsolidatable(services: Services, reasons: Mapping[str, str], cluster: Cluster) -> None:
+    for name, why in reasons.items():
+        if claim := cluster.claim(name):
+            for about in (claim, cluster.node_of(claim)):
+                services.events.normal(about, "Unconsolidatable", f"Kept: {why}", quiet=timedelta(minutes=15))
+
+
+def report_candidates(services: Services, decision: Decision, cluster: Cluster) -> None:
+    for member in decision.candidates:
+        if claim := cluster.claim(member.claim):
+            for about in (claim, cluster.node_of(claim)):
+                services.events.normal(about, "ConsolidationCandidate", f"disruption/{decision.id}: {decision.summary}")
 
 
 def _report_protection(services: Services, pod: Pod, cluster: Cluster) -> None:

@@ -8,7 +8,7 @@ import structlog
 from activities.kube import kinds
 from activities.kube.patches import annotations_patch
 from activities.payloads import DisruptionPlan
-from activities.scheduling.block_events import report_blocks
+from activities.scheduling.block_events import report_blocks, report_candidates, report_unconsolidatable
 from activities.scheduling.drafts import draft, name_launches, random_suffix
 from activities.services import Services
 from domain import names
@@ -17,11 +17,9 @@ from domain.disruption.candidates import Outlook, outlook
 from domain.disruption.decision import Decision, Member, decision_of
 from domain.disruption.proposal import Proposal
 from domain.disruption.search import propose
-from domain.prose import workloads_of
+from domain.disruption.trials import SEARCH_AGAIN_SECONDS
 
 log = structlog.get_logger()
-
-_SEARCH_AGAIN_SECONDS = 300
 
 
 class Searcher:
@@ -41,9 +39,11 @@ class Searcher:
         if self._fruitless and self._fruitless[0] == situation and time.monotonic() < self._fruitless[1]:
             return None
         cluster, state = await services.fresh_snapshot()
-        proposal = await asyncio.to_thread(lambda: propose(cluster, outlook(cluster, state), services.options))
+        findings = await asyncio.to_thread(lambda: propose(cluster, outlook(cluster, state), services.options))
+        proposal = findings.proposal
         if proposal is None:
-            self._fruitless = situation, time.monotonic() + _SEARCH_AGAIN_SECONDS
+            report_unconsolidatable(services, findings.unconsolidatable, cluster)
+            self._fruitless = situation, time.monotonic() + SEARCH_AGAIN_SECONDS
             return None
         return _plan(proposal, cluster)
 
@@ -69,6 +69,8 @@ async def reserve(services: Services, plan: DisruptionPlan) -> bool:
             lambda current: {} if decision_of(current) else annotations_patch(current, decision.to_annotation()),
         )
     await services.workflows.start_decision(plan)
+    if decision.reason != "Drifted":
+        report_candidates(services, decision, cluster)
     log.info("decided to disrupt", decision=decision.id, summary=decision.summary)
     return True
 
@@ -96,10 +98,9 @@ def _plan(proposal: Proposal, cluster: Cluster) -> DisruptionPlan:
         ),
         pods_to_move=sum(len(each.pods) for each in proposal.candidates),
     )
-    drafts = tuple(
-        draft(name, launch, cluster, {names.BOUGHT_FOR: f"{workloads_of(launch.pods)} ({decision.summary})"})
-        for name, launch in launches.items()
-    )
+    drafts = tuple(draft(name, launch, cluster) for name, launch in launches.items())
+    for manifest in drafts:
+        manifest["metadata"]["annotations"][names.BOUGHT_FOR] += f" ({decision.summary})"
     return DisruptionPlan(decision=decision, replacements=drafts)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from domain import names
 from domain.cluster import Cluster
@@ -33,10 +34,9 @@ class Candidate:
     def name(self) -> str:
         return self.claim.name
 
-    @property
+    @cached_property
     def cost(self) -> float:
-        """How much it hurts to disrupt the node: 1, plus about 1 a pod."""
-        return 1 + sum(max(0.0, pod_cost(pod)) for pod in self.pods)
+        return node_cost(self.pods)
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,11 @@ def outlook(cluster: Cluster, state: State, *, committed: bool = False) -> Outlo
             (pool, reason): each.left(reason, cluster.now) for pool, each in allowances.items() for reason in REASONS
         },
     )
+
+
+def node_cost(pods: Iterable[Pod]) -> float:
+    """How much it hurts to disrupt a node with these pods: 1, plus about 1 a pod."""
+    return 1 + sum(max(0.0, pod_cost(pod)) for pod in pods)
 
 
 def pod_cost(pod: Pod) -> float:

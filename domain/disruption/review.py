@@ -7,10 +7,9 @@ from domain import names
 from domain.cluster import Cluster
 from domain.disruption.candidates import Candidate, Outlook, outlook
 from domain.disruption.decision import Decision, decision_of
-from domain.disruption.search import claims_wanted_by_pods, stranded
+from domain.disruption.trials import Obstacle, Trials
 from domain.lifecycle.taints import DISRUPTED
 from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.simulation import Simulator
 from domain.state import State
 from domain.wire.node import Node
 from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
@@ -28,21 +27,21 @@ def review(
     decision: Decision, cluster: Cluster, state: State, options: SchedulingOptions, *, committed: bool
 ) -> Review:
     """The cluster holds the replacements: as drafts until they are bought, and `committed` once they are ready."""
-    cluster = _as_if_undecided(decision, cluster)
+    cluster = as_if_undecided(decision, cluster)
     view = outlook(cluster, state, committed=committed)
     valid, why = _still_eligible(decision, view)
-    simulator = Simulator(cluster, options)
+    trials = Trials(cluster, options)
     if decision.reason == "Empty":
-        wanted = claims_wanted_by_pods(simulator)
-        keep = tuple(each.name for each in valid if each.name not in wanted)
+        keep = tuple(each.name for each in valid if each.name not in trials.wanted)
         return Review(keep, why or ("pods are about to land on it" if len(keep) < len(valid) else ""))
     # Once the replacements are paid for, as many candidates go as still fit, the dearest first.
     while valid and (committed or not why):
-        misfit = _misfit(decision, valid, cluster, simulator)
+        misfit = _misfit(decision, valid, trials, committed=committed)
         if misfit is None:
             return Review(tuple(each.name for each in valid), why) if _worth_it(decision, valid) else Review((), why)
-        why = why or misfit
-        valid.remove(min(valid, key=lambda each: (each.hourly_price, -each.cost, each.name)))
+        why = why or misfit.why
+        stuck = [each for each in valid if each.node.name in misfit.nodes]
+        valid.remove(min(stuck or valid, key=lambda each: (each.hourly_price, -each.cost, each.name)))
     return Review((), why)
 
 
@@ -62,13 +61,17 @@ def _still_eligible(decision: Decision, view: Outlook) -> tuple[list[Candidate],
     return valid, f"{dropped} is no longer {decision.reason.lower()}"
 
 
-def _misfit(decision: Decision, candidates: Sequence[Candidate], cluster: Cluster, simulator: Simulator) -> str | None:
-    result = simulator.simulate(without=[each.name for each in candidates], with_pending=False)
-    if why := stranded(result, candidates, cluster, [each.claim for each in decision.replacements]):
-        return why
-    moving = {pod.key for candidate in candidates for pod in candidate.pods}
-    extra = next((pod for launch in result.launches for pod in launch.pods if pod.key in moving), None)
-    return f"pod {extra.key} would need a node that the decision did not plan" if extra else None
+def _misfit(decision: Decision, candidates: Sequence[Candidate], trials: Trials, *, committed: bool) -> Obstacle | None:
+    # A static pool's nodes are replaced one for one, whatever their pods.
+    if candidates[0].pool.static:
+        return None
+    awaited = [each.claim for each in decision.replacements]
+    outcome = trials.attempt(decision.reason, candidates, awaited=awaited, settled=not committed)
+    if isinstance(outcome, Obstacle):
+        return outcome
+    own = {each.node.name for each in candidates}
+    extra = [pod for launch in outcome.launches for pod in launch.pods if pod.spec.node_name in own]
+    return Obstacle(f"pod {extra[0].key} would need a node that the decision did not plan") if extra else None
 
 
 def _worth_it(decision: Decision, candidates: Sequence[Candidate]) -> bool:
@@ -76,7 +79,7 @@ def _worth_it(decision: Decision, candidates: Sequence[Candidate]) -> bool:
     return decision.reason == "Drifted" or not bought or sum(each.hourly_price for each in candidates) > bought
 
 
-def _as_if_undecided(decision: Decision, cluster: Cluster) -> Cluster:
+def as_if_undecided(decision: Decision, cluster: Cluster) -> Cluster:
     """Without the decision's own marks on its candidates, which would otherwise count against them."""
     chosen = {member.claim for member in decision.candidates}
     marked = {

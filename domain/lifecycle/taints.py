@@ -5,6 +5,7 @@ from domain.wire.meta import Taint
 
 DISRUPTED = Taint(key=names.DISRUPTED_TAINT, effect="NoSchedule")
 OPENING = Taint(key=names.OPENING_TAINT, effect="NoSchedule")
+RESERVED = Taint(key=names.RESERVED_TAINT, effect="PreferNoSchedule")
 
 # Kubernetes and LKE lift these by themselves.
 _PLATFORM_BOOT_TAINTS = frozenset(

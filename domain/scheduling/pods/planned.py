@@ -16,6 +16,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from domain import names
+from domain.disruption.decision import is_candidate
 from domain.scheduling.pods.ports import host_ports
 from domain.scheduling.requests import spec_requests
 from domain.wire.nodeclaim import INITIALIZED, NodeClaim
@@ -34,7 +35,9 @@ class PlannedPods(NamedTuple):
 def is_fresh(claim: NodeClaim, now: datetime) -> bool:
     """Whether the claim's plan still holds. Once its node has been open for a while, the cluster speaks for itself."""
     opened = claim.status.true_since(INITIALIZED)
-    return not claim.initialized or (opened is not None and now - opened < _BINDING_TIME)
+    # A replacement's pods arrive only as fast as their PodDisruptionBudgets allow.
+    replacing = names.DECISION in claim.annotations and not is_candidate(claim)
+    return not claim.initialized or replacing or (opened is not None and now - opened < _BINDING_TIME)
 
 
 def count_by_key(pods: Iterable[Pod]) -> Counter[str]:

@@ -1,0 +1,77 @@
+"""Evicting a decision's pods one destination at a time. `domain.disruption.steering` says why."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from activities.disruption import marks
+from activities.drainer import close_node, evict
+from activities.payloads import Progress
+from activities.services import Services
+from domain.disruption.decision import Decision
+from domain.disruption.steering import is_moving, next_move
+from domain.prose import counted
+from domain.scheduling.pods.planned import plan_owner
+from domain.wire.pod import Pod
+
+_LOOK_SECONDS = 0.05
+# A StatefulSet makes a successor only once the old pod has stopped, and other decisions wait meanwhile.
+_LONGEST_STOP_SECONDS = 60
+
+
+class Mover:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        # Two open nodes would take each other's pods. Between replicas that can still happen, and costs only money.
+        self._turn = asyncio.Lock()
+
+    async def step(self, decision: Decision) -> Progress:
+        async with self._turn:
+            return await self._step(decision)
+
+    async def _step(self, decision: Decision) -> Progress:
+        services = self._services
+        cluster, _ = await services.fresh_snapshot()
+        sources = {
+            claim.status.node_name: claim
+            for claim in cluster.claims
+            if marks.belongs_to(claim, decision) and is_moving(claim)
+        }
+        move = await asyncio.to_thread(
+            next_move, sources, cluster, services.options, stuck_after=services.timing.stuck_pod
+        )
+        if not move.remaining:
+            return Progress()
+        await marks.reserve_only(services, move.reserved)
+        drained = sorted({pod.spec.node_name for pod in move.pods} or sources)
+        if pauses := await services.live_pauses(sources[name] for name in drained):
+            # The nodes' own drains wait out a pause. Steering goes on after it, with no taint left meanwhile.
+            await marks.reserve_only(services, ())
+            return Progress(waiting_for=f"a pause to end: {pauses[0]}", paused=True)
+        for node in filter(None, map(cluster.node, drained)):
+            await close_node(services, node)
+        before = self._placed(sources)
+        evicted = [pod for pod in move.pods if await evict(services, pod, decision.summary) is None]
+        await self._await_successors(evicted, before, sources)
+        return Progress(waiting_for=f"{counted(move.remaining, 'pod')} to move", evicted=len(evicted))
+
+    async def _await_successors(self, evicted: Sequence[Pod], before: Counter[str], sources: Collection[str]) -> None:
+        stopping = [pod.spec.termination_grace_period_seconds for pod in evicted if pod.owned_by("StatefulSet")]
+        patience = self._services.timing.landing.total_seconds() + min(max(stopping, default=0), _LONGEST_STOP_SECONDS)
+        expected = Counter(plan_owner(pod) for pod in evicted if pod.controller)
+        watched, deadline = self._services.cache.pods, time.monotonic() + patience
+        while time.monotonic() < deadline:
+            seen = (watched.objects.get(pod.key) for pod in evicted)
+            unmoved = any(pod and pod.active and pod.spec.node_name in sources for pod in seen)
+            if not unmoved and expected <= self._placed(sources) - before:
+                return
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _placed(self, sources: Collection[str]) -> Counter[str]:
+        """By owner, the pods off these nodes on which kube-scheduler has had its say."""
+        return Counter(
+            plan_owner(pod)
+            for pod in self._services.cache.pods.objects.values()
+            if pod.spec.node_name not in sources and pod.active and (pod.spec.node_name or pod.unschedulable)
+        )

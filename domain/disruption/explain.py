@@ -1,0 +1,72 @@
+"""Why one node is still there."""
+
+from domain.cluster import Cluster
+from domain.disruption.budgets import allowance
+from domain.disruption.candidates import Candidate, Outlook, outlook
+from domain.disruption.consolidation import consolidating_pools
+from domain.disruption.decision import Reason
+from domain.disruption.proposal import Proposal
+from domain.disruption.rollout import replace_static
+from domain.disruption.search import propose
+from domain.disruption.trials import Obstacle, Trials
+from domain.disruption.worth import Scales
+from domain.prose import counted, dollars_per_hour
+from domain.scheduling.options import SchedulingOptions
+from domain.state import State
+from domain.wire.meta import format_time
+
+_STATES: dict[Reason, str] = {"Empty": "it is empty", "Drifted": "it has drifted", "Underutilized": "it could go"}
+
+
+def why_kept(claim_name: str, cluster: Cluster, state: State, options: SchedulingOptions) -> str:
+    """Completes "It is kept because ...", for any claim."""
+    view = outlook(cluster, state)
+    if standing := view.kept.get(claim_name):
+        return standing.why
+    candidate = next((each for each in view.candidates if each.name == claim_name), None)
+    if candidate is None:
+        return f"there is no NodeClaim {claim_name}"
+    trials = Trials(cluster, options)
+    if claim_name in trials.wanted:
+        return "pods that are waiting, or leaving other nodes, are about to land on it"
+    reason = next((each for each in candidate.reasons if view.budget[candidate.pool.name, each]), candidate.reasons[0])
+    outcome = _alone(candidate, reason, view, trials)
+    if isinstance(outcome, Obstacle):
+        return _with_others(candidate, view, cluster, options) or outcome.why
+    due = _STATES[reason]
+    if reason == "Underutilized":
+        due = f"moving its pods would save {dollars_per_hour(outcome.hourly_saving)}"
+    if not view.budget[candidate.pool.name, reason]:
+        return f"{due}, but {_spent_budget(candidate, reason, cluster)}"
+    if reason == "Underutilized" and (other := consolidating_pools(cluster).get(candidate.pool.name)):
+        return f"{due}, and it waits for disruption/{other} to finish"
+    return f"{due}, and it waits for its turn"
+
+
+def _alone(candidate: Candidate, reason: Reason, view: Outlook, trials: Trials) -> Proposal | Obstacle:
+    if reason == "Empty":
+        return Proposal(reason, (candidate,))
+    static = candidate.pool.static
+    outcome = replace_static([candidate], view, trials) if static else trials.attempt(reason, [candidate])
+    if isinstance(outcome, Obstacle):
+        return Obstacle(f"it has drifted, but {outcome.why}") if reason == "Drifted" else outcome
+    objection = Scales(trials.cluster).objection(outcome) if reason == "Underutilized" else None
+    return Obstacle(objection) if objection else outcome
+
+
+def _with_others(candidate: Candidate, view: Outlook, cluster: Cluster, options: SchedulingOptions) -> str | None:
+    proposal = propose(cluster, view, options).proposal
+    if proposal is None or all(each.name != candidate.name for each in proposal.candidates):
+        return None
+    others, saving = counted(len(proposal.candidates) - 1, "other node"), dollars_per_hour(proposal.hourly_saving)
+    return f"moving its pods with those of {others} would save {saving}, and it waits for its turn"
+
+
+def _spent_budget(candidate: Candidate, reason: Reason, cluster: Cluster) -> str:
+    allowed, pool = allowance(candidate.pool, cluster), f"NodePool {candidate.pool.name}"
+    if allowed.problem:
+        return f"{pool} allows no disruption: {allowed.problem}"
+    if opening := allowed.opens_at(reason, cluster.now):
+        return f"the budget of {pool} allows no disruption for the reason {reason} until {format_time(opening)}"
+    busy = f", with {counted(allowed.busy, 'node')} leaving or not ready" if allowed.busy else ""
+    return f"the budget of {pool} allows no disruption for the reason {reason} now{busy}"

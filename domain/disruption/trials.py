@@ -1,0 +1,89 @@
+"""Trying out the removal of some nodes, beside everything else that is under way."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+from domain.cluster import Cluster
+from domain.disruption.candidates import Candidate, consolidatable_at
+from domain.disruption.decision import Reason
+from domain.disruption.proposal import Proposal
+from domain.scheduling.nodes.existing import is_held
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.result import SchedulingResult
+from domain.scheduling.simulation import Simulator
+from domain.wire.pod import Pod
+
+T = TypeVar("T")
+
+# A search that found nothing is repeated this often, even if the cluster has not changed.
+SEARCH_AGAIN_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    why: str
+    # The nodes whose pods found no place.
+    nodes: frozenset[str] = frozenset()
+
+
+class Trials:
+    def __init__(self, cluster: Cluster, options: SchedulingOptions, *, exhaustive: bool = False) -> None:
+        self.cluster = cluster
+        self.simulator = Simulator(cluster, options)
+        self._exhaustive = exhaustive
+
+    @cached_property
+    def wanted(self) -> frozenset[str]:
+        """The claims whose room is counted on, by waiting pods or by another decision."""
+        held = [claim.name for claim in self.cluster.claims if is_held(claim)]
+        placements = self.simulator.simulate(without=held).existing if held else self.simulator.placements()
+        return frozenset(each.claim for each in placements)
+
+    @cached_property
+    def unsettled(self) -> frozenset[str]:
+        """The nodes inside their `consolidateAfter`, on which consolidation does not count."""
+        cluster = self.cluster
+        return frozenset(
+            claim.status.node_name
+            for claim in cluster.claims
+            if (due := consolidatable_at(claim, cluster)) and due > cluster.now
+        )
+
+    def attempt(
+        self, reason: Reason, candidates: Sequence[Candidate], *, awaited: Collection[str] = (), settled: bool = True
+    ) -> Proposal | Obstacle:
+        """Where the pods would go, at any price. Of the nodes that are still starting, only the awaited count."""
+        closed = self.unsettled if reason == "Underutilized" and settled else ()
+        result = self.simulator.simulate(without=[each.name for each in candidates], closed=closed, with_pending=False)
+        moving = {pod.key for candidate in candidates for pod in candidate.pods}
+        if obstacle := self._obstacle(result, moving, awaited):
+            return obstacle
+        # Other leaving nodes' pods are provisioning's to buy for.
+        launches = [each for each in result.launches if _among(each.pods, moving)]
+        launches[:1] = [replace(first, elsewhere=result.existing) for first in launches[:1]]
+        existing = [replace(each, pods=pods) for each in result.existing if (pods := _among(each.pods, moving))]
+        return Proposal(reason, tuple(candidates), tuple(launches), tuple(existing))
+
+    def share_of(self, items: Sequence[T], most: int) -> list[T]:
+        """As many as one search may try. The share moves on with the clock, so that each gets its turn."""
+        if self._exhaustive or len(items) <= most:
+            return list(items)
+        start = int(self.cluster.now.timestamp() // SEARCH_AGAIN_SECONDS) * most % len(items)
+        return [*items[start:], *items[:start]][:most]
+
+    def _obstacle(self, result: SchedulingResult, moving: set[str], awaited: Collection[str]) -> Obstacle | None:
+        if refused := [each for each in result.unschedulable if each.pod.key in moving]:
+            why = f"pod {refused[0].pod.key} would have nowhere to go: {refused[0].reason}"
+            return Obstacle(why, frozenset(each.pod.spec.node_name for each in refused))
+        for placement in result.existing:
+            claim, pods = self.cluster.claim(placement.claim), _among(placement.pods, moving)
+            if claim and pods and not claim.initialized and claim.name not in awaited:
+                why = f"its pods would need {claim.name}, which is not ready yet"
+                return Obstacle(why, frozenset(pod.spec.node_name for pod in pods))
+        return None
+
+
+def _among(pods: Sequence[Pod], keys: set[str]) -> tuple[Pod, ...]:
+    return tuple(pod for pod in pods if pod.key in keys)
