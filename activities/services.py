@@ -14,6 +14,7 @@ from activities.kube.events import EventRecorder
 from activities.kube.state_store import StateStore
 from activities.linode.catalog import CatalogSource
 from activities.linode.lke import Lke
+from activities.linode.models import PoolNode, provider_id
 from domain import names
 from domain.cluster import Cluster
 from domain.disruption.pause import Pause, annotated_pauses, pauses_covering
@@ -21,6 +22,7 @@ from domain.pool_health import PoolHealth
 from domain.scheduling.options import SchedulingOptions
 from domain.state import State
 from domain.timing import Timing
+from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
 
 _CACHE_PATIENCE_SECONDS = 5
@@ -56,6 +58,17 @@ class Services:
     async def live_claims(self) -> list[NodeClaim]:
         listing = await self.kube.list(kinds.CLAIMS, on_unreadable=lambda _: None)
         return [claim for claim in listing.items if claim.ours]
+
+    async def live_nodes_of(self, members: Iterable[PoolNode]) -> list[Node]:
+        """By provider ID as well as by name: a Node that was missed would lose its machine undrained."""
+        members = list(members)
+        providers = {provider_id(member.instance_id) for member in members if member.instance_id}
+        await self._until_watching()
+        watched = {node.name for node in self.cache.nodes.objects.values() if node.spec.provider_id in providers}
+        nodes = [
+            await self.kube.get(kinds.NODES, name) for name in sorted(watched.union(map(self.lke.node_name, members)))
+        ]
+        return [node for node in nodes if node]
 
     async def live_pauses(self, claims: Iterable[NodeClaim]) -> tuple[Pause, ...]:
         """Every pause that covers one of the claims. Read again before each thing that a pause forbids."""

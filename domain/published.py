@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from domain.catalog.instance_types import Catalog
+from domain.catalog.lke import LkeFacts
 from domain.catalog.plans import Plan
 from domain.scheduling.options import SchedulingOptions
 from domain.state import ConfigMap
@@ -16,10 +17,19 @@ class Published(BaseModel, frozen=True):
     memory_overhead: float
     plans: tuple[Plan, ...]
     options: SchedulingOptions
+    sold_out: tuple[str, ...] = ()
+    lke: LkeFacts = LkeFacts()
 
     @classmethod
     def of(cls, catalog: Catalog, options: SchedulingOptions) -> "Published":
-        return cls(region=catalog.region, memory_overhead=catalog.memory_overhead, plans=catalog.plans, options=options)
+        return cls(
+            region=catalog.region,
+            memory_overhead=catalog.memory_overhead,
+            plans=catalog.plans,
+            options=options,
+            sold_out=tuple(sorted(plan for _, plan in catalog.unavailable)),
+            lke=catalog.lke,
+        )
 
     @classmethod
     def from_config_map(cls, config_map: ConfigMap | None) -> "Published | None":
@@ -30,7 +40,8 @@ class Published(BaseModel, frozen=True):
 
     @property
     def catalog(self) -> Catalog:
-        return Catalog(self.plans, self.region, self.memory_overhead)
+        unavailable = frozenset(("", plan) for plan in self.sold_out)
+        return Catalog(self.plans, self.region, self.memory_overhead, unavailable, lke=self.lke)
 
     def to_data(self) -> dict[str, str]:
         return {_KEY: self.model_dump_json(by_alias=True)}

@@ -28,7 +28,7 @@ def pool_conditions(pool: NodePool, cluster: Cluster, state: State) -> list[Cond
     return [
         conditions.unless(conditions.VALIDATION_SUCCEEDED, pool_spec_problem(pool)),
         conditions.unless(
-            conditions.NODE_CLASS_READY, class_unusable(pool.class_name, cluster.node_class(pool.class_name))
+            conditions.NODE_CLASS_READY, class_unusable(pool.class_name, cluster.node_class(pool.class_name), cluster)
         ),
         health.registration_condition(),
         conditions.unless(

@@ -30,6 +30,7 @@ class SandboxOptions:
     join_seconds: float = 5.0
     cluster_name: str = "sandbox"
     region: str = "us-ord"
+    tier: str = "standard"
 
 
 class Sandbox:
@@ -98,7 +99,7 @@ class Sandbox:
         self.control_plane = ControlPlane(self._processes, self._ports, state)
         self.kube = self.control_plane.kube
         self._cleanup.push_async_callback(self.kube.close)
-        cluster = Cluster(label=options.cluster_name, region=options.region)
+        cluster = Cluster.of_tier(options.tier, options.cluster_name, options.region)
         self.linode = Linode(cluster, instance_id_seconds=min(max(options.join_seconds / 2, 0.05), 1))
         await self._cleanup.enter_async_context(self.linode)
         self.machines = Machines(self.kube, self.linode, Boot.joining_in(options.join_seconds))

@@ -1,7 +1,5 @@
 """Finding the LKE cluster and its plans at start-up."""
 
-from datetime import timedelta
-
 from activities.linode.catalog import CatalogSource
 from activities.linode.client import LinodeClient
 from activities.linode.errors import AccountError, LinodeError, RefusedError
@@ -15,8 +13,10 @@ from worker.settings import WorkerSettings
 async def discover(linode: LinodeClient, settings: WorkerSettings) -> tuple[Lke, CatalogSource]:
     try:
         cluster = _named(await list_clusters(linode), settings.cluster_name)
-        plans = CatalogSource(linode, cluster.region, settings.vm_memory_overhead_percent)
-        await plans.refresh(older_than=timedelta(0))
+        plans = CatalogSource(
+            linode, cluster, settings.vm_memory_overhead_percent, dry_run=not settings.disable_dry_run
+        )
+        await plans.refresh(settings.timing)
     except AccountError as error:
         fix = "set LINODE_TOKEN to a token with the scopes lke:read_write and linodes:read_write"
         raise UserError(f"{error}; {fix}") from None
@@ -35,6 +35,4 @@ def _named(clusters: list[LkeCluster], name: str) -> LkeCluster:
         raise UserError(f"Linode has no LKE cluster named {name!r}; {fix}")
     if len(matches) > 1:
         raise UserError(f"Linode has {len(matches)} LKE clusters named {name!r}; give this one a label of its own")
-    if matches[0].tier == "enterprise":
-        raise UserError(f"{name} is an LKE Enterprise cluster, and this version runs only on the standard tier")
     return matches[0]

@@ -97,7 +97,7 @@ async def _start(settings: WorkerSettings, stack: AsyncExitStack) -> tuple[Servi
             await patiently(connect_temporal, timing.startup_wait), settings.temporal_task_queue, timing
         ),
         timing=timing,
-        options=settings.scheduling_options(),
+        options=settings.scheduling_options(lke=plans.catalog.lke),
         repair=settings.gate("NodeRepair"),
     )
     supervisor = Supervisor(services)
@@ -119,7 +119,13 @@ async def _serve(services: Services, supervisor: Supervisor, readiness: Readines
     # The relay before the watches, so that it hears their first event.
     helpers = [
         asyncio.create_task(each)
-        for each in (relay.run(), services.cache.follow(), services.events.deliver(), supervisor.supervise())
+        for each in (
+            relay.run(),
+            services.cache.follow(),
+            services.events.deliver(),
+            supervisor.supervise(),
+            _follow_linode(services),
+        )
     ]
     readiness.checks = [
         lambda: "stopping" if stop.is_set() else "",
@@ -140,6 +146,13 @@ async def _serve(services: Services, supervisor: Supervisor, readiness: Readines
         for task in helpers:
             task.cancel()
         await asyncio.wait(helpers)
+
+
+async def _follow_linode(services: Services) -> None:
+    """Here rather than in a workflow, since every replica needs a copy of its own."""
+    while True:
+        await asyncio.sleep(min(services.timing.supervision_period, services.timing.dry_run_period).total_seconds())
+        await services.plans.refresh(services.timing)
 
 
 def _temporal_worker(services: Services) -> Worker:

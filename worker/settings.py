@@ -7,12 +7,12 @@ from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, Secre
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from domain.catalog.lke import LkeFacts
 from domain.lifecycle.tags import LONGEST_CLUSTER_NAME
 from domain.scheduling.options import SchedulingOptions, parse_scheduler_config
 from domain.timing import Duration, Timing
 from worker.errors import UserError
 
-_STANDARD_TIER_NODES = 250
 _WHEN_MISSING = {
     "LINODE_TOKEN": "set it to a Linode API token with the scopes lke:read_write and linodes:read_write",
     "CLUSTER_NAME": "set it to the label of your LKE cluster",
@@ -94,9 +94,11 @@ class PlanningSettings(_Environment):
     def gate(self, name: str) -> bool:
         return self.feature_gates.get(name, False)
 
-    def scheduling_options(self, max_nodes: int | None = None) -> SchedulingOptions:
+    def scheduling_options(self, max_nodes: int | None = None, lke: LkeFacts | None = None) -> SchedulingOptions:
         return SchedulingOptions(
-            max_nodes=next(cap for cap in (max_nodes, self.max_nodes, _STANDARD_TIER_NODES) if cap is not None),
+            max_nodes=next(
+                cap for cap in (max_nodes, self.max_nodes, (lke or LkeFacts()).most_nodes) if cap is not None
+            ),
             preference_policy=self.preference_policy,
             min_values_policy=self.min_values_policy,
             ignore_dra_requests=self.ignore_dra_requests,
@@ -123,6 +125,7 @@ class WorkerSettings(ConnectionSettings):
     cluster_name: Annotated[str, AfterValidator(_fits_in_a_tag)]
     cluster_endpoint: HttpUrl | None = None
     karpenter_mode: Annotated[Literal["lke", "instance"], AfterValidator(_lke_mode)] = "lke"
+    disable_dry_run: bool = False
     batch_idle_duration: Duration = Timing().batch_idle
     batch_max_duration: Duration = Timing().batch_max
     tenon_timing: Annotated[Timing, NoDecode, BeforeValidator(_known_waits)] = Timing()

@@ -10,7 +10,6 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.directory import CONFIGURE, HOUSEKEEPING, RPC_TIMEOUT, SCHEDULING, SEARCH_ATTRIBUTES
-from activities.linode.errors import LinodeError
 from activities.payloads import HousekeepingInput, SchedulingInput
 from activities.services import Services
 from worker.errors import UserError
@@ -60,11 +59,6 @@ class Supervisor:
                         "Temporal does not answer; nothing is launched or disrupted until it does", error=str(error)
                     )
                 self.problem = f"Temporal does not answer: {error}"
-            try:
-                # Here rather than in a workflow, since every replica needs a copy of its own.
-                await self._services.plans.refresh(older_than=timing.catalog_period)
-            except LinodeError as error:
-                log.warning("catalogue not refreshed", error=str(error))
 
     async def ensure(self) -> None:
         """Raises UserError if the namespace serves another cluster."""

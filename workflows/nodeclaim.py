@@ -81,15 +81,16 @@ class NodeClaimWorkflow:
         return self._inbox.unsaved_pauses()
 
     async def _bring_up_and_serve(self) -> None:
-        story = self._story
-        if not story.view.launched and not story.view.leaving_because:
-            await self._complete(LAUNCHING)
-        if not story.view.registered and not story.view.leaving_because:
-            await self._complete(REGISTERING)
-        if not story.view.initialized and not story.view.leaving_because:
-            await self._complete(INITIALIZING)
-        if not story.view.leaving_because:
-            await self._complete(SERVING)
+        """A loop, since a machine that LKE recycles sends its claim back to the start."""
+        while not (view := self._story.view).leaving_because:
+            if not view.launched:
+                await self._complete(LAUNCHING)
+            elif not view.registered:
+                await self._complete(REGISTERING)
+            elif not view.initialized:
+                await self._complete(INITIALIZING)
+            else:
+                await self._complete(SERVING)
 
     async def _complete(self, phase: Phase) -> None:
         """Repeats the phase's step, whenever something may have changed, until it has nothing left to wait for."""

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
+from activities.claims.recycling import rebind_if_recycled
 from activities.kube import kinds
 from activities.kube.patches import annotations_patch, status_patch
 from activities.payloads import ClaimRef, ClaimView, Step
@@ -71,10 +72,11 @@ class ClaimHandle:
             raise _ClaimGoneError
         self.claim = claim
 
-    def time_left(self, allowed: timedelta, *, after: str = "") -> timedelta:
-        """Of a time allowed from when a condition turned True, or else from the claim's creation."""
+    def time_left(self, allowed: timedelta, *, after: str) -> timedelta:
+        """Of a time allowed from a condition's last change, or else from the claim's creation."""
         now = datetime.now(UTC)
-        start = self.claim.status.true_since(after) or self.claim.metadata.creation_timestamp or now
+        condition = self.claim.status.condition(after)
+        start = (condition and condition.last_transition_time) or self.claim.metadata.creation_timestamp or now
         # Kubernetes cuts timestamps to the second, and no deadline may come early.
         return start + timedelta(seconds=1) + allowed - now
 
@@ -135,6 +137,10 @@ async def run_step(services: Services, ref: ClaimRef, step: Callable[[ClaimHandl
     try:
         handle.node = await _live_node(services, claim)
         if handle.node.deleting if handle.node else claim.registered:
+            if await rebind_if_recycled(services, claim, handle.node):
+                handle.node = None
+                await handle.reread()
+                return handle.done("LKE replaced the machine, so the claim awaits the new one")
             await handle.delete("its Node was deleted")
         return await step(handle)
     except _ClaimGoneError:

@@ -24,7 +24,7 @@ _NO_TIME = timedelta(0)
 
 async def register(handle: ClaimHandle) -> Step:
     claim, node, services = handle.claim, handle.node, handle.services
-    if claim.leaving or claim.registered:
+    if claim.leaving or claim.registered or not claim.launched:
         return handle.done()
     twins = [
         each.name for each in services.cache.nodes.objects.values() if each.spec.provider_id == claim.status.provider_id
@@ -56,7 +56,7 @@ async def _await_node(handle: ClaimHandle, awaited: str) -> Step:
 
 
 async def initialize(handle: ClaimHandle) -> Step:
-    if handle.claim.leaving or handle.claim.initialized:
+    if handle.claim.leaving or handle.claim.initialized or not handle.claim.registered:
         return handle.done()
     timing = handle.services.timing
     hold_left = handle.time_left(timing.opening_hold, after=REGISTERED)

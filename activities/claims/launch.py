@@ -14,7 +14,7 @@ from activities.payloads import Step
 from domain import conditions, names
 from domain.catalog.instance_types import InstanceType
 from domain.lifecycle.launch_record import LaunchRecord, launch_record
-from domain.lifecycle.pool_request import pool_request
+from domain.lifecycle.pool_request import enterprise_fields, pool_request
 from domain.prose import dollars_per_hour
 from domain.scheduling.claims import instance_type_for
 from domain.state import Avoidance
@@ -46,7 +46,7 @@ async def launch(handle: ClaimHandle) -> Step:
     if (
         step.waiting_for
         and handle.node is None
-        and handle.time_left(handle.services.timing.launch_deadline) <= timedelta(0)
+        and handle.time_left(handle.services.timing.launch_deadline, after=LAUNCHED) <= timedelta(0)
     ):
         return await _time_out(handle, step.waiting_for)
     return step
@@ -73,11 +73,12 @@ async def _advance(handle: ClaimHandle) -> Step:
 
 async def _create(handle: ClaimHandle, previous: LaunchRecord | None) -> Step:
     services, class_name = handle.services, handle.claim.spec.node_class_ref.name
-    if problem := class_unusable(class_name, await services.kube.get(kinds.NODE_CLASSES, class_name)):
+    node_class, cluster = await services.kube.get(kinds.NODE_CLASSES, class_name), await services.snapshot()
+    if problem := class_unusable(class_name, node_class, cluster):
         return await handle.give_up("NodeClassNotReady", problem.message)
-    plan = instance_type_for(handle.claim, await services.snapshot())
+    plan = instance_type_for(handle.claim, cluster)
     if plan is None:
-        if class_name not in services.cache.node_classes.objects:
+        if cluster.node_class(class_name) is None:
             return handle.waiting(f"LinodeNodeClass {class_name} to be seen", polling=True)
         return await handle.give_up(
             "InsufficientCapacityError", "no available plan meets its requirements and requests"
@@ -88,6 +89,8 @@ async def _create(handle: ClaimHandle, previous: LaunchRecord | None) -> Step:
         await handle.reread()
         return handle.waiting("another writer to finish with the NodeClaim", recheck=timedelta(0))
     request = pool_request(handle.claim, plan.name, {**plan.labels, **handle.claim.labels}, services.lke.cluster.label)
+    if node_class and cluster.catalog.lke.enterprise:
+        request |= enterprise_fields(node_class)
     log.info("creating LKE pool", nodeclaim=handle.claim.name, plan=plan.name, attempt=record.creates)
     try:
         pool = await services.lke.create_pool(request, send_by=(now + _SEND_WINDOW).timestamp())

@@ -11,7 +11,7 @@ EXPIRED = "Expired"
 
 
 async def serve(handle: ClaimHandle) -> Step:
-    if handle.claim.leaving:
+    if handle.claim.leaving or not handle.claim.initialized:
         return handle.done()
     handle.pauses = await handle.services.live_pauses([handle.claim])
     now, expires_at = datetime.now(UTC), handle.claim.expires_at

@@ -33,7 +33,8 @@ class InstanceTagger:
             (claim, wanted)
             for claim in cluster.claims
             if claim.registered and not claim.leaving and claim.metadata.uid not in self._retry_at
-            if (node_class := cluster.node_class(claim.spec.node_class_ref.name)) and not class_problem(node_class)
+            if (node_class := cluster.node_class(claim.spec.node_class_ref.name))
+            and not class_problem(node_class, cluster)
             if (wanted := sorted(set(node_class.spec.tags))) != _last_applied(claim)
             or names.TAGGED not in claim.annotations
         ]

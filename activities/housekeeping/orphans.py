@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 import structlog
 
 from activities.claims.handle import delete_claim
+from activities.claims.recycling import rebind_if_recycled, remove_node
+from activities.directory import CHANGED, claim_workflow_id
 from activities.drainer import drain_batch
 from activities.kube import kinds
 from activities.kube.errors import UnreadableObjectError
-from activities.kube.patches import finalizer_patch
 from activities.linode.models import LkePool, instance_id
 from activities.payloads import Suspect, Sweep
 from activities.services import Services
@@ -61,7 +62,9 @@ async def _delete_claims_without_machines(
             continue
         node = await services.kube.get(kinds.NODES, claim.status.node_name) if claim.status.node_name else None
         # A listing can be short or older than the claim. Only Linode's "not found" for this very instance counts.
-        if not (node and node.ready) and await services.lke.instance(instance) is None:
+        if await rebind_if_recycled(services, claim, node):
+            await services.workflows.signal(claim_workflow_id(claim.name), CHANGED)
+        elif not (node and node.ready) and await services.lke.instance(instance) is None:
             await delete_claim(services, claim, f"Linode {instance} no longer exists")
 
 
@@ -81,12 +84,12 @@ async def _release_nodes_without_claims(services: Services, claims: Sequence[Nod
             and node.spec.provider_id not in claimed
             and await services.lke.instance(instance) is None
         ):
-            await _remove_node(services, node)
+            await remove_node(services, node)
 
 
 async def _remove_duplicate(services: Services, pool: LkePool, claim: NodeClaim) -> bool:
     why = f"LKE pool {pool.id} is a second machine for NodeClaim {claim.name}, from a create call that landed late"
-    if not await _drain_and_delete(services, pool, await _nodes_of(services, pool), why):
+    if not await _drain_and_delete(services, pool, await services.live_nodes_of(pool.nodes), why):
         return False
     services.events.warning(claim, "DuplicateMachineRemoved", why)
     await services.state.update(
@@ -97,7 +100,7 @@ async def _remove_duplicate(services: Services, pool: LkePool, claim: NodeClaim)
 
 async def _remove_orphan(services: Services, pool: LkePool) -> str | None:
     """Returns why the pool stays, if it does."""
-    nodes = await _nodes_of(services, pool)
+    nodes = await services.live_nodes_of(pool.nodes)
     for node in nodes:
         if any(pod.reschedulable for pod in await services.kube.pods_on(node.name)):
             report = (
@@ -117,17 +120,5 @@ async def _drain_and_delete(services: Services, pool: LkePool, nodes: Sequence[N
     log.warning("deleting pool", pool=pool.id, why=why)
     await services.lke.delete_pool(pool)
     for node in nodes:
-        await _remove_node(services, node)
+        await remove_node(services, node)
     return True
-
-
-async def _nodes_of(services: Services, pool: LkePool) -> list[Node]:
-    nodes = [await services.kube.get(kinds.NODES, services.lke.node_name(node)) for node in pool.nodes]
-    return [node for node in nodes if node]
-
-
-async def _remove_node(services: Services, node: Node) -> None:
-    await services.kube.update(
-        kinds.NODES, node, lambda current: finalizer_patch(current, names.TERMINATION_FINALIZER, present=False)
-    )
-    await services.kube.delete(kinds.NODES, node)

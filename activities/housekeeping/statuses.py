@@ -36,7 +36,7 @@ async def refresh_statuses(services: Services) -> None:
     cluster = await services.snapshot()
     await _remember(services, cluster)
     for node_class in cluster.node_classes:
-        await _alone(_refresh_class(services, node_class))
+        await _alone(_refresh_class(services, node_class, cluster))
     for pool in cluster.pools:
         await _alone(_refresh_pool(services, pool, cluster))
     for name, error in list(services.cache.pools.unreadable.items()):
@@ -67,7 +67,7 @@ async def _remember(services: Services, cluster: Cluster) -> None:
         await _alone(services.state.update(learned))
 
 
-async def _refresh_class(services: Services, node_class: LinodeNodeClass) -> None:
+async def _refresh_class(services: Services, node_class: LinodeNodeClass, cluster: Cluster) -> None:
     kube = services.kube
     if node_class.deleting:
         # Live, since a claim that the watch has not shown yet would lose its class.
@@ -93,7 +93,10 @@ async def _refresh_class(services: Services, node_class: LinodeNodeClass) -> Non
         return {"metadata": changes} if changes else {}
 
     def status(current: LinodeNodeClass) -> Json:
-        validation = conditions.unless(conditions.VALIDATION_SUCCEEDED, class_problem(current))
+        problem = class_problem(current, cluster)
+        if problem:
+            services.events.warning(current, problem.reason, problem.message, quiet=timedelta(minutes=15))
+        validation = conditions.unless(conditions.VALIDATION_SUCCEEDED, problem)
         return status_patch(current, current.status, [validation], ready_when=conditions.CLASS_READY_WHEN)
 
     if current := await kube.update(kinds.NODE_CLASSES, node_class, metadata):

@@ -1,29 +1,55 @@
-"""This process's copy of Linode's plans."""
+"""This process's copy of what Linode sells, and of what it says of the cluster."""
 
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import timedelta
+from urllib.parse import quote
 
 import structlog
 from pydantic import ValidationError
 
 from activities.linode.client import LinodeClient
-from activities.linode.errors import LookAgainError
+from activities.linode.errors import AccountError, LinodeError, LookAgainError
+from activities.linode.models import LkeCluster, read_reply
 from domain.catalog.instance_types import Catalog
+from domain.catalog.lke import LkeFacts
 from domain.catalog.plans import Plan
+from domain.timing import Timing
 
 log = structlog.get_logger()
 
+_NEEDED_SCOPE = "lke:read_write"
+
 
 class CatalogSource:
-    def __init__(self, linode: LinodeClient, region: str, memory_overhead: float) -> None:
-        self.catalog = Catalog(plans=(), region=region, memory_overhead=memory_overhead)
+    def __init__(self, linode: LinodeClient, cluster: LkeCluster, memory_overhead: float, *, dry_run: bool) -> None:
+        self.catalog = Catalog((), cluster.region, memory_overhead, lke=LkeFacts(enterprise=cluster.enterprise))
         self._linode = linode
-        self._fetched_at: float | None = None
+        self._cluster = cluster
+        self._dry_run = dry_run
+        self._fetched_at: dict[str, float] = {}
 
-    async def refresh(self, older_than: timedelta) -> None:
-        if self._fetched_at is not None and time.monotonic() - self._fetched_at < older_than.total_seconds():
-            return
+    async def refresh(self, timing: Timing) -> None:
+        """Fetches whatever is due. Raises only while there are no plans at all: otherwise the last answer stands."""
+        due: list[tuple[Callable[[], Awaitable[None]], timedelta]] = [
+            (self._fetch_plans, timing.catalog_period),
+            (self._fetch_availability, timing.avoid_plan),
+            *([(self._check_cluster, timing.dry_run_period)] if self._dry_run else []),
+        ]
+        for fetch, period in due:
+            last = self._fetched_at.get(fetch.__name__)
+            if last is not None and time.monotonic() - last < period.total_seconds():
+                continue
+            try:
+                await fetch()
+                self._fetched_at[fetch.__name__] = time.monotonic()
+            except LinodeError as error:
+                if not self.catalog.plans:
+                    raise
+                log.warning("catalogue not refreshed", error=str(error))
+
+    async def _fetch_plans(self) -> None:
         plans = []
         for row in await self._linode.list("/linode/types"):
             try:
@@ -33,4 +59,25 @@ class CatalogSource:
         if not plans:
             # Believing this would make every node look drifted.
             raise LookAgainError("Linode listed no plans")
-        self.catalog, self._fetched_at = replace(self.catalog, plans=tuple(plans)), time.monotonic()
+        self.catalog = replace(self.catalog, plans=tuple(plans))
+
+    async def _fetch_availability(self) -> None:
+        """Linode lists only its scarce plans, so one that is not listed counts as available."""
+        rows = (await self._linode.call("get", f"/regions/{quote(self._cluster.region, safe='')}/availability")).get(
+            "data"
+        )
+        if not isinstance(rows, list):
+            raise LookAgainError("Linode's list of available plans is not in its usual form")
+        sold_out = (row.get("plan") for row in rows if isinstance(row, dict) and row.get("available") is False)
+        self.catalog = replace(self.catalog, unavailable=frozenset(("", str(plan)) for plan in sold_out))
+
+    async def _check_cluster(self) -> None:
+        """LKE has no dry run of a create call. This asks for what decides one: the version, and the token's scopes."""
+        try:
+            cluster = read_reply(LkeCluster, await self._linode.call("get", f"/lke/clusters/{self._cluster.id}"))
+            facts = {"k8s_version": cluster.k8s_version, "refusal": ""}
+            if self._linode.scopes and self._linode.scopes.isdisjoint({"*", _NEEDED_SCOPE}):
+                facts["refusal"] = f"LINODE_TOKEN lacks the scope {_NEEDED_SCOPE}"
+        except AccountError as error:
+            facts = {"refusal": f"LINODE_TOKEN cannot read the cluster ({error})"}
+        self.catalog = replace(self.catalog, lke=self.catalog.lke.model_copy(update=facts))

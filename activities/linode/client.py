@@ -35,6 +35,8 @@ class LinodeClient:
     def __init__(self, base_url: str, token: str, timeout_seconds: float) -> None:
         self.base_url = base_url
         self.timeout_seconds = timeout_seconds
+        # As Linode last reported them. Empty until it has.
+        self.scopes: frozenset[str] = frozenset()
         self._token = token
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="linode")
         self._per_thread = threading.local()
@@ -88,6 +90,9 @@ class LinodeClient:
         except (requests.RequestException, ValueError, TypeError, AttributeError) as error:
             # The last three are the SDK tripping over a body that is not Linode's JSON.
             raise LookAgainError(f"no usable reply from Linode at {self.base_url} ({type(error).__name__})") from None
+        if isinstance(reply, list):
+            # A region's availability comes as a bare array, or by some accounts as a page.
+            return {"data": reply}
         if not isinstance(reply, dict):
             raise LookAgainError(f"no usable reply from Linode at {self.base_url}")
         return reply
@@ -98,5 +103,11 @@ class LinodeClient:
             sdk = Sdk(self._token, base_url=self.base_url, user_agent="tenon", retry=False)
             for scheme in ("http://", "https://"):
                 sdk.session.mount(scheme, _TimeoutAdapter(self.timeout_seconds))
+            # The SDK drops the headers of a reply that succeeds.
+            sdk.session.hooks["response"].append(self._note_scopes)
             self._per_thread.sdk = sdk
         return self._per_thread.sdk
+
+    def _note_scopes(self, reply: requests.Response, **_: object) -> None:
+        if reply.ok and "/lke/" in reply.url and (scopes := reply.headers.get("X-OAuth-Scopes")):
+            self.scopes = frozenset(scopes.replace(",", " ").split())

@@ -32,7 +32,8 @@ class Lke:
         self._last_listing_at = 0.0
 
     def node_name(self, node: PoolNode) -> str:
-        return f"lke{self.cluster.id}-{node.id}"
+        """What its Node is likely to be called. Only the provider ID is certain."""
+        return node.label or f"lke{self.cluster.id}-{node.id}"
 
     async def pools(self) -> list[LkePool]:
         """A complete listing, begun after this call. Callers that wait together share one."""
@@ -41,10 +42,11 @@ class Lke:
         return await asyncio.shield(self._next_listing)
 
     async def pool(self, pool_id: int) -> LkePool | None:
+        ours = []
         with suppress(MissingError):
             pool = read_reply(LkePool, await self._linode.call("get", f"{self._path}/pools/{pool_id}"))
-            return pool if is_our_pool(pool.tags, self.cluster.label) else None
-        return None
+            ours = [pool] if is_our_pool(pool.tags, self.cluster.label) else []
+        return next(iter(await self._with_late_members(ours)), None)
 
     async def create_pool(self, request: Json, *, send_by: float) -> LkePool:
         return read_reply(LkePool, await self._linode.call("post", f"{self._path}/pools", request, send_by=send_by))
@@ -73,4 +75,22 @@ class Lke:
         # From here on, a new caller needs a listing that begins after it asked.
         self._next_listing, self._last_listing_at = None, time.monotonic()
         rows = await self._linode.list(f"{self._path}/pools")
-        return [read_reply(LkePool, row) for row in rows if is_our_pool(row.get("tags") or (), self.cluster.label)]
+        ours = [read_reply(LkePool, row) for row in rows if is_our_pool(row.get("tags") or (), self.cluster.label)]
+        return await self._with_late_members(ours)
+
+    async def _with_late_members(self, pools: list[LkePool]) -> list[LkePool]:
+        """An Enterprise pool hides a new machine for up to a minute, but the machine is tagged with its pool."""
+        if not self.cluster.enterprise or all(len(pool.nodes) >= pool.count for pool in pools):
+            return pools
+        rows = await self._linode.list("/linode/instances", {"tags": f"lke{self.cluster.id}"})
+        instances = [each for row in rows if (each := read_reply(Instance, row)).lke_cluster_id == self.cluster.id]
+
+        def late(pool: LkePool) -> list[PoolNode]:
+            shown = {node.instance_id for node in pool.nodes}
+            hidden = (each for each in instances if f"nodepool={pool.id}" in each.tags and each.id not in shown)
+            return [PoolNode(id="", instance_id=each.id, label=each.label) for each in hidden]
+
+        return [
+            pool.model_copy(update={"nodes": (*pool.nodes, *late(pool))}) if len(pool.nodes) < pool.count else pool
+            for pool in pools
+        ]

@@ -16,11 +16,19 @@ class LkeCluster(BaseModel, frozen=True):
     label: str
     region: str
     tier: str | None = None
+    k8s_version: str = ""
+
+    @property
+    def enterprise(self) -> bool:
+        # Only Enterprise versions look like v1.33.6+lke7, which tells the tier where the API leaves it out.
+        return self.tier == "enterprise" or (self.tier is None and "+lke" in self.k8s_version)
 
 
 class PoolNode(BaseModel, frozen=True):
+    # Empty for a machine that its pool does not show yet, and that was found by its tags.
     id: str
     instance_id: int | None = None
+    label: str = ""
 
 
 class LkePool(BaseModel, frozen=True):
@@ -33,6 +41,7 @@ class LkePool(BaseModel, frozen=True):
 
 class Instance(BaseModel, frozen=True):
     id: int
+    label: str = ""
     lke_cluster_id: int | None = None
     tags: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
 

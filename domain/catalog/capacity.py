@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from domain.catalog.plans import Plan
 from domain.wire.nodeclass import Kubelet
-from domain.wire.quantity import CPU, MEMORY, MIB, PODS, STORAGE, Resources, amount_of, parse_quantity, total
+from domain.wire.quantity import CPU, GIB, MEMORY, MIB, PODS, STORAGE, Resources, amount_of, parse_quantity, total
 
 GPU = "nvidia.com/gpu"
 LINODE_CSI_DRIVER = "linodebs.csi.linode.com"
@@ -30,8 +30,8 @@ def predicted_capacity(plan: Plan, kubelet: Kubelet, memory_overhead: float) -> 
     return {**capacity, GPU: plan.gpus} if plan.gpus else capacity
 
 
-def allocatable(capacity: Resources, kubelet: Kubelet) -> dict[str, int]:
-    """Capacity less reservations and eviction thresholds. Standard LKE reserves nothing of its own.
+def allocatable(capacity: Resources, kubelet: Kubelet, kube_reserved: Mapping[str, int] = {}) -> dict[str, int]:
+    """Capacity less reservations and eviction thresholds. The class overrides `kube_reserved` key by key.
 
     Raises ValueError when a `kubelet` setting is not a quantity.
     """
@@ -39,8 +39,18 @@ def allocatable(capacity: Resources, kubelet: Kubelet) -> dict[str, int]:
         MEMORY: _memory_threshold(capacity[MEMORY], kubelet),
         STORAGE: _disk_threshold(capacity[STORAGE], kubelet),
     }
-    held_back = total([_reserved(kubelet.kube_reserved), _reserved(kubelet.system_reserved), thresholds])
+    held_back = total(
+        [{**kube_reserved, **_reserved(kubelet.kube_reserved)}, _reserved(kubelet.system_reserved), thresholds]
+    )
     return {name: max(0, amount - held_back.get(name, 0)) for name, amount in capacity.items()}
+
+
+def usual_reservations(capacity: Resources) -> Resources:
+    """The Go provider's kube-reserved."""
+    cores = capacity[CPU] // 1000
+    # In hundredths of a percent of each core: 6% of the first, 1% of the second, 0.5% of two more, then 0.25%.
+    shares = [600, 100, 50, 50][:cores] + [25] * (cores - 4)
+    return {CPU: sum(shares) // 10, MEMORY: (255 + 11 * capacity[PODS]) * MIB, STORAGE: GIB}
 
 
 def attach_limit(plan: Plan) -> int:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from domain.catalog.capacity import LINODE_CSI_DRIVER, allocatable, attach_limit, predicted_capacity
+from domain.catalog.capacity import LINODE_CSI_DRIVER, allocatable, attach_limit, predicted_capacity, usual_reservations
+from domain.catalog.lke import LkeFacts
 from domain.catalog.observations import Observation
 from domain.catalog.plans import Plan
 from domain.wire.nodeclass import LinodeNodeClass
@@ -32,6 +33,7 @@ class Catalog:
     unavailable: frozenset[tuple[str, str]] = frozenset()
     # By plan, what real nodes have reported.
     observed: Mapping[str, Observation] = field(default_factory=dict)
+    lke: LkeFacts = field(default_factory=LkeFacts)
 
     def instance_types(self, node_class: LinodeNodeClass, pool_name: str = "") -> list[InstanceType]:
         """Every plan that LKE accepts, cheapest first."""
@@ -49,7 +51,9 @@ class Catalog:
         kubelet = node_class.spec.kubelet
         observed = self.observed.get(plan.id, Observation())
         capacity = {**predicted_capacity(plan, kubelet, self.memory_overhead), **observed.capacity}
-        room = allocatable(capacity, kubelet)
+        # Standard LKE is known to reserve nothing. Elsewhere Tenon is careful, until a real node has been seen.
+        guess = usual_reservations(capacity) if self.lke.enterprise and not observed.allocatable else {}
+        room = allocatable(capacity, kubelet, guess)
         return InstanceType(
             name=plan.id,
             hourly_price=price,

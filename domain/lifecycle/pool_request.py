@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from domain.lifecycle.tags import pool_tags
 from domain.wire.meta import Json
 from domain.wire.nodeclaim import NodeClaim
+from domain.wire.nodeclass import LinodeNodeClass
 
 _RESERVED_DOMAINS = ("kubernetes.io", "linode.com")
 _LONGEST_PREFIXED_KEY = 128
@@ -28,6 +29,12 @@ def pool_request(claim: NodeClaim, plan: str, labels: Mapping[str, str], cluster
             if len(taint.key) <= _LONGEST_TAINT_KEY and not _reserved(taint.key) and not _reserved(taint.value)
         ],
     }
+
+
+def enterprise_fields(node_class: LinodeNodeClass) -> Json:
+    # With a rolling update LKE would replace the node itself, past budgets and pauses. A new version is drift.
+    version = node_class.spec.lke_k8s_version
+    return {"update_strategy": "on_recycle", **({"k8s_version": version} if version else {})}
 
 
 def _reserved(text: str) -> bool:

@@ -1,6 +1,8 @@
 """What the schema cannot check on a LinodeNodeClass."""
 
 from domain.catalog.capacity import allocatable
+from domain.catalog.lke import LkeFacts
+from domain.cluster import Cluster
 from domain.lifecycle.tags import LONGEST_CLASS_NAME, LONGEST_TAG, RESERVED_TAG_KEYS, SHORTEST_TAG
 from domain.validation.problem import Problem
 from domain.wire.nodeclass import LinodeNodeClass
@@ -24,18 +26,28 @@ _INSTANCE_FIELDS = (
 )
 
 
-def class_problem(node_class: LinodeNodeClass) -> Problem | None:
+def class_problem(node_class: LinodeNodeClass, cluster: Cluster) -> Problem | None:
+    lke = cluster.catalog.lke
     other_fields = {name for name, value in (node_class.spec.model_extra or {}).items() if value not in ("", [], {})}
     if offending := [name for name in _INSTANCE_FIELDS if name in other_fields]:
         return Problem("UnsupportedInstanceFields", f"not supported in lke mode: {', '.join(offending)}")
-    if "lkeK8sVersion" in other_fields:
-        return Problem("LKEK8sVersionUnsupported", "lkeK8sVersion needs an LKE Enterprise cluster")
+    if problem := _version_problem(node_class.spec.lke_k8s_version, lke):
+        return problem
     if message := _tag_problem(node_class):
         return Problem("TagValidationFailed", message)
     try:
         allocatable({MEMORY: GIB, STORAGE: GIB}, node_class.spec.kubelet)
     except ValueError as error:
         return Problem("KubeletValidationFailed", f"spec.kubelet: {error}")
+    return Problem("AuthorizationFailed", lke.refusal) if lke.refusal else None
+
+
+def _version_problem(version: str, lke: LkeFacts) -> Problem | None:
+    if version and not lke.enterprise:
+        return Problem("LKEK8sVersionUnsupported", "spec.lkeK8sVersion needs an LKE Enterprise cluster")
+    if version and lke.k8s_version not in ("", version):
+        message = f"spec.lkeK8sVersion is {version}, but the control plane runs {lke.k8s_version}; upgrade that first"
+        return Problem("LKEK8sVersionControlPlaneMismatch", message)
     return None
 
 

@@ -24,6 +24,7 @@ class NodeClassSpec(WireModel):
 
     tags: tuple[str, ...] = ()
     kubelet: Kubelet = Kubelet()
+    lke_k8s_version: str = Field(default="", alias="lkeK8sVersion")
 
 
 class LinodeNodeClass(KubeObject):

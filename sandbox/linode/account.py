@@ -5,9 +5,10 @@ import secrets
 import time
 import uuid
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self
 
+from sandbox.linode.assumptions import Assumptions
 from sandbox.linode.plans import Plan, recorded_plans
 
 Taint = dict[str, str]
@@ -21,6 +22,14 @@ class Cluster:
     tier: str = "standard"
     k8s_version: str = "1.34"
     created: float = field(default_factory=time.time)
+
+    @classmethod
+    def of_tier(cls, tier: str, label: str, region: str) -> Self:
+        return cls(label, region, tier=tier, k8s_version="v1.34.3+lke1" if tier == "enterprise" else "1.34")
+
+    @property
+    def enterprise(self) -> bool:
+        return self.tier == "enterprise"
 
 
 @dataclass
@@ -49,6 +58,8 @@ class PoolNode:
     instance_id: int
     named_at: float
     """When the API begins to show `instance_id`."""
+    listed_at: float = 0
+    """When the API begins to show the node in its pool at all."""
 
 
 @dataclass
@@ -60,10 +71,14 @@ class Pool:
     taints: list[Taint]
     label: str = ""
     nodes: list[PoolNode] = field(default_factory=list)
+    k8s_version: str = ""
+    update_strategy: str = "rolling_update"
+    unfilled: int = 0
+    """Nodes that were ordered but will never get an instance."""
 
     @property
     def count(self) -> int:
-        return len(self.nodes)
+        return len(self.nodes) + self.unfilled
 
 
 class Datacenter(Protocol):
@@ -78,10 +93,10 @@ class Datacenter(Protocol):
 
 class Account:
     def __init__(self, cluster: Cluster, *, instance_id_seconds: float) -> None:
-        self.cluster = cluster
         self.datacenter: Datacenter | None = None
         self.pools: dict[int, Pool] = {}
         self.instances: dict[int, Instance] = {}
+        self._usual_cluster = cluster
         self._usual_instance_id_seconds = instance_id_seconds
         self._pool_ids = itertools.count(5001)
         self._instance_ids = itertools.count(70001)
@@ -93,7 +108,14 @@ class Account:
         """Plans whose creation is refused, with no warning in the availability list."""
         self.listed_unavailable: set[str] = set()
         """Plans that the availability list marks false. They are refused too."""
-        self.node_cap = 250
+        self.cluster = self._usual_cluster
+        self.assume = Assumptions()
+        self.scopes = "*"
+        self.lingering: dict[int, tuple[Instance, float]] = {}
+        """Deleted instances, and until when each can still be read."""
+        self.membership_seconds = 4 * self._usual_instance_id_seconds + 2
+        """On Enterprise, how long a pool hides its new node. The real wait is 30 to 60 s."""
+        self.node_cap = 500 if self.cluster.enterprise else 250
         self.instance_limit: int | None = None
         self.instance_id_seconds = self._usual_instance_id_seconds
 
@@ -113,7 +135,9 @@ class Account:
         return pool
 
     def remove_pool(self, pool_id: int) -> None:
-        self.resize_pool(self.pools.pop(pool_id), 0)
+        pool = self.pools.pop(pool_id)
+        pool.unfilled = 0
+        self.resize_pool(pool, 0)
 
     def resize_pool(self, pool: Pool, count: int) -> None:
         while pool.count < count:
@@ -125,17 +149,25 @@ class Account:
     def remove_node(self, pool: Pool, node: PoolNode) -> None:
         pool.nodes.remove(node)
         instance = self.instances.pop(node.instance_id)
+        self.lingering[instance.id] = replace(instance, status="deleting"), time.time() + self.assume.deletion_seconds
         if self.datacenter:
             self.datacenter.power_off(instance)
 
     def recycle_node(self, pool: Pool, node: PoolNode) -> None:
         self.remove_node(pool, node)
-        self._add_node(pool)
+        self._add_node(pool, node.id if self.assume.recycle_keeps_node_id else "")
 
-    def _add_node(self, pool: Pool) -> None:
-        node_id = f"{pool.id}-{secrets.token_hex(4)}0000"
-        instance = Instance(next(self._instance_ids), f"lke{self.cluster.id}-{node_id}", pool.type)
+    def _add_node(self, pool: Pool, node_id: str = "") -> None:
+        node_id, now = node_id or f"{pool.id}-{secrets.token_hex(4)}0000", time.time()
+        label = (
+            f"lke{self.cluster.id}-{node_id}" if self.assume.names_nodes_after_pool else f"node-{secrets.token_hex(5)}"
+        )
+        instance = Instance(next(self._instance_ids), label, pool.type)
+        listed_at = 0.0
+        if self.cluster.enterprise:
+            instance.tags = [*pool.tags, f"nodepool={pool.id}", f"lke{self.cluster.id}"]
+            listed_at = now + self.membership_seconds
         self.instances[instance.id] = instance
-        pool.nodes.append(PoolNode(node_id, instance.id, named_at=time.time() + self.instance_id_seconds))
+        pool.nodes.append(PoolNode(node_id, instance.id, now + self.instance_id_seconds, listed_at))
         if self.datacenter:
             self.datacenter.power_on(instance, pool)

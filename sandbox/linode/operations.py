@@ -1,5 +1,6 @@
 """What each API call does to the account. A handler's name is its operation's name in the ledger."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -7,7 +8,7 @@ from typing import Any, TypeVar
 from sandbox.linode import replies
 from sandbox.linode.account import Account, Instance, Pool, PoolNode
 from sandbox.linode.refusals import ACCOUNT_LIMIT, SOLD_OUT, Refusal, invalid, not_found
-from sandbox.linode.validation import checked_count, checked_labels, checked_tags, checked_taints
+from sandbox.linode.validation import checked_count, checked_labels, checked_tags, checked_taints, checked_upgrades
 
 Json = dict[str, Any]
 Found = TypeVar("Found")
@@ -77,17 +78,22 @@ def list_availability(request: Request) -> list[Json]:
     return [row for region in replies.REGIONS for row in replies.availability_json(request.account, region)]
 
 
-def get_availability(request: Request) -> list[Json]:
-    return replies.availability_json(request.account, request.region())
+def get_availability(request: Request) -> list[Json] | Json:
+    rows = replies.availability_json(request.account, request.region())
+    return (
+        {"data": rows, "page": 1, "pages": 1, "results": len(rows)}
+        if request.account.assume.pages_availability
+        else rows
+    )
 
 
 def list_clusters(request: Request) -> list[Json]:
-    return [replies.cluster_json(request.account.cluster)]
+    return [replies.cluster_json(request.account)]
 
 
 def get_cluster(request: Request) -> Json:
     request.check_cluster()
-    return replies.cluster_json(request.account.cluster)
+    return replies.cluster_json(request.account)
 
 
 def list_pools(request: Request) -> list[Json]:
@@ -109,10 +115,13 @@ def create_pool(request: Request) -> Json:
         raise invalid("type", f"{plan.id} is not supported for LKE")
     count = checked_count(body.get("count"))
     tags = checked_tags(body.get("tags"))
-    labels = checked_labels(body.get("labels"))
-    taints = checked_taints(body.get("taints"))
+    labels = checked_labels(body.get("labels"), account.assume)
+    taints = checked_taints(body.get("taints"), account.assume)
+    version, strategy = checked_upgrades(body, account.cluster)
     _check_room(account, plan.id, count)
-    pool = account.add_pool(plan.id, count, tags, labels, taints)
+    filled = 0 if _is_sold_out(account, plan.id) else count
+    pool = account.add_pool(plan.id, filled, tags, labels, taints)
+    pool.unfilled, pool.k8s_version, pool.update_strategy = count - filled, version, strategy
     pool.label = str(body.get("label") or "")
     return replies.pool_json(account, pool)
 
@@ -121,8 +130,8 @@ def update_pool(request: Request) -> Json:
     account, pool, body = request.account, request.pool(), request.body
     count = checked_count(body.get("count", pool.count))
     tags = checked_tags(body["tags"]) if "tags" in body else pool.tags
-    labels = checked_labels(body["labels"]) if "labels" in body else pool.labels
-    taints = checked_taints(body["taints"]) if "taints" in body else pool.taints
+    labels = checked_labels(body["labels"], account.assume) if "labels" in body else pool.labels
+    taints = checked_taints(body["taints"], account.assume) if "taints" in body else pool.taints
     if count > pool.count:
         _check_room(account, pool.type, count - pool.count)
     pool.tags, pool.labels, pool.taints = tags, labels, taints
@@ -134,7 +143,7 @@ def update_pool(request: Request) -> Json:
 
 def delete_pool(request: Request) -> Json:
     pool = request.pool()
-    if len(request.account.pools) == 1:
+    if len(request.account.pools) == 1 and not request.account.cluster.enterprise:
         raise Refusal(400, "A cluster must have at least one node pool")
     request.account.remove_pool(pool.id)
     return {}
@@ -154,9 +163,12 @@ def get_node(request: Request) -> Json:
 
 def delete_node(request: Request) -> Json:
     pool, node = request.node()
-    if pool.count == 1:
+    if pool.count > 1:
+        request.account.remove_node(pool, node)
+    elif request.account.assume.deletes_pool_with_last_node:
+        request.account.remove_pool(pool.id)
+    else:
         raise Refusal(400, "A node pool must have at least one node")
-    request.account.remove_node(pool, node)
     return {}
 
 
@@ -170,7 +182,8 @@ def list_instances(request: Request) -> list[Json]:
 
 
 def get_instance(request: Request) -> Json:
-    return replies.instance_json(request.account, request.instance())
+    deleted, until = request.account.lingering.get(int(request.path["instance"]), (None, 0.0))
+    return replies.instance_json(request.account, deleted if deleted and time.time() < until else request.instance())
 
 
 def update_instance(request: Request) -> Json:
@@ -193,8 +206,12 @@ def _check_room(account: Account, plan: str, more: int) -> None:
         raise invalid("count", f"A cluster may have at most {account.node_cap} nodes")
     if account.instance_limit is not None and total > account.instance_limit:
         raise Refusal(400, ACCOUNT_LIMIT)
-    if plan in account.sold_out or plan in account.listed_unavailable:
-        raise Refusal(403, SOLD_OUT)
+    if _is_sold_out(account, plan) and account.assume.sold_out_reply != "empty pool":
+        raise Refusal(int(account.assume.sold_out_reply), SOLD_OUT)
+
+
+def _is_sold_out(account: Account, plan: str) -> bool:
+    return plan in account.sold_out or plan in account.listed_unavailable
 
 
 def _found(thing: Found | None) -> Found:

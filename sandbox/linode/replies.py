@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from sandbox.linode.account import Account, Cluster, Instance, Pool, PoolNode
+from sandbox.linode.account import Account, Instance, Pool, PoolNode
 
 REGIONS = {
     "us-ord": ("Chicago, IL", "us"),
@@ -24,7 +24,14 @@ def region_json(region: str) -> dict[str, Any]:
         "country": country,
         "status": "ok",
         "site_type": "core",
-        "capabilities": ["Linodes", "Block Storage", "Kubernetes", "Metadata", "Disk Encryption"],
+        "capabilities": [
+            "Linodes",
+            "Block Storage",
+            "Kubernetes",
+            "Kubernetes Enterprise",
+            "Metadata",
+            "Disk Encryption",
+        ],
     }
 
 
@@ -37,13 +44,14 @@ def availability_json(account: Account, region: str) -> list[dict[str, Any]]:
     ]
 
 
-def cluster_json(cluster: Cluster) -> dict[str, Any]:
+def cluster_json(account: Account) -> dict[str, Any]:
+    cluster = account.cluster
     return {
         "id": cluster.id,
         "label": cluster.label,
         "region": cluster.region,
         "k8s_version": cluster.k8s_version,
-        "tier": cluster.tier,
+        **({"tier": cluster.tier} if account.assume.shows_tier else {}),
         "status": "ready",
         "control_plane": {"high_availability": False},
         "apl_enabled": False,
@@ -54,12 +62,16 @@ def cluster_json(cluster: Cluster) -> dict[str, Any]:
 
 
 def pool_json(account: Account, pool: Pool) -> dict[str, Any]:
+    nodes = [node_json(account, node) for node in pool.nodes if time.time() >= node.listed_at]
+    nodes += [{"id": f"{pool.id}-{n:012x}", "instance_id": None, "status": "not_ready"} for n in range(pool.unfilled)]
+    upgrades = {"k8s_version": pool.k8s_version or account.cluster.k8s_version, "update_strategy": pool.update_strategy}
     return {
+        **(upgrades if account.cluster.enterprise else {}),
         "id": pool.id,
         "type": pool.type,
         "label": pool.label,
         "count": pool.count,
-        "nodes": [node_json(account, node) for node in pool.nodes],
+        "nodes": nodes,
         "disks": [],
         "autoscaler": {"enabled": False, "min": pool.count, "max": pool.count},
         "labels": pool.labels,

@@ -78,13 +78,18 @@ class Server:
         credentials = request.headers.get("Authorization")
         if credentials != f"Bearer {self.token}" and not (operation.public and credentials is None):
             return _refuse(Refusal(401, "Invalid Token"), {"X-OAuth-Scopes": "unknown"})
+        needed = "lke:read_write" if operation.path.startswith("/lke") else "linodes:read_write"
+        if operation.method != "GET" and not {"*", needed}.intersection(self._account.scopes.split()):
+            return _refuse(Refusal(401, "Your OAuth token is not authorized to use this endpoint."))
         if failure := self.faults.take(Failure, call.operation, call.body):
             return _fail(failure)
         admitted, headers = self.rate_limits["general" if operation.filterable is None else "paged"].admit()
         if not admitted:
             return _refuse(Refusal(429, "Too many requests"), headers)
         try:
-            return web.json_response(self._perform(operation, request, call), headers=headers | {"X-OAuth-Scopes": "*"})
+            return web.json_response(
+                self._perform(operation, request, call), headers=headers | {"X-OAuth-Scopes": self._account.scopes}
+            )
         except Refusal as refusal:
             return _refuse(refusal, headers)
 

@@ -79,6 +79,10 @@ class Linode(Account):
         """The next listings show only the oldest pool, and look complete."""
         self._faults.add(ShortListing(operation="list_pools", times=listings))
 
+    def change_tier(self, tier: str) -> None:
+        """Until the next reset. Machines that exist stay as they are."""
+        self.cluster = Cluster.of_tier(tier, self.cluster.label, self.cluster.region)
+
     def clear_faults(self) -> None:
         """Forgets ordered faults and releases what is held."""
         self._faults.clear(Hold.release)

@@ -1,8 +1,10 @@
 """The rules that Linode applies to a request's fields. Each check returns the value to store."""
 
 import re
+from collections.abc import Mapping
 
-from sandbox.linode.account import Taint
+from sandbox.linode.account import Cluster, Taint
+from sandbox.linode.assumptions import Assumptions
 from sandbox.linode.refusals import invalid
 
 NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
@@ -27,18 +29,18 @@ def checked_tags(tags: object) -> list[str]:
     return list(dict.fromkeys(tags))
 
 
-def checked_labels(labels: object) -> dict[str, str]:
+def checked_labels(labels: object, assume: Assumptions) -> dict[str, str]:
     if labels is None:
         return {}
     if not isinstance(labels, dict):
         raise invalid("labels", "Must be an object")
     for key, value in labels.items():
-        _check_key("labels", key, longest=128)
+        _check_key("labels", key, assume, longest=128)
         _check_value("labels", value)
     return dict(labels)
 
 
-def checked_taints(taints: object) -> list[Taint]:
+def checked_taints(taints: object, assume: Assumptions) -> list[Taint]:
     if taints is None:
         return []
     if not isinstance(taints, list) or not all(isinstance(taint, dict) for taint in taints):
@@ -47,7 +49,7 @@ def checked_taints(taints: object) -> list[Taint]:
         if missing := [name for name in ("key", "value", "effect") if name not in taint]:
             raise invalid("taints", f"{missing[0]} is required")
         # Linode's schema says 63 and its prose says more. A client must survive the stricter reading.
-        _check_key("taints", taint["key"], longest=63)
+        _check_key("taints", taint["key"], assume, longest=63 if assume.refuses_reserved_keys else 317)
         _check_value("taints", taint["value"])
         _check_not_reserved("taints", taint["value"])
         if taint["effect"] not in EFFECTS:
@@ -55,14 +57,27 @@ def checked_taints(taints: object) -> list[Taint]:
     return [{name: taint[name] for name in ("key", "value", "effect")} for taint in taints]
 
 
-def _check_key(field: str, key: object, *, longest: int) -> None:
+def checked_upgrades(body: Mapping[str, object], cluster: Cluster) -> tuple[str, str]:
+    """A new pool's Kubernetes version and update strategy."""
+    version, strategy = body.get("k8s_version"), body.get("update_strategy")
+    if not cluster.enterprise and (version or strategy):
+        raise invalid("k8s_version" if version else "update_strategy", "Only supported for LKE Enterprise")
+    if version not in (None, cluster.k8s_version):
+        raise invalid("k8s_version", "Must match the version of the control plane")
+    if strategy not in (None, "on_recycle", "rolling_update"):
+        raise invalid("update_strategy", "Must be one of on_recycle, rolling_update")
+    return str(version or ""), str(strategy or "rolling_update")
+
+
+def _check_key(field: str, key: object, assume: Assumptions, *, longest: int) -> None:
     if not isinstance(key, str):
         raise invalid(field, "A key must be a string")
     parts = key.split("/")
     longest_name = 63 if len(parts) == 1 else 62
     if len(parts) > 2 or len(key) > longest or len(parts[-1]) > longest_name or not all(map(NAME.fullmatch, parts)):
         raise invalid(field, f"{key} is not a valid key")
-    _check_not_reserved(field, key)
+    if assume.refuses_reserved_keys:
+        _check_not_reserved(field, key)
 
 
 def _check_value(field: str, value: object) -> None:

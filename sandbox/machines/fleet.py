@@ -60,6 +60,8 @@ class Machines:
             boot=(self.boot_for(pool) if self.boot_for else None) or self.boot,
             allocatable=hardware.allocatable(plan) | self.allocatable.get(plan.id, {}),
             on_ready=self._pods.attend_node,
+            enterprise=self._linode.cluster.enterprise,
+            taints_uninitialized=self._linode.assume.taints_uninitialized,
         )
         self._machines[machine.name] = machine
         self._kubelets[machine.name] = self._tasks.spawn(machine.run())
@@ -99,7 +101,8 @@ class Machines:
             name = node["metadata"]["name"]
             if change == "DELETED":
                 self._nodes.discard(name)
-                self._end_node_updates(name)
+                if name not in self._machines or self._machines[name].owns(node):
+                    self._end_node_updates(name)
                 self._pods.attend_node(name)
             elif change == "ADDED":
                 self._nodes.add(name)

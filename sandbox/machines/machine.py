@@ -13,6 +13,10 @@ from sandbox.machines.boot import Boot
 LKE_TAINT = {"key": "lke.linode.com/labels-taints", "value": "waiting", "effect": "NoSchedule"}
 CLOUD_TAINT = {"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}
 NETWORK_TAINT = {"key": "node.kubernetes.io/network-unavailable", "effect": "NoSchedule"}
+ENTERPRISE_TAINTS = (
+    {"key": "node.cilium.io/agent-not-ready", "value": "true", "effect": "NoSchedule"},
+    {"key": "node.cluster.x-k8s.io/uninitialized", "effect": "NoSchedule"},
+)
 # A real kubelet renews every 10 s. The control plane allows 50, and this halves the idle traffic.
 LEASE_SECONDS = 20
 
@@ -29,6 +33,8 @@ class Machine:
     boot: Boot
     allocatable: Mapping[str, str]
     on_ready: Callable[[str], None]
+    enterprise: bool
+    taints_uninitialized: bool
     kubelet_alive: bool = True
     ready: bool = False
     powered: bool = True
@@ -40,6 +46,13 @@ class Machine:
     @property
     def name(self) -> str:
         return self.instance.label
+
+    @property
+    def _lke_taints(self) -> Taints:
+        return (LKE_TAINT, *ENTERPRISE_TAINTS) if self.enterprise else (LKE_TAINT,)
+
+    def owns(self, node: Object) -> bool:
+        return bool(node["metadata"]["uid"] == self._node_uid)
 
     async def run(self) -> None:
         if self.boot.join_seconds is None:
@@ -58,8 +71,12 @@ class Machine:
         await self._patch_status({"conditions": [objects.node_condition("Ready", "Unknown", "NodeStatusUnknown")]})
 
     async def _register(self) -> None:
-        taints = [dict(taint) for taint in (LKE_TAINT, CLOUD_TAINT, NETWORK_TAINT, *self.boot.extra_taints)]
+        cloud = [CLOUD_TAINT] if self.taints_uninitialized else []
+        taints = [dict(taint) for taint in (*self._lke_taints, *cloud, NETWORK_TAINT, *self.boot.extra_taints)]
         node = objects.new_node(self.name, taints, hardware.capacity(self.plan), self.allocatable)
+        # A recycled machine can have the name of one whose Node is still on its way out.
+        while (old := await self._node()) and old["spec"].get("providerID"):
+            await asyncio.sleep(0.2)
         created = await persistently(lambda: self.kube.create(node), ignoring=(409,)) or await self._node()
         self._node_uid = created["metadata"]["uid"] if created else ""
 
@@ -125,7 +142,7 @@ class Machine:
             labels, taints = self._applied = dict(self.pool.labels), list(self.pool.taints)
             await self._edit(
                 labels={**dict.fromkeys(old_labels), **labels, "lke.linode.com/pool-id": str(self.pool.id)},
-                lift=[LKE_TAINT, *old_taints],
+                lift=[*self._lke_taints, *old_taints],
                 add=taints,
             )
 

@@ -2,6 +2,7 @@ import pytest
 
 from domain import names
 from domain.catalog.instance_types import Catalog
+from domain.catalog.lke import LkeFacts
 from domain.catalog.observations import observe
 from domain.catalog.recorded import recorded_plans
 from domain.wire.node import Node
@@ -74,3 +75,14 @@ def test_the_first_real_node_replaces_the_prediction_and_later_ones_only_lower_i
     roomy, tight = registered("7900Mi", "7800Mi"), registered("7900Mi", "7000Mi")
     assert (memory(roomy), memory(tight, roomy), memory(roomy, registered("0", "0"))) == (7800, 7000, 7800)
     assert memory(registered("7900Mi", "3000Mi", **{"hugepages-2Mi": "4Gi"})) == 7800
+
+
+def test_on_enterprise_the_go_providers_reservations_hold_until_a_real_node_is_seen():
+    def room(plan, kubelet=None, **more):
+        types = Catalog(PLANS, lke=LkeFacts(enterprise=True), **more).instance_types(node_class(kubelet=kubelet))
+        left = next(each for each in types if each.name == plan).allocatable
+        return left["cpu"], left["memory"] // MIB
+
+    assert room("g6-standard-6") == (5915, 13590)
+    assert room("g6-standard-6", {"kubeReserved": {"cpu": "1"}}) == (5000, 13590)
+    assert room("g6-standard-4", observed=observe({}, [registered("7900Mi", "7500Mi")]))[1] == 7500
