@@ -1,23 +1,21 @@
 """From a launched machine to a node that takes pods: registration, then initialization."""
 
-import asyncio
 from datetime import UTC, datetime, timedelta
 
 from activities.claims.handle import ClaimHandle
-from activities.kube import kinds
+from activities.claims.opening import open_node, pods_waiting_for
 from activities.payloads import Step
 from domain import conditions, names
 from domain.disruption.decision import decision_of
+from domain.gates import TAINT_PROPAGATION
 from domain.lifecycle.initialization import Lack, undeclared_taints, what_it_lacks
-from domain.lifecycle.registration import holding_patch, registration_patch, still_booting, taints_patch
+from domain.lifecycle.registration import holding_patch, registration_patch, still_booting
 from domain.pool_health import PoolHealth, Streak
-from domain.prose import counted, some_of
-from domain.scheduling.claims import pods_to_nominate
+from domain.prose import some_of
+from domain.taints.reconciling import ownership
 from domain.wire.duration import format_duration
-from domain.wire.meta import Json
 from domain.wire.node import Node
 from domain.wire.nodeclaim import INITIALIZED, LAUNCHED, REGISTERED
-from domain.wire.pod import Pod
 
 _NO_TIME = timedelta(0)
 
@@ -39,7 +37,9 @@ async def register(handle: ClaimHandle) -> Step:
         return await _await_node(
             handle, f"Node {node.name} to get its provider ID" if node else "the machine to join the cluster"
         )
-    await handle.update_node(lambda current: registration_patch(claim, current))
+    effective = await handle.effective_claim()
+    owned = ownership(effective.spec.taints) if TAINT_PROPAGATION in services.gates else {}
+    await handle.update_node(lambda current: registration_patch(effective, current, owned))
     await services.update_health(claim.pool_name, lambda health: health.after_registration(claim.name))
     await handle.set_status(conditions.true(REGISTERED), nodeName=node.name)
     return handle.done(f"Node {node.name} joined, and was given its labels and taints")
@@ -63,12 +63,13 @@ async def initialize(handle: ClaimHandle) -> Step:
     happened = ""
     # Lifted before startup taints are awaited: the DaemonSets that lift those may not tolerate this one.
     if _held(handle.node) and handle.node and (not still_booting(handle.node) or hold_left <= _NO_TIME):
-        happened = await _open(handle, handle.node)
-    lack = what_it_lacks(handle.claim, handle.node)
+        happened = await open_node(handle, handle.node)
+    effective = await handle.effective_claim()
+    lack = what_it_lacks(effective, handle.node)
     if lack:
         return await _await_readiness(handle, lack, hold_left if _held(handle.node) else None, happened)
     if undeclared := some_of(
-        [str(taint) for taint in undeclared_taints(handle.claim, handle.node)] if handle.node else []
+        [str(taint) for taint in undeclared_taints(effective, handle.node)] if handle.node else []
     ):
         return await _bear_undeclared(handle, undeclared, happened)
     requested = tuple(name for name, amount in handle.claim.spec.resources.requests.items() if amount)
@@ -79,26 +80,6 @@ async def initialize(handle: ClaimHandle) -> Step:
 
 def _held(node: Node | None) -> bool:
     return node is not None and node.has_taint(names.OPENING_TAINT)
-
-
-async def _open(handle: ClaimHandle, node: Node) -> str:
-    """kube-scheduler clears a nomination at every failed attempt, so they are made at the last moment."""
-
-    def nomination(pod: Pod) -> Json:
-        still_waits = pod.unschedulable and pod.status.nominated_node_name in nominations[pod.key]
-        return {"status": {"nominatedNodeName": node.name}} if still_waits else {}
-
-    pods = await _pods_waiting_for(handle)
-    # One that appears meanwhile is a preemption's, and stays.
-    nominations = {pod.key: ("", pod.status.nominated_node_name) for pod in pods}
-    await asyncio.gather(*(handle.services.kube.update(kinds.PODS, pod, nomination, status=True) for pod in pods))
-    await handle.update_node(lambda current: taints_patch(current, drop=lambda taint: taint.key == names.OPENING_TAINT))
-    return f"Opened the node to {counted(len(pods), 'waiting pod')}" if pods else "Opened the node"
-
-
-async def _pods_waiting_for(handle: ClaimHandle) -> list[Pod]:
-    cluster = await handle.services.snapshot()
-    return await asyncio.to_thread(pods_to_nominate, handle.claim, cluster, handle.services.options)
 
 
 async def _await_readiness(handle: ClaimHandle, lack: Lack, hold_left: timedelta | None, happened: str) -> Step:
@@ -130,7 +111,7 @@ async def _bear_undeclared(handle: ClaimHandle, taints: str, happened: str) -> S
         return handle.waiting(
             f"taints that the NodePool does not declare to be lifted: {taints}", recheck=left, happened=happened
         )
-    if await _pods_waiting_for(handle):
+    if await pods_waiting_for(handle):
         await _count_failure(handle, "", f"its pods cannot run on it because of {taints}")
     await _mark_initialized(handle)
     return handle.done(f"The node is ready, but still has {taints}")
