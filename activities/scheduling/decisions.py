@@ -15,6 +15,7 @@ from domain import names
 from domain.cluster import Cluster
 from domain.disruption.candidates import Outlook, outlook
 from domain.disruption.decision import Decision, Member, decision_of
+from domain.disruption.futility import FUTILE, Streak, extended
 from domain.disruption.proposal import Proposal
 from domain.disruption.search import propose
 from domain.disruption.trials import SEARCH_AGAIN_SECONDS
@@ -25,6 +26,7 @@ log = structlog.get_logger()
 class Searcher:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._streak: Streak | None = None
         self._fruitless: tuple[object, float] | None = None
 
     async def search(self) -> DisruptionPlan | None:
@@ -41,8 +43,13 @@ class Searcher:
         cluster, state = await services.fresh_snapshot()
         findings = await asyncio.to_thread(lambda: propose(cluster, outlook(cluster, state), services.options))
         proposal = findings.proposal
+        kept = findings.unconsolidatable
+        if proposal and proposal.reason == "Underutilized":
+            self._streak = await asyncio.to_thread(extended, self._streak, proposal, cluster)
+            if self._streak.futile:
+                kept, proposal = {each.name: FUTILE for each in proposal.candidates}, None
         if proposal is None:
-            report_unconsolidatable(services, findings.unconsolidatable, cluster)
+            report_unconsolidatable(services, kept, cluster)
             self._fruitless = situation, time.monotonic() + SEARCH_AGAIN_SECONDS
             return None
         return _plan(proposal, cluster)

@@ -119,7 +119,8 @@ def _tell_nominated(services: Services, pods: Iterable[Pod], place: str) -> None
 
 
 def _refusal(admission: Admission, wanted: NodeClaim, cluster: Cluster, services: Services) -> str | None:
-    if datetime.now(UTC) - admission.planned_at > _OLDEST_PLAN:
+    # Replacements hold for as long as their decision does, which rechecks the fit before it evicts.
+    if not admission.decision and datetime.now(UTC) - admission.planned_at > _OLDEST_PLAN:
         return "the plan is out of date, and will be made again"
     pool = cluster.pool(wanted.pool_name)
     if pool is None or pool.deleting:

@@ -30,7 +30,7 @@ def consolidate(view: Outlook, trials: Trials) -> Findings:
     if not search.found:
         rest = [each for group in groups for each in group[_SINGLES_ALWAYS_TRIED:]]
         search.try_alone(trials.share_of(rest, _SINGLES_TRIED_IN_TURN))
-    return Findings(_best(search.found), search.unconsolidatable)
+    return Findings(search.refined(_best(search.found)) if search.found else None, search.unconsolidatable)
 
 
 def consolidating_pools(cluster: Cluster) -> dict[str, str]:
@@ -61,10 +61,10 @@ def _groups(view: Outlook, trials: Trials) -> list[list[Candidate]]:
     return [group for pools in free if (group := [each for each in ranked if each.pool.name in pools])]
 
 
-def _best(found: Sequence[Proposal]) -> Proposal | None:
-    best_rate = max((each.hourly_saving / each.cost for each in found), default=0)
+def _best(found: Sequence[Proposal]) -> Proposal:
+    best_rate = max(each.hourly_saving / each.cost for each in found)
     good = [each for each in found if each.hourly_saving / each.cost >= _NEARLY_AS_GOOD * best_rate]
-    return max(good, key=lambda each: (each.hourly_saving, -each.cost), default=None)
+    return max(good, key=lambda each: (each.hourly_saving, -each.cost))
 
 
 class _Search:
@@ -84,6 +84,13 @@ class _Search:
     def try_together(self, ranked: Sequence[Candidate]) -> None:
         for chosen in self._growing_sets(ranked):
             self._try(chosen)
+
+    def refined(self, quick: Proposal) -> Proposal:
+        """The same move with the packer's full effort, since a loose replacement would soon be replaced itself."""
+        tight = self._trials.attempt(quick.reason, quick.candidates, thorough=True)
+        if isinstance(tight, Obstacle) or self._scales.objection(tight):
+            return quick
+        return tight if tight.hourly_saving > quick.hourly_saving else quick
 
     def _growing_sets(self, ranked: Sequence[Candidate]) -> Iterator[list[Candidate]]:
         sizes, retries = list(_SET_SIZES), _MOST_RETRIES

@@ -52,11 +52,19 @@ class Trials:
         )
 
     def attempt(
-        self, reason: Reason, candidates: Sequence[Candidate], *, awaited: Collection[str] = (), settled: bool = True
+        self,
+        reason: Reason,
+        candidates: Sequence[Candidate],
+        *,
+        awaited: Collection[str] = (),
+        settled: bool = True,
+        thorough: bool = False,
     ) -> Proposal | Obstacle:
         """Where the pods would go, at any price. Of the nodes that are still starting, only the awaited count."""
         closed = self.unsettled if reason == "Underutilized" and settled else ()
-        result = self.simulator.simulate(without=[each.name for each in candidates], closed=closed, with_pending=False)
+        result = self.simulator.simulate(
+            without=[each.name for each in candidates], closed=closed, with_pending=False, thorough=thorough
+        )
         moving = {pod.key for candidate in candidates for pod in candidate.pods}
         if obstacle := self._obstacle(result, moving, awaited):
             return obstacle

@@ -32,6 +32,9 @@ def plan(
     max_nodes: Annotated[
         int | None, typer.Option(min=0, help="The most nodes in the cluster. Defaults to MAX_NODES, then 250.")
     ] = None,
+    disrupt: Annotated[
+        bool, typer.Option("--disrupt", help="Also replace drifted nodes and consolidate, until nothing improves.")
+    ] = False,
     output: Annotated[Output, typer.Option("--output", "-o", help="How to show the plan.")] = Output.TABLE,
 ) -> None:
     """Show which nodes Tenon would buy for some manifests, and their price. Needs no cluster and no token."""
@@ -43,9 +46,10 @@ def plan(
     if not paths:
         raise UserError("there is nothing to plan; name a file or folder with -f, or use -f - for standard input")
     # Nearly all that is built lives until the end, so the collector would only walk it again and again.
-    gc.disable()
+    if not disrupt:
+        gc.disable()
     try:
-        report = make_plan(PlanRequest(paths, catalog, region, max_nodes), load_settings(PlanningSettings))
+        report = make_plan(PlanRequest(paths, catalog, region, max_nodes, disrupt), load_settings(PlanningSettings))
     finally:
         gc.enable()
     if output is Output.JSON:

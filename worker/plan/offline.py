@@ -6,10 +6,13 @@ from datetime import UTC, datetime
 
 from domain.catalog.instance_types import Catalog
 from domain.catalog.recorded import RECORDED_ON, recorded_plans
+from domain.cluster import Cluster
+from domain.disruption.preview import SURPLUS, preview
 from domain.manifests.assembly import Assembly, assemble, region_of
 from domain.manifests.documents import ManifestError
 from domain.manifests.inventory import Inventory, take_inventory
 from domain.scheduling.provisioning import plan_provisioning
+from domain.state import State
 from worker.errors import UserError
 from worker.plan.catalog_file import read_plans
 from worker.plan.crds import crd_of
@@ -25,6 +28,7 @@ class PlanRequest:
     catalog: str | None = None
     region: str | None = None
     max_nodes: int | None = None
+    disrupt: bool = False
 
 
 def make_plan(request: PlanRequest, settings: PlanningSettings) -> Report:
@@ -32,8 +36,17 @@ def make_plan(request: PlanRequest, settings: PlanningSettings) -> Report:
         assembly = _read_cluster(request, settings)
     except (ManifestError, UserError) as error:
         raise UserError(printable(str(error))) from None
-    result = plan_provisioning(assembly.cluster, settings.scheduling_options(max_nodes=request.max_nodes))
-    return report_of(assembly.cluster, result, assembly.notes)
+    cluster, options = assembly.cluster, settings.scheduling_options(max_nodes=request.max_nodes)
+    if request.disrupt:
+        change = preview(cluster, State(), options)
+        return report_of(cluster, change.result, change.removed, [*assembly.notes, *_unclaimed(cluster)])
+    result = plan_provisioning(cluster, options)
+    return report_of(cluster, result, dict.fromkeys(result.surplus_claims, SURPLUS), assembly.notes)
+
+
+def _unclaimed(cluster: Cluster) -> Iterator[str]:
+    if unclaimed := [node.name for node in cluster.nodes if cluster.claim_of(node.name) is None]:
+        yield f"Nodes with no NodeClaim in the input are never removed: {len(unclaimed):,}, such as {unclaimed[0]}."
 
 
 def _read_cluster(request: PlanRequest, settings: PlanningSettings) -> Assembly:

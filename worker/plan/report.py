@@ -38,7 +38,7 @@ class Removal:
 class Report:
     region: str
     launches: Sequence[NewNode]
-    # The pending pods that fit on each node that is there already, or on its way.
+    # The pending or moved pods that fit on each node that is there already, or on its way.
     existing: Mapping[str, Sequence[Pod]]
     removals: Sequence[Removal]
     left_out: Sequence[tuple[Pod, str]]
@@ -68,7 +68,8 @@ class Report:
         }
 
 
-def report_of(cluster: Cluster, result: SchedulingResult, notes: Sequence[str]) -> Report:
+def report_of(cluster: Cluster, result: SchedulingResult, reasons: Mapping[str, str], notes: Sequence[str]) -> Report:
+    """`reasons` says why each claim that goes does so."""
     launches = [
         NewNode(
             pool=launch.pool.name,
@@ -78,8 +79,8 @@ def report_of(cluster: Cluster, result: SchedulingResult, notes: Sequence[str]) 
         )
         for launch in result.launches
     ]
-    surplus = (claim for claim in cluster.claims if claim.name in result.surplus_claims)
-    removals = [Removal((cluster.node_of(claim) or claim).name, "Surplus") for claim in surplus]
+    going = (claim for claim in cluster.claims if claim.name in reasons)
+    removals = [Removal((cluster.node_of(claim) or claim).name, reasons[claim.name]) for claim in going]
     costs = _node_costs(cluster)
     removed = {removal.node for removal in removals}
     kept = [cost for name, cost in costs.items() if cost and name not in removed]

@@ -101,7 +101,9 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
     def read(claim: NodeClaim | None, node: Node | None, name: str) -> ExistingNode:
         plan = plans.of(claim) if claim else None
         starting = claim is not None and not (claim.initialized and node)
-        labels, taints, allocatable = _expected(claim, node, plan) if claim and starting else _reported(node or Node())
+        labels, taints, allocatable = (
+            expected_node(claim, node, plan) if claim and starting else _reported(node or Node())
+        )
         site = Site({names.HOSTNAME: name, **labels, NODE_NAME: name}, taints)
         pods = [*cluster.pods_on(name), *preempting[name]]
         space = Space(allocatable, (), {**(plan.attach_limits if plan else {}), **slots.get(name, {})})
@@ -136,7 +138,7 @@ def _reported(node: Node) -> _Description:
     return labels, taints + ((_CORDON,) if node.spec.unschedulable else ()), node.status.allocatable
 
 
-def _expected(claim: NodeClaim, node: Node | None, plan: InstanceType | None) -> _Description:
+def expected_node(claim: NodeClaim, node: Node | None, plan: InstanceType | None) -> _Description:
     """What a starting node will be once it opens."""
     labels = {**(plan.labels if plan else {}), **(node.labels if node else {}), **claim.labels, **OPEN_NODE_LABELS}
     allocatable: dict[str, int] = {}

@@ -1,0 +1,96 @@
+"""Where provisioning and disruption together would take a cluster, as if every wait had passed."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from domain.cluster import Cluster
+from domain.disruption.candidates import Candidate, outlook
+from domain.disruption.proposal import Proposal
+from domain.disruption.search import propose
+from domain.disruption.virtual import after_every_wait, carried_out
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.provisioning import plan_provisioning
+from domain.scheduling.result import Launch, Placement, SchedulingResult
+from domain.state import State
+from domain.wire.pod import Pod
+
+SURPLUS = "Surplus"
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The net change. A node that would be bought and given back again is not in it."""
+
+    # The launches hold the pods that end up on them, and `existing` those that end up on another of today's nodes.
+    result: SchedulingResult
+    # The reason, by claim.
+    removed: Mapping[str, str]
+
+
+def preview(cluster: Cluster, state: State, options: SchedulingOptions) -> Preview:
+    future = _Future(after_every_wait(cluster), options)
+    planned = future.provision()
+    # It ends, since each step removes a drifted node, lowers the price, or removes a node at no price.
+    while proposal := future.next_disruption(state):
+        removed = {each.name: proposal.reason for each in proposal.candidates}
+        future.apply(proposal.launches, proposal.existing, removed)
+        if any(pod.unschedulable for pod in future.cluster.pods):
+            planned = future.provision()
+        else:
+            planned = replace(planned, unschedulable=())
+    return future.change_from(cluster, planned)
+
+
+class _Future:
+    def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
+        self.cluster = cluster
+        self._options = options
+        # No real name has a space.
+        self._names = (f"new node {number:05}" for number in itertools.count())
+        self._launched: dict[str, Launch] = {}
+        self._removed: dict[str, str] = {}
+
+    def next_disruption(self, state: State) -> Proposal | None:
+        view = outlook(self.cluster, state)
+        view = replace(view, candidates=tuple(map(self._without_circles, view.candidates)))
+        return propose(self.cluster, view, self._options, exhaustive=True).proposal
+
+    def _without_circles(self, candidate: Candidate) -> Candidate:
+        """A new node that looks drifted, or empty because its pods cost nothing to evict, would be bought again."""
+        if candidate.name not in self._launched:
+            return candidate
+        allowed = "Underutilized" if candidate.pods else "Empty"
+        return replace(candidate, reasons=tuple(each for each in candidate.reasons if each == allowed))
+
+    def provision(self) -> SchedulingResult:
+        planned = plan_provisioning(self.cluster, self._options)
+        leaving = {each.name: each.retiring or "Deleted" for each in self.cluster.claims if each.leaving}
+        self.apply(planned.launches, planned.existing, leaving | dict.fromkeys(planned.surplus_claims, SURPLUS))
+        return planned
+
+    def apply(self, launches: Iterable[Launch], placements: Iterable[Placement], removed: Mapping[str, str]) -> None:
+        named = {next(self._names): launch for launch in launches}
+        self.cluster = carried_out(self.cluster, launches=named, placements=placements, removed=removed)
+        self._launched |= named
+        self._removed |= removed
+
+    def change_from(self, start: Cluster, last: SchedulingResult) -> Preview:
+        origins = {pod.key: pod for pod in start.pods}
+
+        def arrivals(node: str) -> tuple[Pod, ...]:
+            pods = (origins[pod.key] for pod in self.cluster.pods_on(node))
+            return tuple(sorted((pod for pod in pods if pod.spec.node_name != node), key=lambda pod: pod.key))
+
+        launches = [
+            replace(launch, pods=arrivals(name), elsewhere=())
+            for name, launch in self._launched.items()
+            if name not in self._removed
+        ]
+        existing = [
+            Placement(node.name, claim.name if (claim := self.cluster.claim_of(node.name)) else "", pods)
+            for node in self.cluster.nodes
+            if node.name not in self._launched and (pods := arrivals(node.name))
+        ]
+        result = replace(last, launches=tuple(launches), existing=tuple(existing), surplus_claims=())
+        return Preview(result, {name: why for name, why in self._removed.items() if name not in self._launched})

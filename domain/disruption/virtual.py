@@ -1,0 +1,112 @@
+"""A cluster in which plans come true at once: nodes are ready as they are bought, and pods land where planned."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from domain import names
+from domain.cluster import Cluster
+from domain.disruption.budgets import allowance
+from domain.disruption.decision import REASONS, decision_of
+from domain.disruption.review import as_if_undecided
+from domain.scheduling.claims import claim_manifest
+from domain.scheduling.limits import Usage
+from domain.scheduling.nodes.existing import ClaimPlans, expected_node
+from domain.scheduling.result import Launch, Placement
+from domain.wire.meta import Condition, ObjectMeta
+from domain.wire.node import Node, NodeSpec, NodeStatus
+from domain.wire.nodeclaim import INITIALIZED, LAUNCHED, READY, REGISTERED, NodeClaim, NodeClaimStatus
+from domain.wire.nodepool import Budget, NodePool
+from domain.wire.pod import Pod, PodStatus
+
+_OPEN = tuple(Condition(type=kind, status="True") for kind in (LAUNCHED, REGISTERED, INITIALIZED, READY))
+_RUNNING = PodStatus(phase="Running", conditions=(Condition(type=READY, status="True"),))
+_PENDING = PodStatus(conditions=(Condition(type="PodScheduled", status="False", reason="Unschedulable"),))
+
+
+def after_every_wait(cluster: Cluster) -> Cluster:
+    """`consolidateAfter` has passed, freezes that end have ended, and spent PodDisruptionBudgets have recovered."""
+    for decision in {each.id: each for each in filter(None, map(decision_of, cluster.claims))}.values():
+        cluster = as_if_undecided(decision, cluster)
+    pdbs = [pdb.model_copy(update={"status": None}) for pdb in cluster.pdbs]
+    return replace(cluster, pools=[_without_waits(pool, cluster) for pool in cluster.pools], pdbs=pdbs)
+
+
+def carried_out(
+    cluster: Cluster,
+    *,
+    launches: Mapping[str, Launch],
+    placements: Iterable[Placement],
+    removed: Collection[str],
+) -> Cluster:
+    """A launch's key names both its claim and its Node. Pods of removed claims that have no place turn pending."""
+    gone = {node.name for claim in cluster.claims if claim.name in removed and (node := cluster.node_of(claim))}
+    places = {pod.key: each.node for each in placements for pod in each.pods}
+    places |= {pod.key: name for name, launch in launches.items() for pod in launch.pods}
+    bought = [NodeClaim.model_validate(claim_manifest(launch, name, cluster)) for name, launch in launches.items()]
+    cluster = replace(
+        cluster,
+        claims=[*(claim for claim in cluster.claims if claim.name not in removed), *bought],
+        nodes=[node for node in cluster.nodes if node.name not in gone],
+    )
+    moved = [
+        _moved(pod, places.get(pod.key, "")) if pod.key in places or pod.spec.node_name in gone else pod
+        for pod in cluster.pods
+        if pod.reschedulable or pod.spec.node_name not in gone
+    ]
+    return _all_open(replace(cluster, pods=moved))
+
+
+def _without_waits(pool: NodePool, cluster: Cluster) -> NodePool:
+    def with_settings(**settings: object) -> NodePool:
+        disruption = pool.spec.disruption.model_copy(update=settings)
+        return pool.model_copy(update={"spec": pool.spec.model_copy(update={"disruption": disruption})})
+
+    def lasts(budget: Budget) -> bool:
+        alone = allowance(with_settings(budgets=(budget,)), replace(cluster, claims=()))
+        frozen = [each for each in REASONS if any(rule.holds_all(each, cluster.now) for rule in alone.rules)]
+        endless = any(alone.opens_at(each, cluster.now) is None for each in frozen)
+        return budget.schedule is None or bool(alone.problem) or endless
+
+    wait = "Never" if pool.consolidate_after is None else "0s"
+    return with_settings(consolidate_after=wait, budgets=tuple(filter(lasts, pool.spec.disruption.budgets)))
+
+
+def _all_open(cluster: Cluster) -> Cluster:
+    plans, usage = ClaimPlans(cluster), Usage(cluster)
+    opened = {}
+    for claim in cluster.claims:
+        node = cluster.node_of(claim)
+        if node is None or not claim.initialized:
+            name = (node or claim).name
+            labels, taints, allocatable = expected_node(claim, node, plans.of(claim))
+            room = {"allocatable": allocatable, "capacity": usage.of_claim(claim)}
+            opened[claim.name] = Node(
+                metadata=ObjectMeta(name=name, labels={names.HOSTNAME: name, **labels}),
+                spec=NodeSpec(taints=taints),
+                status=NodeStatus(conditions=_OPEN[-1:]).model_copy(update=room),
+            )
+    nodes = {node.name: node for node in (*cluster.nodes, *opened.values())}
+    claims = [_opened(claim, opened.get(claim.name)) for claim in cluster.claims]
+    return replace(cluster, claims=claims, nodes=list(nodes.values()))
+
+
+def _opened(claim: NodeClaim, node: Node | None) -> NodeClaim:
+    # With its pods in place, a claim's plan and its decision are done with.
+    annotations = {
+        key: text for key, text in claim.annotations.items() if key not in (names.PLANNED_PODS, names.DECISION)
+    }
+    metadata, status = claim.metadata.model_copy(update={"annotations": annotations}), claim.status
+    if node:
+        metadata = metadata.model_copy(update={"labels": node.labels})
+        status = NodeClaimStatus(node_name=node.name, conditions=_OPEN)
+    return claim.model_copy(update={"metadata": metadata, "status": status})
+
+
+def _moved(pod: Pod, node_name: str) -> Pod:
+    return pod.model_copy(
+        update={
+            "metadata": pod.metadata.model_copy(update={"deletion_timestamp": None}),
+            "spec": pod.spec.model_copy(update={"node_name": node_name}),
+            "status": _RUNNING if node_name else _PENDING,
+        }
+    )
