@@ -18,6 +18,7 @@ from activities.linode.models import PoolNode, provider_id
 from domain import names
 from domain.cluster import Cluster
 from domain.disruption.pause import Pause, annotated_pauses, pauses_covering
+from domain.gates import Gates
 from domain.pool_health import PoolHealth
 from domain.scheduling.options import SchedulingOptions
 from domain.state import State
@@ -39,12 +40,16 @@ class Services:
     workflows: Directory
     timing: Timing
     options: SchedulingOptions
-    repair: bool = False
+    gates: Gates
 
     async def snapshot(self) -> Cluster:
         """The cluster as the watches have it, which costs no call."""
+        cluster = await self.snapshot_as_written()
+        return self.cache.state.informing(cluster)
+
+    async def snapshot_as_written(self) -> Cluster:
         await self._until_watching()
-        return self.cache.state.informing(self.cache.snapshot(self.plans.catalog))
+        return self.cache.snapshot(self.plans.catalog, self.gates)
 
     async def fresh_snapshot(self) -> tuple[Cluster, State]:
         """With the claims and the state read live, so that it holds whatever any replica has decided so far."""
@@ -52,7 +57,7 @@ class Services:
         claims = await self.live_claims()
         # After the claims: a failed launch records the plan to avoid before it deletes its claim.
         state = await self.state.read()
-        cluster = replace(self.cache.snapshot(self.plans.catalog), claims=claims)
+        cluster = replace(self.cache.snapshot(self.plans.catalog, self.gates), claims=claims)
         return state.informing(await self._with_nodes_caught_up(cluster)), state
 
     async def live_claims(self) -> list[NodeClaim]:

@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property
 
 from domain.catalog.instance_types import Catalog
+from domain.gates import Gates
 from domain.lifecycle.launch_record import expected_node_name
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
@@ -23,6 +24,7 @@ class Cluster:
 
     now: datetime
     catalog: Catalog
+    gates: Gates = frozenset()
     node_classes: Sequence[LinodeNodeClass] = ()
     pools: Sequence[NodePool] = ()
     claims: Sequence[NodeClaim] = ()

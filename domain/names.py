@@ -78,6 +78,8 @@ DECISION = "tenon/decision"
 MOVING = "tenon/moving"
 PAUSED = "tenon/paused"
 SIGNALLED_PAUSE = "tenon/pause"
+OWNED_TAINTS = "tenon/owned-taints"
+LKE_TAINTS = "tenon/lke-taints"
 GRACE_LEFT = "tenon/grace-left"
 
 # Taint keys

@@ -5,6 +5,7 @@ from pydantic import BaseModel
 from domain.catalog.instance_types import Catalog
 from domain.catalog.lke import LkeFacts
 from domain.catalog.plans import Plan
+from domain.gates import Gates
 from domain.scheduling.options import SchedulingOptions
 from domain.state import ConfigMap
 
@@ -17,16 +18,18 @@ class Published(BaseModel, frozen=True):
     memory_overhead: float
     plans: tuple[Plan, ...]
     options: SchedulingOptions
+    gates: tuple[str, ...] = ()
     sold_out: tuple[str, ...] = ()
     lke: LkeFacts = LkeFacts()
 
     @classmethod
-    def of(cls, catalog: Catalog, options: SchedulingOptions) -> "Published":
+    def of(cls, catalog: Catalog, options: SchedulingOptions, gates: Gates) -> "Published":
         return cls(
             region=catalog.region,
             memory_overhead=catalog.memory_overhead,
             plans=catalog.plans,
             options=options,
+            gates=tuple(sorted(gates)),
             sold_out=tuple(sorted(plan for _, plan in catalog.unavailable)),
             lke=catalog.lke,
         )

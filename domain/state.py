@@ -11,6 +11,7 @@ from domain.catalog.capacity import predicted_capacity
 from domain.catalog.observations import Observation, observe
 from domain.cluster import Cluster
 from domain.disruption.pause import Pause, annotated_pauses
+from domain.features import with_features
 from domain.pool_health import PoolHealth, revision_of
 from domain.wire.meta import NamespacedObject, Time, WireModel
 from domain.wire.nodeclass import Kubelet
@@ -74,7 +75,7 @@ class State(WireModel):
         return tuple(pause for pause in pauses if pause.active(cluster.now))
 
     def informing(self, cluster: Cluster) -> Cluster:
-        """The cluster, with a catalogue that knows what has been learned."""
+        """The cluster, as decisions see it: with what has been learned, and what its gates change."""
         avoided = {(each.node_pool, each.plan) for each in self.avoided if cluster.now < each.until}
         catalog = replace(
             cluster.catalog,
@@ -82,7 +83,7 @@ class State(WireModel):
             # Nodes that registered a moment ago count too, before anything has stored their figures.
             observed=observe(self.observed, cluster.nodes),
         )
-        return replace(cluster, catalog=catalog)
+        return with_features(replace(cluster, catalog=catalog))
 
     def _stopped_plans(self, cluster: Cluster) -> Iterable[tuple[str, str]]:
         # Not just the plan that failed: the next dearer one would fail the same way, and so on up the catalogue.

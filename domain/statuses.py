@@ -26,7 +26,7 @@ def pool_conditions(pool: NodePool, cluster: Cluster, state: State) -> list[Cond
     elif stop := health.disruption_stop(cluster.now):
         disruption_problem = Problem("ReplacementsFailing", stop)
     return [
-        conditions.unless(conditions.VALIDATION_SUCCEEDED, pool_spec_problem(pool)),
+        conditions.unless(conditions.VALIDATION_SUCCEEDED, pool_spec_problem(pool, cluster.gates)),
         conditions.unless(
             conditions.NODE_CLASS_READY, class_unusable(pool.class_name, cluster.node_class(pool.class_name), cluster)
         ),

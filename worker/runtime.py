@@ -98,7 +98,7 @@ async def _start(settings: WorkerSettings, stack: AsyncExitStack) -> tuple[Servi
         ),
         timing=timing,
         options=settings.scheduling_options(lke=plans.catalog.lke),
-        repair=settings.gate("NodeRepair"),
+        gates=settings.gates,
     )
     supervisor = Supervisor(services)
     await patiently(lambda: _first_check(supervisor), timing.startup_wait)

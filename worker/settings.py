@@ -8,6 +8,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from domain.catalog.lke import LkeFacts
+from domain.gates import NODE_OVERLAY, Gates
 from domain.lifecycle.tags import LONGEST_CLUSTER_NAME
 from domain.scheduling.options import SchedulingOptions, parse_scheduler_config
 from domain.timing import Duration, Timing
@@ -91,8 +92,12 @@ class PlanningSettings(_Environment):
     scheduler_config: Annotated[str, AfterValidator(_scheduler_config)] = ""
     feature_gates: Annotated[dict[str, bool], NoDecode, BeforeValidator(_pairs)] = Field(default_factory=dict)
 
-    def gate(self, name: str) -> bool:
-        return self.feature_gates.get(name, False)
+    @property
+    def gates(self) -> Gates:
+        # Karpenter's documentation spells one gate in the plural, and its code in the singular.
+        return frozenset(
+            NODE_OVERLAY if name == "NodeOverlays" else name for name, on in self.feature_gates.items() if on
+        )
 
     def scheduling_options(self, max_nodes: int | None = None, lke: LkeFacts | None = None) -> SchedulingOptions:
         return SchedulingOptions(
@@ -102,7 +107,7 @@ class PlanningSettings(_Environment):
             preference_policy=self.preference_policy,
             min_values_policy=self.min_values_policy,
             ignore_dra_requests=self.ignore_dra_requests,
-            static_capacity=self.gate("StaticCapacity"),
+            static_capacity="StaticCapacity" in self.gates,
             default_spread=parse_scheduler_config(self.scheduler_config),
         )
 

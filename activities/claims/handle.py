@@ -14,7 +14,9 @@ from domain import names
 from domain.conditions import CLAIM_READY_WHEN
 from domain.disruption.decision import decision_of
 from domain.disruption.pause import Pause, annotated_pauses, pauses_covering
+from domain.gates import TAINT_PROPAGATION
 from domain.lifecycle.launch_record import expected_node_name
+from domain.taints.effective import effective_claim
 from domain.wire.meta import Condition, Json
 from domain.wire.node import Node
 from domain.wire.nodeclaim import DRIFTED, NodeClaim
@@ -33,6 +35,12 @@ class ClaimHandle:
         self.node: Node | None = None
         # Set by a step that has read them live. Otherwise the watches are good enough for display.
         self.pauses: tuple[Pause, ...] | None = None
+
+    async def effective_claim(self) -> NodeClaim:
+        """With the taints that its node should have now, which under propagation are its pool's and its class's."""
+        if TAINT_PROPAGATION not in self.services.gates:
+            return self.claim
+        return effective_claim(self.claim, await self.services.snapshot_as_written()) or self.claim
 
     async def update(self, change: Callable[[NodeClaim], Json], *, status: bool = False) -> None:
         updated = await self.services.kube.update(kinds.CLAIMS, self.claim, change, status=status)

@@ -13,12 +13,15 @@ from activities.linode.models import LkePool, provider_id
 from activities.payloads import Step
 from domain import conditions, names
 from domain.catalog.instance_types import InstanceType
+from domain.gates import TAINT_PROPAGATION
 from domain.lifecycle.launch_record import LaunchRecord, launch_record
-from domain.lifecycle.pool_request import enterprise_fields, pool_request
+from domain.lifecycle.pool_request import enterprise_fields, lke_taints, pool_request
 from domain.prose import dollars_per_hour
 from domain.scheduling.claims import instance_type_for
 from domain.state import Avoidance
+from domain.taints.reconciling import sent_to_lke
 from domain.validation.readiness import class_unusable
+from domain.validation.taints import taint_faults
 from domain.wire.duration import format_duration
 from domain.wire.meta import Json
 from domain.wire.nodeclaim import LAUNCHED, NodeClaim
@@ -76,6 +79,10 @@ async def _create(handle: ClaimHandle, previous: LaunchRecord | None) -> Step:
     node_class, cluster = await services.kube.get(kinds.NODE_CLASSES, class_name), await services.snapshot()
     if problem := class_unusable(class_name, node_class, cluster):
         return await handle.give_up("NodeClassNotReady", problem.message)
+    if fault := next(
+        taint_faults((*handle.claim.spec.taints, *handle.claim.spec.startup_taints), services.gates), None
+    ):
+        return await handle.give_up("TaintValidationFailed", f"spec.taints and startupTaints: {fault}")
     plan = instance_type_for(handle.claim, cluster)
     if plan is None:
         if cluster.node_class(class_name) is None:
@@ -83,12 +90,15 @@ async def _create(handle: ClaimHandle, previous: LaunchRecord | None) -> Step:
         return await handle.give_up(
             "InsufficientCapacityError", "no available plan meets its requirements and requests"
         )
+    effective = await handle.effective_claim()
+    if TAINT_PROPAGATION in services.gates:
+        await handle.annotate(sent_to_lke(lke_taints(effective.spec.taints)))
     now = datetime.now(UTC)
     record = await _stamp(handle, previous, plan, now)
     if record is None:
         await handle.reread()
         return handle.waiting("another writer to finish with the NodeClaim", recheck=timedelta(0))
-    request = pool_request(handle.claim, plan.name, {**plan.labels, **handle.claim.labels}, services.lke.cluster.label)
+    request = pool_request(effective, plan.name, {**plan.labels, **handle.claim.labels}, services.lke.cluster.label)
     if node_class and cluster.catalog.lke.enterprise:
         request |= enterprise_fields(node_class)
     log.info("creating LKE pool", nodeclaim=handle.claim.name, plan=plan.name, attempt=record.creates)

@@ -5,8 +5,10 @@ from temporalio import activity
 from activities.housekeeping import orphans, resumption, statuses
 from activities.housekeeping.instance_tags import InstanceTagger
 from activities.housekeeping.repair import repair_nodes
+from activities.housekeeping.taint_propagation import propagate_taints
 from activities.payloads import Suspect, Sweep
 from activities.services import Services
+from domain import gates
 from domain.published import Published
 
 
@@ -18,15 +20,17 @@ class HousekeepingActivities:
     @activity.defn
     async def refresh_statuses(self) -> None:
         await statuses.refresh_statuses(self._services)
-        if self._services.repair:
+        if gates.NODE_REPAIR in self._services.gates:
             await repair_nodes(self._services)
+        if gates.TAINT_PROPAGATION in self._services.gates:
+            await propagate_taints(self._services)
         await self._tagger.tag_instances()
 
     @activity.defn
     async def resume_work(self) -> None:
         services = self._services
         await resumption.resume_work(services)
-        await services.state.publish(Published.of(services.plans.catalog, services.options))
+        await services.state.publish(Published.of(services.plans.catalog, services.options, services.gates))
 
     @activity.defn
     async def sweep_orphans(self, suspects: tuple[Suspect, ...]) -> Sweep:

@@ -122,7 +122,7 @@ async def _refresh_pool(services: Services, pool: NodePool, cluster: Cluster) ->
     if patch := status_patch(pool, pool.status, changes, ready_when=conditions.POOL_READY_WHEN, fields=fields):
         pool = await services.kube.patch(kinds.POOLS, pool, patch, status=True) or pool
     await services.kube.update(
-        kinds.POOLS, pool, lambda current: annotations_patch(current, pool_hash_annotations(current))
+        kinds.POOLS, pool, lambda current: annotations_patch(current, pool_hash_annotations(current, cluster.gates))
     )
 
 

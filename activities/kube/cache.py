@@ -9,6 +9,7 @@ from activities.kube.client import KubeClient
 from activities.kube.watch import Watched
 from domain.catalog.instance_types import Catalog
 from domain.cluster import Cluster
+from domain.gates import Gates
 from domain.state import STATE_NAME, State
 from domain.wire.node import Node
 from domain.wire.pod import Pod
@@ -58,10 +59,11 @@ class ClusterCache:
             for watch in self.watches:
                 tasks.create_task(watch.follow())
 
-    def snapshot(self, catalog: Catalog) -> Cluster:
+    def snapshot(self, catalog: Catalog, gates: Gates = frozenset()) -> Cluster:
         return Cluster(
             now=datetime.now(UTC),
             catalog=catalog,
+            gates=gates,
             node_classes=list(self.node_classes.objects.values()),
             pools=[pool for pool in self.pools.objects.values() if pool.ours],
             claims=[claim for claim in self.claims.objects.values() if claim.ours],

@@ -9,8 +9,9 @@ from urllib.parse import quote
 from activities.linode.client import LinodeClient
 from activities.linode.errors import MissingError
 from activities.linode.models import Instance, LkeCluster, LkePool, PoolNode, read_reply
+from domain.lifecycle.pool_request import lke_taint
 from domain.lifecycle.tags import is_our_pool
-from domain.wire.meta import Json
+from domain.wire.meta import Json, Taint
 
 # Keeps listings to 120 a minute, under Linode's limit for paged reads.
 _SECONDS_BETWEEN_LISTINGS = 0.5
@@ -53,6 +54,9 @@ class Lke:
 
     async def tag_pool(self, pool: LkePool, tags: Sequence[str]) -> None:
         await self._linode.call("put", f"{self._path}/pools/{pool.id}", {"tags": list(tags)})
+
+    async def taint_pool(self, pool: LkePool, taints: Sequence[Taint]) -> None:
+        await self._linode.call("put", f"{self._path}/pools/{pool.id}", {"taints": list(map(lke_taint, taints))})
 
     async def delete_pool(self, pool: LkePool) -> None:
         with suppress(MissingError):

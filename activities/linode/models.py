@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from activities.linode.errors import LookAgainError
-from domain.wire.meta import Json
+from domain.wire.meta import Json, Taint
 
 _PROVIDER_PREFIX = "linode://"
 _NULL_IS_EMPTY = BeforeValidator(lambda value: value or ())
@@ -36,6 +36,7 @@ class LkePool(BaseModel, frozen=True):
     type: str
     count: int
     tags: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
+    taints: Annotated[tuple[Taint, ...], _NULL_IS_EMPTY] = ()
     nodes: Annotated[tuple[PoolNode, ...], _NULL_IS_EMPTY] = ()
 
 

@@ -8,6 +8,7 @@ from domain.cluster import Cluster
 from domain.disruption.hashes import HASH_VERSION, class_hash_annotations, pool_hash_annotations
 from domain.requirements import Requirements
 from domain.validation.problem import Problem
+from domain.validation.readiness import pool_problem
 from domain.wire.nodeclaim import DRIFTED, NodeClaim
 
 # A catalogue that briefly lacks a new plan must not make its nodes churn.
@@ -16,9 +17,10 @@ _YOUNGEST_WITHOUT_A_PLAN = timedelta(hours=1)
 
 def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
     pool = cluster.pool(claim.pool_name)
-    if pool is None or not claim.launched:
+    # A mistake in a pool or its class must harm no running node.
+    if pool is None or not claim.launched or pool_problem(pool, cluster):
         return None
-    if _differs(claim, pool_hash_annotations(pool), names.POOL_HASH, names.POOL_HASH_VERSION):
+    if _differs(claim, pool_hash_annotations(pool, cluster.gates), names.POOL_HASH, names.POOL_HASH_VERSION):
         return Problem("NodePoolDrifted", f"the template of NodePool {pool.name} has changed")
     for requirement in pool.spec.template.spec.requirements:
         if not Requirements.from_expressions([requirement]).matches(claim.labels):
@@ -36,8 +38,9 @@ def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:
     """Brings hashes of another version up to this one, so that neither an upgrade nor a switch-over rolls a node."""
     pool, node_class = cluster.pool(claim.pool_name), cluster.node_class(claim.spec.node_class_ref.name)
     stamps: dict[str, str] = {}
-    if pool and claim.annotations.get(names.POOL_HASH_VERSION) != HASH_VERSION:
-        stamps |= pool_hash_annotations(pool)
+    of_pool = pool_hash_annotations(pool, cluster.gates) if pool else {}
+    if of_pool and claim.annotations.get(names.POOL_HASH_VERSION) != of_pool[names.POOL_HASH_VERSION]:
+        stamps |= of_pool
     if node_class and claim.annotations.get(names.CLASS_HASH_VERSION) != HASH_VERSION:
         stamps |= class_hash_annotations(node_class)
     if claim.status.is_true(DRIFTED):

@@ -4,6 +4,7 @@ import hashlib
 import json
 
 from domain import names
+from domain.gates import TAINT_PROPAGATION, Gates
 from domain.wire.duration import parse_nillable
 from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.nodepool import NodePool
@@ -12,7 +13,7 @@ from domain.wire.nodepool import NodePool
 HASH_VERSION = "tenon-1"
 
 
-def pool_hash_annotations(pool: NodePool) -> dict[str, str]:
+def pool_hash_annotations(pool: NodePool, gates: Gates = frozenset()) -> dict[str, str]:
     template = pool.spec.template
     parts = {
         "labels": dict(template.metadata.labels),
@@ -23,12 +24,16 @@ def pool_hash_annotations(pool: NodePool) -> dict[str, str]:
         "expireAfter": _seconds(template.spec.expire_after),
         "terminationGracePeriod": _seconds(template.spec.termination_grace_period),
     }
-    return {names.POOL_HASH: _digest(parts), names.POOL_HASH_VERSION: HASH_VERSION}
+    if TAINT_PROPAGATION not in gates:
+        return {names.POOL_HASH: _digest(parts), names.POOL_HASH_VERSION: HASH_VERSION}
+    # Taints then change in place. A version of its own means that turning the gate on or off rolls no node.
+    del parts["taints"], parts["startupTaints"]
+    return {names.POOL_HASH: _digest(parts), names.POOL_HASH_VERSION: f"{HASH_VERSION}-propagating"}
 
 
 def class_hash_annotations(node_class: LinodeNodeClass) -> dict[str, str]:
     parts = node_class.spec.to_wire()
-    del parts["tags"]
+    del parts["tags"], parts["taints"]
     if "swap_size" in parts:
         parts.setdefault("swapSize", parts.pop("swap_size"))
     return {names.CLASS_HASH: _digest(_canonical(parts)), names.CLASS_HASH_VERSION: HASH_VERSION}

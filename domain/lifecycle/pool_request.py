@@ -1,9 +1,9 @@
 """The body of the call that buys a claim its one-node LKE pool."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from domain.lifecycle.tags import pool_tags
-from domain.wire.meta import Json
+from domain.wire.meta import Json, Taint
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
 
@@ -23,12 +23,20 @@ def pool_request(claim: NodeClaim, plan: str, labels: Mapping[str, str], cluster
         "count": 1,
         "tags": pool_tags(claim, cluster_name),
         "labels": {key: value for key, value in labels.items() if _lke_accepts(key)},
-        "taints": [
-            {"key": taint.key, "value": taint.value, "effect": taint.effect}
-            for taint in claim.spec.taints
-            if len(taint.key) <= _LONGEST_TAINT_KEY and not _reserved(taint.key) and not _reserved(taint.value)
-        ],
+        "taints": list(map(lke_taint, lke_taints(claim.spec.taints))),
     }
+
+
+def lke_taints(taints: Iterable[Taint]) -> list[Taint]:
+    return [
+        each
+        for each in taints
+        if len(each.key) <= _LONGEST_TAINT_KEY and not _reserved(each.key) and not _reserved(each.value)
+    ]
+
+
+def lke_taint(taint: Taint) -> Json:
+    return {"key": taint.key, "value": taint.value, "effect": taint.effect}
 
 
 def enterprise_fields(node_class: LinodeNodeClass) -> Json:

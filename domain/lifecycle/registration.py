@@ -1,6 +1,6 @@
 """Making a Node that has joined into its claim's Node."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from domain import names
 from domain.lifecycle.taints import OPENING, is_platform_boot_taint
@@ -29,7 +29,7 @@ def holding_patch(node: Node) -> Json:
     return taints_patch(node, add=[OPENING]) if names.REGISTERED not in node.labels else {}
 
 
-def registration_patch(claim: NodeClaim, node: Node) -> Json:
+def registration_patch(claim: NodeClaim, node: Node, annotations: Mapping[str, str] = {}) -> Json:
     owner = OwnerReference(
         api_version="karpenter.sh/v1",
         kind="NodeClaim",
@@ -42,7 +42,8 @@ def registration_patch(claim: NodeClaim, node: Node) -> Json:
         "finalizers": list(dict.fromkeys([*node.metadata.finalizers, names.TERMINATION_FINALIZER])),
         "ownerReferences": [each.to_wire() for each in owners],
         "labels": {**claim.labels, names.REGISTERED: "true"},
-        "annotations": {key: text for key, text in claim.annotations.items() if key not in _CLAIM_ONLY},
+        "annotations": {key: text for key, text in claim.annotations.items() if key not in _CLAIM_ONLY}
+        | dict(annotations),
     }
     if names.REGISTERED in node.labels:
         # Taints are synced once: a startup taint that was lifted since must not come back.
@@ -54,7 +55,14 @@ def registration_patch(claim: NodeClaim, node: Node) -> Json:
     return {"metadata": metadata, **taints_patch(node, add=wanted, drop=_is_unregistered)}
 
 
-_CLAIM_ONLY = (names.LAUNCH, names.PLANNED_PODS, names.DECISION, names.RETIRING, names.SIGNALLED_PAUSE)
+_CLAIM_ONLY = (
+    names.LAUNCH,
+    names.PLANNED_PODS,
+    names.DECISION,
+    names.RETIRING,
+    names.SIGNALLED_PAUSE,
+    names.LKE_TAINTS,
+)
 
 
 def _is_unregistered(taint: Taint) -> bool:

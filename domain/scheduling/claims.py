@@ -8,17 +8,12 @@ from domain.disruption.hashes import class_hash_annotations, pool_hash_annotatio
 from domain.requirements import canonical_key
 from domain.scheduling.nodes.existing import instance_type_for
 from domain.scheduling.nodes.offers import pool_labels
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.placement.round import place_without_buying
-from domain.scheduling.placement.survey import Survey
 from domain.scheduling.pods.planned import PlannedPods, count_by_key, planned_pods, planned_pods_annotation
 from domain.scheduling.result import Launch
 from domain.wire.meta import Expression, Json
-from domain.wire.nodeclaim import NodeClaim
-from domain.wire.pod import Pod
 from domain.wire.quantity import format_resources
 
-__all__ = ["claim_manifest", "instance_type_for", "pods_to_nominate"]
+__all__ = ["claim_manifest", "instance_type_for"]
 
 _MOST_REQUIREMENTS = 100
 # Keeps the annotation far below the 256 KiB that an object may have of them.
@@ -31,7 +26,7 @@ def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
     node_class = cluster.node_class(pool.class_name)
     annotations = {
         **template.metadata.annotations,
-        **pool_hash_annotations(pool),
+        **pool_hash_annotations(pool, cluster.gates),
         **(class_hash_annotations(node_class) if node_class else {}),
         **planned_pods_annotation(PlannedPods(count_by_key(launch.pods), _elsewhere(launch, cluster))),
         names.MIN_VALUES_RELAXED: "true" if launch.min_values_relaxed else "false",
@@ -88,9 +83,3 @@ def _requirements(launch: Launch) -> list[Expression]:
         if canonical_key(each.key) not in decided
     ]
     return [*pinned, *inherited][:_MOST_REQUIREMENTS]
-
-
-def pods_to_nominate(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions | None = None) -> list[Pod]:
-    """The pending pods that belong on this claim's node: those planned for it, and those that came to count on it."""
-    placements = place_without_buying(Survey(cluster, options or SchedulingOptions()))
-    return [pod for each in placements if each.claim == claim.name for pod in each.pods if not pod.spec.node_name]

@@ -3,8 +3,10 @@
 from domain.catalog.capacity import allocatable
 from domain.catalog.lke import LkeFacts
 from domain.cluster import Cluster
+from domain.gates import TAINT_PROPAGATION, Gates
 from domain.lifecycle.tags import LONGEST_CLASS_NAME, LONGEST_TAG, RESERVED_TAG_KEYS, SHORTEST_TAG
 from domain.validation.problem import Problem
+from domain.validation.taints import taint_faults
 from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.quantity import GIB, MEMORY, STORAGE
 
@@ -31,7 +33,9 @@ def class_problem(node_class: LinodeNodeClass, cluster: Cluster) -> Problem | No
     other_fields = {name for name, value in (node_class.spec.model_extra or {}).items() if value not in ("", [], {})}
     if offending := [name for name in _INSTANCE_FIELDS if name in other_fields]:
         return Problem("UnsupportedInstanceFields", f"not supported in lke mode: {', '.join(offending)}")
-    if problem := _version_problem(node_class.spec.lke_k8s_version, lke):
+    if problem := _version_problem(node_class.spec.lke_k8s_version, lke) or class_taint_problem(
+        node_class, cluster.gates
+    ):
         return problem
     if message := _tag_problem(node_class):
         return Problem("TagValidationFailed", message)
@@ -40,6 +44,13 @@ def class_problem(node_class: LinodeNodeClass, cluster: Cluster) -> Problem | No
     except ValueError as error:
         return Problem("KubeletValidationFailed", f"spec.kubelet: {error}")
     return Problem("AuthorizationFailed", lke.refusal) if lke.refusal else None
+
+
+def class_taint_problem(node_class: LinodeNodeClass, gates: Gates) -> Problem | None:
+    faults = list(taint_faults(node_class.spec.taints, gates))
+    if node_class.spec.taints and TAINT_PROPAGATION not in gates:
+        faults = [f"needs the feature gate {TAINT_PROPAGATION}"]
+    return Problem("TaintValidationFailed", f"spec.taints: {'; '.join(faults)}") if faults else None
 
 
 def _version_problem(version: str, lke: LkeFacts) -> Problem | None:

@@ -1,20 +1,23 @@
 """What the schema cannot check on a NodePool."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from domain import names
+from domain.gates import Gates
 from domain.lifecycle.tags import LONGEST_POOL_NAME
 from domain.validation.labels import expression_problem, is_restricted, label_problem
 from domain.validation.problem import Problem
+from domain.validation.taints import taint_faults
 from domain.wire.nodepool import NodePool, NodeTemplate
 
 _CAPACITY_TYPES = {names.ON_DEMAND, "spot", "reserved"}
 
 
-def pool_spec_problem(pool: NodePool) -> Problem | None:
+def pool_spec_problem(pool: NodePool, gates: Gates) -> Problem | None:
     template = pool.spec.template
-    faults = [*_label_faults(template), *_requirement_faults(template), *_taint_faults(template)]
+    faults = [*_label_faults(template), *_requirement_faults(template)]
+    taints = (*template.spec.taints, *template.spec.startup_taints)
+    faults += [f"spec.template.spec.taints and startupTaints: {fault}" for fault in taint_faults(taints, gates)]
     if len(pool.name) > LONGEST_POOL_NAME:
         faults.append(f"metadata.name goes into a Linode tag, which leaves it {LONGEST_POOL_NAME} characters")
     return Problem("NodePoolValidationFailed", "; ".join(faults)) if faults else None
@@ -38,13 +41,3 @@ def _requirement_faults(template: NodeTemplate) -> Iterator[str]:
             needed = each.min_values or 1
             if len(_CAPACITY_TYPES.intersection(each.values)) < needed:
                 yield f"spec.template.spec.requirements: {each.key} needs {needed} of {sorted(_CAPACITY_TYPES)}"
-
-
-def _taint_faults(template: NodeTemplate) -> Iterator[str]:
-    taints = (*template.spec.taints, *template.spec.startup_taints)
-    for taint in taints:
-        if fault := label_problem(taint.key, taint.value):
-            yield f"spec.template.spec taints: {fault}"
-    for (key, effect), count in Counter(taint.identity for taint in taints).items():
-        if count > 1:
-            yield f"spec.template.spec: {key}:{effect} appears {count} times in taints and startupTaints"

@@ -18,4 +18,6 @@ def class_unusable(name: str, node_class: LinodeNodeClass | None, cluster: Clust
 
 
 def pool_problem(pool: NodePool, cluster: Cluster) -> Problem | None:
-    return pool_spec_problem(pool) or class_unusable(pool.class_name, cluster.node_class(pool.class_name), cluster)
+    return pool_spec_problem(pool, cluster.gates) or class_unusable(
+        pool.class_name, cluster.node_class(pool.class_name), cluster
+    )

@@ -162,6 +162,8 @@ class Taint(WireModel):
     value: str = ""
     effect: Effect
     time_added: Time | None = None
+    # Only on the taints of pools, classes and claims.
+    propagation: Literal["Always", "OnInitialization"] | None = None
 
     @property
     def identity(self) -> tuple[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import ConfigDict, Field
 
-from domain.wire.meta import Conditioned, KubeObject, WireModel
+from domain.wire.meta import Conditioned, KubeObject, Taint, WireModel
 
 
 class Kubelet(WireModel):
@@ -23,6 +23,7 @@ class NodeClassSpec(WireModel):
     model_config = ConfigDict(extra="allow")
 
     tags: tuple[str, ...] = ()
+    taints: tuple[Taint, ...] = ()
     kubelet: Kubelet = Kubelet()
     lke_k8s_version: str = Field(default="", alias="lkeK8sVersion")
 

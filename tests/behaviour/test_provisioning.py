@@ -170,3 +170,14 @@ async def test_r3_a_plan_smaller_than_predicted_is_bought_once_even_across_a_res
     await world.scale("web", 1)
     await world.until_running(1)
     assert [call.body["type"] for call in world.creates] == ["g6-standard-2", "g6-standard-4", "g6-standard-4"]
+
+
+async def test_a_class_reserves_room_and_its_edit_is_drift(world):
+    await world.start(*manifests.example("node-class"), deployment(cpu="1500m"))
+    await world.until_initialized()
+    assert world.plans == ["g6-standard-4"]
+
+    await world.kube.patch("LinodeNodeClass", "reserved", {"spec": {"kubelet": {"systemReserved": {"cpu": "100m"}}}})
+    await world.until(lambda: world.plans == ["g6-standard-2"])
+    await world.until_running(1)
+    assert world.logged("decided to disrupt")[0]["summary"].startswith("Drifted")

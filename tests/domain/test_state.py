@@ -69,7 +69,7 @@ def test_state_survives_its_config_map_and_a_damaged_pause_still_pauses():
 
 
 def test_what_the_worker_publishes_reads_back_the_same():
-    published = Published.of(CATALOG, SchedulingOptions(max_nodes=7))
+    published = Published.of(CATALOG, SchedulingOptions(max_nodes=7), frozenset({"NodeRepair"}))
     assert Published.from_config_map(ConfigMap(data=published.to_data())) == published
 
 

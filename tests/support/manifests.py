@@ -1,8 +1,16 @@
 """Manifests to apply to the sandbox."""
 
+from pathlib import Path
+
+import yaml
+
 from domain import names
 
 CLASS_REF = {"group": names.LINODE, "kind": names.NODE_CLASS_KIND, "name": "default"}
+
+
+def example(name):
+    return list(yaml.safe_load_all((Path(__file__).parents[2] / "examples" / f"{name}.yaml").read_text()))
 
 
 def node_class(name="default", **spec):

@@ -26,13 +26,13 @@ def test_the_go_providers_environment_is_understood(load):
         LINODE_API_VERSION="",
         CLUSTER_REGION="us-ord",
         BATCH_IDLE_DURATION="1m",
-        FEATURE_GATES="NodeRepair=true, Unheard=false",
+        FEATURE_GATES="NodeRepair=true, Unheard=false,NodeOverlays=true,NodeOverlay=false",
         MEMORY_LIMIT="1073741824",
         TENON_TIMING="settle=1m30s",
     )
     assert settings.linode_token.get_secret_value() == "hunter2"
     assert (settings.linode_base_url, settings.region) == ("http://127.0.0.1:1/v4beta", "us-ord")
-    assert (settings.gate("NodeRepair"), settings.gate("StaticCapacity")) == (True, False)
+    assert settings.gates == {"NodeRepair", "NodeOverlay"}
     assert settings.timing == Timing(batch_idle=timedelta(minutes=1), settle=timedelta(seconds=90))
 
 

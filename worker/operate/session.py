@@ -48,7 +48,11 @@ class Session:
         await cache.load()
         published = await self.published()
         self.notes += [str(error) for watch in cache.watches for error in watch.unreadable.values()]
-        return Look(cache.state.informing(cache.snapshot(published.catalog)), cache.state, published.options)
+        return Look(
+            cache.state.informing(cache.snapshot(published.catalog, frozenset(published.gates))),
+            cache.state,
+            published.options,
+        )
 
     async def published(self) -> Published:
         settings = self.settings
@@ -59,7 +63,7 @@ class Session:
             f"No worker has run with SYSTEM_NAMESPACE={settings.system_namespace}, so prices are those of {RECORDED_ON}"
         )
         catalog = Catalog(recorded_plans(), settings.region, settings.vm_memory_overhead_percent)
-        return Published.of(catalog, settings.scheduling_options())
+        return Published.of(catalog, settings.scheduling_options(), settings.gates)
 
     async def workflow_status(self, workflow_id: str) -> Json | None:
         """None if there is no such workflow, or no worker to answer for it."""

@@ -43,6 +43,26 @@ spec:
                     becoming Ready.
                   type: array
                   items: {type: string, maxLength: 50}
+                taints:
+                  description: >-
+                    Taints for every node of the class. A NodePool's taint of the same key and effect wins. Needs the
+                    feature gate MachineTaintPropagation.
+                  type: array
+                  maxItems: 64
+                  items:
+                    type: object
+                    required: [key, effect]
+                    properties:
+                      key: {description: "With the effect, what identifies the taint.", type: string, minLength: 1, maxLength: 317}
+                      value: {description: What a toleration with the operator Equal must match., type: string, maxLength: 63}
+                      effect:
+                        description: What happens to pods that do not tolerate the taint.
+                        type: string
+                        enum: [NoSchedule, PreferNoSchedule, NoExecute]
+                      propagation:
+                        description: Always, the default, keeps the taint on the node. OnInitialization puts it on once.
+                        type: string
+                        enum: [Always, OnInitialization]
                 kubelet:
                   description: How the kubelet is set up. In lke mode this only informs the estimate of room for pods.
                   type: object

@@ -125,6 +125,12 @@ spec:
                         type: string
                         enum: [NoSchedule, PreferNoSchedule, NoExecute]
                       timeAdded: {description: When the taint was put on., type: string, format: date-time}
+                      propagation:
+                        description: >-
+                          Always keeps the taint on the node; OnInitialization puts it on once. It defaults by the list
+                          that the taint is in. Needs the feature gate MachineTaintPropagation.
+                        type: string
+                        enum: [Always, OnInitialization]
                 startupTaints:
                   description: Taints that something else lifts once the node is set up. Pods need not tolerate them.
                   type: array
