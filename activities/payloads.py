@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from pydantic import BaseModel
+from pydantic import AwareDatetime, BaseModel
 
 from domain.disruption.decision import Decision
 from domain.disruption.pause import Pause, PauseRequest
@@ -74,7 +74,7 @@ class Admission(BaseModel, frozen=True):
     """NodeClaims to create. Their names are in a history before they exist, so a retry makes no second one."""
 
     manifests: tuple[Json, ...] = ()
-    planned_at: datetime
+    planned_at: AwareDatetime
     # The decision that they are replacements for, if any.
     decision: str = ""
 

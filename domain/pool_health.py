@@ -7,11 +7,13 @@ from pydantic import Field
 
 from domain import conditions
 from domain.wire.meta import Condition, Time, WireModel, format_time
+from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.nodepool import NodePool
 
 FAILURES_IN_A_ROW = 3
 _REMEMBERED_REGISTRATIONS = 4
+_DOUBLINGS = 5
 
 
 class Streak(WireModel):
@@ -20,14 +22,21 @@ class Streak(WireModel):
     # Claims or decisions, by name, so that a retried activity counts its failure once.
     failed: tuple[str, ...] = ()
     last_error: str = ""
+    last_failed_at: Time | None = None
     open_until: Time | None = None
+    trips: int = 0
 
     def after_failure(self, name: str, error: str, now: datetime, hold: timedelta) -> "Streak":
         if name in self.failed:
             return self
         failed = (*self.failed, name)[-FAILURES_IN_A_ROW:]
+        trips = len(failed) == FAILURES_IN_A_ROW
         return Streak(
-            failed=failed, last_error=error, open_until=now + hold if len(failed) == FAILURES_IN_A_ROW else None
+            failed=failed,
+            last_error=error,
+            last_failed_at=now.replace(microsecond=0),
+            open_until=now + hold if trips else None,
+            trips=self.trips + trips,
         )
 
     def tripped(self, now: datetime, what: str) -> str | None:
@@ -35,7 +44,8 @@ class Streak(WireModel):
             return None
         return (
             f"{FAILURES_IN_A_ROW} {what} in a row failed; the last: {self.last_error}. "
-            f"Tenon tries again at {format_time(self.open_until)}, or once the NodePool or its class is edited"
+            f"Tenon tries again at {format_time(self.open_until)}, once the NodePool or its class is edited, "
+            "or on `tenon resume --node-pool`"
         )
 
 
@@ -61,6 +71,21 @@ class PoolHealth(WireModel):
 
     def with_initializations(self, resource: str, streak: Streak) -> "PoolHealth":
         return self.model_copy(update={"initializations": {**self.initializations, resource: streak}})
+
+    def after_failed_initialization(
+        self, claim: NodeClaim, resource: str, why: str, now: datetime, hold: timedelta
+    ) -> "PoolHealth":
+        streak = self.initializations.get(resource, Streak())
+        if streak.last_failed_at and (claim.metadata.creation_timestamp or now) < streak.last_failed_at:
+            # Nodes that were bought together and fail together are one incident.
+            return self
+        if not resource:
+            # This stops the whole pool, so it starts brief and doubles each time that a new try fails too.
+            hold /= 2 ** max(0, _DOUBLINGS - streak.trips)
+        return self.with_initializations(resource, streak.after_failure(claim.name, why, now, hold))
+
+    def with_breakers_closed(self) -> "PoolHealth":
+        return self.model_copy(update={"initializations": {}, "replacements": Streak()})
 
     def with_replacements(self, streak: Streak) -> "PoolHealth":
         return self.model_copy(update={"replacements": streak})

@@ -7,14 +7,16 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from domain.wire.duration import parse_duration
 
+_LONGEST = timedelta(days=3650)
+
 
 def _go_duration(value: object) -> object:
     # Payloads spell a duration the ISO way, as in PT5S.
     return parse_duration(value) if isinstance(value, str) and not value.startswith("P") else value
 
 
-Duration = Annotated[timedelta, BeforeValidator(_go_duration), Field(ge=timedelta(0))]
-Period = Annotated[timedelta, BeforeValidator(_go_duration), Field(gt=timedelta(0))]
+Duration = Annotated[timedelta, BeforeValidator(_go_duration), Field(ge=timedelta(0), le=_LONGEST)]
+Period = Annotated[timedelta, BeforeValidator(_go_duration), Field(gt=timedelta(0), le=_LONGEST)]
 
 
 class Timing(BaseModel, frozen=True):

@@ -1,11 +1,15 @@
 """Finding the LKE cluster and its plans at start-up."""
 
+from collections.abc import Collection
+
+from activities.identity import is_same_cluster
 from activities.linode.catalog import CatalogSource
 from activities.linode.client import LinodeClient
 from activities.linode.errors import AccountError, LinodeError, RefusedError
 from activities.linode.lke import Lke, list_clusters
 from activities.linode.models import LkeCluster
 from domain.prose import some_of
+from domain.wire.node import Node
 from worker.errors import UnreachableError, UserError
 from worker.settings import WorkerSettings
 
@@ -25,6 +29,15 @@ async def discover(linode: LinodeClient, settings: WorkerSettings) -> tuple[Lke,
     except LinodeError as error:
         raise UnreachableError(f"{error}; check the network and LINODE_URL") from None
     return Lke(linode, cluster), plans
+
+
+async def check_same_cluster(lke: Lke, nodes: Collection[Node]) -> None:
+    try:
+        if nodes and not await is_same_cluster(lke, nodes):
+            fix = "point KUBECONFIG and CLUSTER_NAME at the same cluster"
+            raise UserError(f"none of the Nodes in Kubernetes belongs to the LKE cluster {lke.cluster.label}; {fix}")
+    except LinodeError as error:
+        raise UnreachableError(f"{error}; check the network and LINODE_TOKEN's scopes") from None
 
 
 def _named(clusters: list[LkeCluster], name: str) -> LkeCluster:

@@ -14,6 +14,7 @@ from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from activities.claims.activities import ClaimActivities
+from activities.claims.holding import hold_new_nodes
 from activities.directory import Directory
 from activities.disruption.activities import DisruptionActivities
 from activities.housekeeping.activities import HousekeepingActivities
@@ -24,7 +25,7 @@ from activities.linode.client import LinodeClient
 from activities.scheduling.activities import SchedulingActivities
 from activities.services import Services
 from worker.connections import connect_kube, connect_temporal, load_cluster, patiently
-from worker.discovery import discover
+from worker.discovery import check_same_cluster, discover
 from worker.errors import UnreachableError, UserError
 from worker.health import Readiness, serve_health
 from worker.interceptor import ActivitySurroundings
@@ -84,6 +85,7 @@ async def _start(settings: WorkerSettings, stack: AsyncExitStack) -> tuple[Servi
     lke, plans = await patiently(lambda: discover(linode, settings), timing.startup_wait)
     cache = ClusterCache(kube, settings.system_namespace)
     await patiently(lambda: load_cluster(cache), timing.startup_wait)
+    await patiently(lambda: check_same_cluster(lke, cache.nodes.objects.values()), timing.startup_wait)
     if settings.system_namespace not in cache.namespaces.objects:
         raise UserError(f"SYSTEM_NAMESPACE: the cluster has no namespace {settings.system_namespace!r}; create it")
     services = Services(
@@ -121,6 +123,7 @@ async def _serve(services: Services, supervisor: Supervisor, readiness: Readines
         asyncio.create_task(each)
         for each in (
             relay.run(),
+            hold_new_nodes(services),
             services.cache.follow(),
             services.events.deliver(),
             supervisor.supervise(),

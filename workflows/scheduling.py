@@ -63,7 +63,7 @@ class SchedulingWorkflow:
         elif name == directory.CONFIGURE:
             self._timing = read_model(arguments, Timing) or self._timing
             self._changed = True
-        elif name == directory.ADMIT and (admission := read_model(arguments, Admission)):
+        elif name == directory.ADMIT and (admission := read_model(arguments, Admission)) and admission.decision:
             self._admissions.append(admission)
         self._inbox.receive(name, arguments)
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from activities.claims.handle import ClaimHandle
-from activities.claims.opening import open_node, pods_waiting_for
+from activities.claims.opening import Opener, pods_waiting_for
 from activities.payloads import Step
 from domain import conditions, names
 from domain.disruption.decision import decision_of
@@ -55,7 +55,7 @@ async def _await_node(handle: ClaimHandle, awaited: str) -> Step:
     return await handle.give_up("RegistrationTimeout", why)
 
 
-async def initialize(handle: ClaimHandle) -> Step:
+async def initialize(handle: ClaimHandle, opener: Opener) -> Step:
     if handle.claim.leaving or handle.claim.initialized or not handle.claim.registered:
         return handle.done()
     timing = handle.services.timing
@@ -63,7 +63,7 @@ async def initialize(handle: ClaimHandle) -> Step:
     happened = ""
     # Lifted before startup taints are awaited: the DaemonSets that lift those may not tolerate this one.
     if _held(handle.node) and handle.node and (not still_booting(handle.node) or hold_left <= _NO_TIME):
-        happened = await open_node(handle, handle.node)
+        happened = await opener.open(handle, handle.node)
     effective = await handle.effective_claim()
     lack = what_it_lacks(effective, handle.node)
     if lack:
@@ -122,14 +122,10 @@ def _ready_since(node: Node | None) -> datetime | None:
 
 
 async def _count_failure(handle: ClaimHandle, resource: str, why: str) -> None:
-    def failed(health: PoolHealth) -> PoolHealth:
-        streak = health.initializations.get(resource, Streak())
-        hold = handle.services.timing.breaker_hold
-        return health.with_initializations(
-            resource, streak.after_failure(handle.claim.name, why, datetime.now(UTC), hold)
-        )
-
-    await handle.services.update_health(handle.claim.pool_name, failed)
+    claim, now, hold = handle.claim, datetime.now(UTC), handle.services.timing.breaker_hold
+    await handle.services.update_health(
+        claim.pool_name, lambda health: health.after_failed_initialization(claim, resource, why, now, hold)
+    )
 
 
 def _proven(handle: ClaimHandle, health: PoolHealth, requested: tuple[str, ...]) -> PoolHealth:

@@ -41,18 +41,24 @@ async def launch(handle: ClaimHandle) -> Step:
     await handle.update(lambda claim: finalizer_patch(claim, names.TERMINATION_FINALIZER, present=True))
     if handle.claim.launched:
         return handle.done()
+    # Starts the deadline, which should not run while no worker does.
+    await handle.set_status()
     try:
         step = await _advance(handle)
     except LinodeError as error:
         step = handle.waiting(f"Linode to answer ({error})", polling=True)
     # The deadline comes after the look: a machine bought before an outage may be running pods by now.
-    if (
-        step.waiting_for
-        and handle.node is None
-        and handle.time_left(handle.services.timing.launch_deadline, after=LAUNCHED) <= timedelta(0)
-    ):
+    if step.waiting_for and handle.node is None and _is_overdue(handle):
         return await _time_out(handle, step.waiting_for)
     return step
+
+
+def _is_overdue(handle: ClaimHandle) -> bool:
+    deadline, record = handle.services.timing.launch_deadline, launch_record(handle.claim)
+    # A pool that was bought late has the whole time to get its machine.
+    if record and record.outcome == "created" and record.sent_at and datetime.now(UTC) < record.sent_at + deadline:
+        return False
+    return handle.time_left(deadline, after=LAUNCHED) <= timedelta(0)
 
 
 async def _advance(handle: ClaimHandle) -> Step:
@@ -122,6 +128,7 @@ async def _stamp(
         plan=plan.name,
         creates=previous.creates + 1 if previous else 1,
         failures=previous.failures if previous else 0,
+        sent_at=now,
         settles_at=now + in_flight + services.timing.settle,
     )
     stamped = await services.kube.patch(

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from activities.claims.handle import ClaimHandle
+from activities.claims.termination import return_to_service, shows_a_drain
 from activities.payloads import Step
 from domain import names
 from domain.disruption.pause import PauseRequest, after_requests, signalled_pause
@@ -13,6 +14,9 @@ EXPIRED = "Expired"
 async def serve(handle: ClaimHandle) -> Step:
     if handle.claim.leaving or not handle.claim.initialized:
         return handle.done()
+    if shows_a_drain(handle.claim):
+        # Called off while no run was draining. Its deadline would cut short the next drain, weeks from now.
+        return await return_to_service(handle)
     handle.pauses = await handle.services.live_pauses([handle.claim])
     now, expires_at = datetime.now(UTC), handle.claim.expires_at
     expired = expires_at is not None and now >= expires_at

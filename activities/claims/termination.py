@@ -22,7 +22,7 @@ from domain.lifecycle.grace_period import run_clock, stop_clock
 from domain.lifecycle.launch_record import launch_record
 from domain.prose import some_of
 from domain.wire.meta import format_time
-from domain.wire.nodeclaim import DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED
+from domain.wire.nodeclaim import DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED, NodeClaim
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ AWAITING_RESUME = "a pause to end"
 
 async def drain(handle: ClaimHandle) -> Step:
     if not handle.claim.leaving:
-        return await _return_to_service(handle)
+        return await return_to_service(handle)
     if not handle.claim.deleting:
         handle.pauses = await handle.services.live_pauses([handle.claim])
         if handle.pauses:
@@ -79,7 +79,12 @@ async def _hold(handle: ClaimHandle) -> Step:
     return handle.waiting(f"{AWAITING_RESUME}: {pauses[0]}", recheck=min(ends, default=None))
 
 
-async def _return_to_service(handle: ClaimHandle) -> Step:
+def shows_a_drain(claim: NodeClaim) -> bool:
+    deadlines = (names.TERMINATION_TIMESTAMP, names.GRACE_LEFT)
+    return claim.status.condition(DRAINED) is not None or any(key in claim.annotations for key in deadlines)
+
+
+async def return_to_service(handle: ClaimHandle) -> Step:
     await handle.update_node(reopening_patch)
     await handle.annotate({names.TERMINATION_TIMESTAMP: None, names.GRACE_LEFT: None})
     await handle.set_status(without=(DRAINED, DISRUPTION_REASON))

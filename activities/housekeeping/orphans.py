@@ -8,7 +8,8 @@ import structlog
 from activities.claims.handle import delete_claim
 from activities.claims.recycling import rebind_if_recycled, remove_node
 from activities.directory import CHANGED, claim_workflow_id
-from activities.drainer import drain_batch
+from activities.drainer import close_node, drain_batch
+from activities.identity import is_same_cluster
 from activities.kube import kinds
 from activities.kube.errors import UnreadableObjectError
 from activities.linode.models import LkePool, instance_id
@@ -46,9 +47,9 @@ async def sweep(services: Services, suspects: Sequence[Suspect]) -> Sweep:
         elif key not in named:
             suspect = known.get(pool.id, Suspect(pool_id=pool.id, since=now))
             due = pool.id in known and now - suspect.since >= services.timing.orphan_settle
-            report = await _remove_orphan(services, pool) if due else None
+            report = await _remove_orphan(services, pool) if due else ""
             reports += [report] if report else []
-            suspected += [suspect] if report or not due else []
+            suspected += [] if report is None else [suspect]
     return Sweep(suspects=tuple(suspected), draining=draining, reports=tuple(reports))
 
 
@@ -89,7 +90,10 @@ async def _release_nodes_without_claims(services: Services, claims: Sequence[Nod
 
 async def _remove_duplicate(services: Services, pool: LkePool, claim: NodeClaim) -> bool:
     why = f"LKE pool {pool.id} is a second machine for NodeClaim {claim.name}, from a create call that landed late"
-    if not await _drain_and_delete(services, pool, await services.live_nodes_of(pool.nodes), why):
+    nodes = await services.live_nodes_of(pool.nodes)
+    if await services.live_pauses([claim]) and any([await _runs_workloads(services, node) for node in nodes]):
+        return False
+    if not await _drain_and_delete(services, pool, nodes, why):
         return False
     services.events.warning(claim, "DuplicateMachineRemoved", why)
     await services.state.update(
@@ -99,10 +103,12 @@ async def _remove_duplicate(services: Services, pool: LkePool, claim: NodeClaim)
 
 
 async def _remove_orphan(services: Services, pool: LkePool) -> str | None:
-    """Returns why the pool stays, if it does."""
+    """None once the pool is deleted. Otherwise why it stays, which is empty while it is only draining."""
+    if not await is_same_cluster(services.lke, list(services.cache.nodes.objects.values())):
+        return f"No NodeClaim names LKE pool {pool.id}, but no Node shows that this is the right Kubernetes to ask"
     nodes = await services.live_nodes_of(pool.nodes)
     for node in nodes:
-        if any(pod.reschedulable for pod in await services.kube.pods_on(node.name)):
+        if await _runs_workloads(services, node):
             report = (
                 f"No NodeClaim names LKE pool {pool.id}, but Node {node.name} runs pods. Drain it and Tenon removes it"
             )
@@ -111,10 +117,19 @@ async def _remove_orphan(services: Services, pool: LkePool) -> str | None:
             return report
     if await _drain_and_delete(services, pool, nodes, f"no NodeClaim names LKE pool {pool.id}"):
         return None
-    return f"No NodeClaim names LKE pool {pool.id}, and its last pods are leaving"
+    return ""
+
+
+async def _runs_workloads(services: Services, node: Node) -> bool:
+    return any(pod.reschedulable for pod in await services.kube.pods_on(node.name))
 
 
 async def _drain_and_delete(services: Services, pool: LkePool, nodes: Sequence[Node], why: str) -> bool:
+    # Closed in one sweep and drained from the next, as a pod may be bound just before the taint.
+    if still_open := [node for node in nodes if not node.has_taint(names.DISRUPTED_TAINT)]:
+        for node in still_open:
+            await close_node(services, node)
+        return False
     if any([await drain_batch(services, node, why) for node in nodes]):
         return False
     log.warning("deleting pool", pool=pool.id, why=why)

@@ -8,7 +8,6 @@ from activities.payloads import Admission, DisruptionPlan, ProvisioningRound
 from activities.scheduling import decisions, provisioning
 from activities.services import Services
 from domain.disruption.pause import Pause, PauseRequest, after_requests
-from domain.pool_health import Streak
 from domain.state import State
 
 
@@ -36,12 +35,12 @@ class SchedulingActivities:
     @activity.defn
     async def save_pauses(self, requests: tuple[PauseRequest, ...]) -> tuple[Pause, ...]:
         """Returns every pause in force."""
-        # Resuming a NodePool by name is also how a person says that its replacements may be tried again.
+        # Resuming a NodePool by name is also how a person says that its launches and replacements may be tried again.
         resumed = {each.pause.node_pool for each in requests if each.resume and not each.pause.not_understood}
 
         def changed(state: State) -> State:
             for name in resumed & state.pool_health.keys():
-                state = state.with_health(name, state.pool_health[name].with_replacements(Streak()))
+                state = state.with_health(name, state.pool_health[name].with_breakers_closed())
             return state.model_copy(update={"pauses": after_requests(state.pauses, requests, datetime.now(UTC))})
 
         state = await self._services.state.update(changed)

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -10,7 +11,6 @@ import structlog
 
 from activities.directory import ADMITTED, decision_workflow_id
 from activities.kube import kinds
-from activities.kube.client import parse
 from activities.kube.errors import KubeError
 from activities.kube.patches import annotations_patch
 from activities.payloads import Admission, ProvisioningRound
@@ -62,9 +62,13 @@ async def plan_round(services: Services) -> ProvisioningRound:
 async def admit(services: Services, admission: Admission) -> list[str]:
     """Creates the claims that the limits allow, and returns the names of those that now exist."""
     cluster, _ = await services.fresh_snapshot()
+    if admission.decision and not any(
+        each.id == admission.decision for each in filter(None, map(decision_of, cluster.claims))
+    ):
+        # Undone since it asked.
+        return []
     admitted = []
-    for manifest in admission.manifests:
-        wanted = parse(kinds.CLAIMS, manifest)
+    for manifest, wanted in _readable(admission.manifests):
         if cluster.claim(wanted.name) is None:
             if refusal := _refusal(admission, wanted, cluster, services) or await _create(services, manifest):
                 log.warning("NodeClaim not created", nodeclaim=wanted.name, why=refusal)
@@ -76,6 +80,14 @@ async def admit(services: Services, admission: Admission) -> list[str]:
     if admission.decision:
         await services.workflows.signal(decision_workflow_id(admission.decision), ADMITTED)
     return admitted
+
+
+def _readable(manifests: Iterable[Json]) -> Iterator[tuple[Json, NodeClaim]]:
+    """They can come in a signal, and one that raised would be retried for ever with all spending locked."""
+    for manifest in manifests:
+        with suppress(ValueError):
+            if (claim := NodeClaim.model_validate(manifest)).name:
+                yield manifest, claim
 
 
 def _might_need_nodes(cluster: Cluster) -> bool:
@@ -125,9 +137,6 @@ def _refusal(admission: Admission, wanted: NodeClaim, cluster: Cluster, services
     pool = cluster.pool(wanted.pool_name)
     if pool is None or pool.deleting:
         return f"NodePool {wanted.pool_name} has been deleted"
-    standing = {decision.id for claim in cluster.claims if (decision := decision_of(claim))}
-    if admission.decision and admission.decision not in standing:
-        return f"disruption/{admission.decision} has been undone"
     return over_limit(wanted, cluster, services.options)
 
 

@@ -86,11 +86,18 @@ def after_requests(pauses: Iterable[Pause], requests: Iterable[PauseRequest], no
     by_scope = {pause.scope: pause for pause in pauses}
     for request in requests:
         if not request.resume:
-            by_scope[request.pause.scope] = request.pause
+            by_scope[request.pause.scope] = _replacing(by_scope.get(request.pause.scope), request.pause)
         elif not request.pause.not_understood:
             # A misspelt `nodePool` must not lift the pause of the whole cluster.
             by_scope.pop(request.pause.scope, None)
     return tuple(pause for pause in by_scope.values() if pause.active(now))
+
+
+def _replacing(old: Pause | None, new: Pause) -> Pause:
+    # With a misspelt `nodePool`, a short pause meant for one pool would otherwise end the cluster's freeze.
+    if old and new.not_understood and new.until and (old.until is None or old.until > new.until):
+        return old.model_copy(update={"not_understood": new.not_understood})
+    return new
 
 
 def signalled_pause(claim: NodeClaim) -> Pause | None:

@@ -21,6 +21,7 @@ class LaunchRecord(WireModel):
     outcome: Literal["sent", "refused", "created"] = "sent"
     creates: int = 0
     failures: int = 0
+    sent_at: Time | None = None
     # From this time on, a create call whose outcome is unclear would show in a listing had it landed.
     settles_at: Time | None = None
     pool_id: int | None = None

@@ -157,3 +157,12 @@ async def test_deadlines_that_pass_while_no_worker_runs_cost_no_working_node(wor
     await world.start_worker(waits)
     [after] = await world.until_initialized()
     assert (name_of(after), len(world.creates)) == (name_of(before), 1)
+
+
+async def test_a_pool_bought_just_past_the_deadline_is_given_its_time(world):
+    world.linode.instance_id_seconds = 1
+    world.linode.fail("create_pool", status=429, reason="Too many requests", headers={"Retry-After": "7"})
+    await world.start(node_claim("lone"), waits={"launch_deadline": "5s"})
+
+    await world.until_initialized()
+    assert [call.status for call in world.creates] == [429, 200]

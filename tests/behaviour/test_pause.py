@@ -181,6 +181,10 @@ async def test_no_signal_of_any_shape_stalls_a_workflow_and_an_unreadable_pause_
     for workflow_id in ("scheduling", "housekeeping", "nodeclaim/lone"):
         for name in ("changed", "configure", "admit", "pods-pending", "pause"):
             await world.signal(workflow_id, name, not_json, 7)
+    for decision in ("", "none" * 500):
+        await world.signal(
+            "scheduling", "admit", {"planned_at": "2030-01-01T00:00:00Z", "manifests": [{}], "decision": decision}
+        )
 
     await world.apply(deployment(replicas=2, cpu="1500m"))
     await world.until_running(2)

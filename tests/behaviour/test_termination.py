@@ -207,3 +207,21 @@ async def test_repair_replaces_a_broken_node_past_protections_and_pauses_but_not
     await world.until_gone("NodeClaim", name_of(first))
     await world.until_running(3)
     assert [entry["why"][:20] for entry in world.logged("deleting NodeClaim")] == ["repair: StorageReady"]
+
+
+async def test_a_drain_called_off_while_its_workflow_is_lost_leaves_no_deadline_behind(world):
+    guarded = manifests.pod("job", annotations=PROTECTED)
+    worker = await world.start(node_claim("lone", terminationGracePeriod="1h"), guarded)
+    await world.until_running(1, "job")
+    await world.until_initialized()
+    await world.annotate("NodeClaim", "lone", {names.RETIRING: "Drifted"})
+    await world.until_event("TerminationGracePeriodExpiring")
+    await worker.stop()
+    await (await world.workflow("nodeclaim/lone")).terminate()
+    await world.annotate("NodeClaim", "lone", {names.RETIRING: None})
+
+    await world.start_worker()
+    await world.until_status("nodeclaim/lone", waitingFor="a reason to retire")
+    claim, [node] = await world.kube.get("NodeClaim", "lone"), await world.nodes()
+    assert names.TERMINATION_TIMESTAMP not in annotations_of(claim)
+    assert (condition(claim, "Drained"), taint_keys(node)) == ({}, set())

@@ -165,3 +165,14 @@ async def test_a_class_edit_retags_instances_in_place_and_leaves_other_tags(worl
     await world.after_searches()
     assert {"old", "new", "kept", "billing"}.intersection(instance.tags) == {"new", "kept", "billing"}
     assert len(world.creates) == 1
+
+
+async def test_a_kubeconfig_of_another_cluster_is_refused_before_anything_is_swept(world):
+    world.machines.stop_kubelet(world.sandbox.system_node)
+    await world.kube.delete("Node", world.sandbox.system_node)
+    await world.apply(
+        {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "lke7-1-abc"}, "spec": {"providerID": "linode://7"}}
+    )
+
+    code, [line] = await last_words(world)
+    assert (code, "point KUBECONFIG and CLUSTER_NAME at the same cluster" in line) == (2, True)

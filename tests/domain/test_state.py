@@ -8,7 +8,7 @@ from domain.pool_health import PoolHealth, Streak
 from domain.published import Published
 from domain.scheduling.options import SchedulingOptions
 from domain.state import Avoidance, ConfigMap, State
-from tests.support.objects import CATALOG, NOW, cluster, node_class, pool
+from tests.support.objects import CATALOG, NOW, claim, cluster, node_class, pool
 
 HOUR = timedelta(hours=1)
 SYNTHETIC_GPU = Plan(
@@ -87,3 +87,16 @@ def test_ready_is_derived_and_a_transition_time_moves_only_with_the_status():
     ]
     assert merge(second, conditions.true("A"), NOW + 2 * HOUR) == second
     assert merge(second, conditions.true("B"), NOW)[-1].reason == "Ready"
+
+
+def test_nodes_that_fail_together_count_once_and_a_pool_is_stopped_for_longer_each_time():
+    health, now, holds = PoolHealth(), NOW, []
+    for wave in range(9):
+        bought, now = now, now + HOUR
+        for number in range(3):
+            failed = claim(f"n-{wave}-{number}", meta={"creationTimestamp": bought})
+            health = health.after_failed_initialization(failed, "", "stuck", now, 32 * HOUR)
+        until = health.initializations[""].open_until
+        holds.append(until and (until - now) / HOUR)
+    assert holds == [None, None, 1, 2, 4, 8, 16, 32, 32]
+    assert health.with_breakers_closed().launch_stops(now) == {}

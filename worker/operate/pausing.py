@@ -17,6 +17,7 @@ from activities.kube.state_store import StateStore
 from domain import names
 from domain.disruption.decision import Decision, decision_of, is_candidate
 from domain.disruption.pause import Pause, annotated_pauses
+from domain.disruption.steering import is_moving
 from domain.lifecycle.launch_record import expected_node_name
 from domain.lifecycle.phases import DELETED
 from domain.prose import some_of
@@ -151,10 +152,17 @@ async def _is_saved(session: Session, scope: Pause) -> bool:
 
 async def _is_heeded(session: Session, scope: Pause) -> bool:
     """Whether every decision has rolled back and every drain has finished the batch that it was in."""
-    if not any(each.scope == scope.scope for each in await _pauses(session)):
+    held = await session.workflow_status(_workflow_id(scope))
+    if held and not any(Pause.model_validate(each).scope == scope.scope for each in held["pauses"]):
         # It has run out, or someone has resumed, already.
         return True
-    for claim in await _claims(session, scope):
+    claims = await _claims(session, scope)
+    # While a decision steers its pods, it is that workflow that evicts.
+    for key in _decisions([claim for claim in claims if is_moving(claim)]):
+        status = await session.workflow_status(decision_workflow_id(key))
+        if status is None or AWAITING_RESUME not in status["note"]:
+            return False
+    for claim in claims:
         if is_candidate(claim) and not claim.leaving:
             return False
         if claim.retiring and not claim.deleting:

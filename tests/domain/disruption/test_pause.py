@@ -79,3 +79,10 @@ def test_who_is_covered():
 
     assert [bool(pauses_covering(each, pauses, NOW)) for each in claims] == [True, True, False, True]
     assert not pauses_covering(claims[3], pauses, NOW + timedelta(hours=1))
+
+
+def test_a_pause_that_is_not_understood_never_shortens_the_one_in_force():
+    [kept] = after_requests((), [pause("freeze"), pause({"nodepool": "web", "for": "10m"})], NOW)
+    [replaced] = after_requests((), [pause("freeze"), pause({"for": "10m"})], NOW)
+    assert (kept.reason, kept.until, "nodepool" in kept.not_understood) == ("freeze", None, True)
+    assert replaced.until == NOW + timedelta(minutes=10)

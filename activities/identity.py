@@ -1,0 +1,23 @@
+"""Whether the Kubernetes that Tenon talks to is the LKE cluster that it was told of.
+
+Were it another, no claim would name that cluster's pools and no pod would seem to run on them.
+"""
+
+from collections.abc import Collection
+
+from activities.linode.lke import Lke
+from activities.linode.models import instance_id
+from domain.wire.node import Node
+
+_MOST_LOOKUPS = 5
+
+
+async def is_same_cluster(lke: Lke, nodes: Collection[Node]) -> bool:
+    """False too when there are no Nodes to tell by."""
+    if any(node.name.startswith(f"lke{lke.cluster.id}-") for node in nodes):
+        return True
+    instances = [number for node in nodes if node.ready and (number := instance_id(node.spec.provider_id))]
+    for number in instances[:_MOST_LOOKUPS]:
+        if (instance := await lke.instance(number)) and instance.lke_cluster_id == lke.cluster.id:
+            return True
+    return False
