@@ -43,14 +43,14 @@ class Inventory:
         self._sources[type(found), found.key] = source
 
 
-def take_inventory(documents: Iterable[Document], crd_of: Callable[[str], Json]) -> Inventory:
+def take_inventory(documents: Iterable[Document], crd_of: Callable[[str], Json], onto: Inventory | None = None) -> Inventory:
     """Raises ManifestError for the first object that the API server would refuse."""
 
     @cache
     def shape_of(name: str) -> Shape:
         return KINDS[name].shape or crd_shape(crd_of(name))
 
-    inventory = Inventory()
+    inventory = onto or Inventory()
     for number, document in enumerate(without_lists(documents)):
         body = document.body
         if _is_other_yaml(document):

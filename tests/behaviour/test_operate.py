@@ -1,7 +1,9 @@
 """`tenon status` and `tenon why`, as a platform engineer runs them."""
 
 import json
+from dataclasses import replace
 
+from sandbox.linode import Price
 from sandbox.machines import Boot
 from tests.support.manifests import deployment, node_pool
 from tests.support.world import name_of
@@ -46,7 +48,11 @@ async def test_why_follows_a_pod_and_its_node_from_the_wait_to_after_both_are_go
 
 
 async def test_status_shows_pools_nodes_prices_and_pauses_even_without_temporal(world):
-    await world.start(node_pool(disruption={"budgets": [{"nodes": "50%"}]}), deployment(replicas=3, cpu="1500m"))
+    await world.start(
+        node_pool(disruption={"budgets": [{"nodes": "50%"}]}),
+        deployment(replicas=3, cpu="1500m"),
+        SYSTEM_NAMESPACE="default",
+    )
     claims = await world.until_initialized(3)
     await world.until_running(3)
     assert (await world.tenon("pause", "--node-pool", "defualt"))[0] == 1
@@ -72,3 +78,27 @@ async def test_status_shows_pools_nodes_prices_and_pauses_even_without_temporal(
         assert words in table
     code, _, errors = await world.tenon("resume")
     assert (code, errors.count("\n")) == (1, 1)
+
+
+async def test_a_live_plan_previews_an_edit_with_the_workers_prices_and_changes_nothing(world, tmp_path):
+    world.linode.plans["g6-dedicated-2"] = replace(world.linode.plans["g6-dedicated-2"], price=Price(0.05))
+    await world.start(node_pool(), deployment(cpu="1500m"))
+    [claim] = await world.until_initialized()
+    [pod] = await world.until_running(1)
+    edit = tmp_path / "edit.json"
+    edit.write_text(json.dumps(node_pool(plans=["g6-dedicated-2"])))
+
+    async def plan(*arguments):
+        code, output, errors = await world.tenon("plan", "--live", "--disrupt", "-o", "json", *arguments)
+        assert code == 0, errors
+        return json.loads(output)
+
+    unchanged, edited = await plan(), await plan("-f", str(edit))
+    assert (unchanged["launch"], unchanged["remove"]) == ([], [])
+    assert edited["remove"] == [{"node": claim["status"]["nodeName"], "reason": "Drifted"}]
+    assert [(each["instanceType"], each["pods"]) for each in edited["launch"]] == [
+        ("g6-dedicated-2", [f"default/{name_of(pod)}"])
+    ]
+    # The node that the cluster starts with costs 0.036 too.
+    assert edited["totalHourlyPrice"] == {"before": 0.072, "after": 0.086}
+    assert len(world.creates) == 1

@@ -2,17 +2,12 @@
 
 import gc
 import json
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from worker.cli.output import Output, OutputOption
 from worker.errors import UserError
-
-
-class Output(StrEnum):
-    TABLE = "table"
-    JSON = "json"
 
 
 def plan(
@@ -35,21 +30,28 @@ def plan(
     disrupt: Annotated[
         bool, typer.Option("--disrupt", help="Also replace drifted nodes and consolidate, until nothing improves.")
     ] = False,
-    output: Annotated[Output, typer.Option("--output", "-o", help="How to show the plan.")] = Output.TABLE,
+    live: Annotated[
+        bool, typer.Option("--live", help="Start from the cluster in KUBECONFIG. Files then add to it, or edit it.")
+    ] = False,
+    output: OutputOption = Output.TABLE,
 ) -> None:
-    """Show which nodes Tenon would buy for some manifests, and their price. Needs no cluster and no token."""
+    """Show which nodes Tenon would buy for some manifests, and their price. Changes nothing, and needs no token."""
     # Imported here so that the other commands start without them.
-    from worker.plan.offline import PlanRequest, make_plan
+    from worker.plan.planning import PlanRequest, make_plan
     from worker.settings import PlanningSettings, load_settings
 
     paths = [*(files or ()), *(more_files or ())]
-    if not paths:
-        raise UserError("there is nothing to plan; name a file or folder with -f, or use -f - for standard input")
+    if not paths and not live:
+        raise UserError(
+            "there is nothing to plan; name a file or folder with -f, use -f - for standard input, or --live"
+        )
     # Nearly all that is built lives until the end, so the collector would only walk it again and again.
     if not disrupt:
         gc.disable()
     try:
-        report = make_plan(PlanRequest(paths, catalog, region, max_nodes, disrupt), load_settings(PlanningSettings))
+        report = make_plan(
+            PlanRequest(paths, catalog, region, max_nodes, disrupt, live), load_settings(PlanningSettings)
+        )
     finally:
         gc.enable()
     if output is Output.JSON:

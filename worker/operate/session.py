@@ -17,6 +17,7 @@ from activities.kube.errors import KubeError
 from domain.catalog.instance_types import Catalog
 from domain.catalog.recorded import RECORDED_ON, recorded_plans
 from domain.cluster import Cluster
+from domain.prose import some_of
 from domain.published import PUBLISHED_NAME, Published
 from domain.scheduling.options import SchedulingOptions
 from domain.state import State
@@ -44,17 +45,19 @@ class Session:
     notes: list[str] = field(default_factory=list)
 
     async def look(self) -> Look:
+        cache, published = await self.watched()
+        cluster = cache.snapshot(published.catalog, frozenset(published.gates))
+        return Look(cache.state.informing(cluster), cache.state, published.options)
+
+    async def watched(self) -> tuple[ClusterCache, Published]:
+        """One list of everything that the worker watches."""
+        published = await self._published()
         cache = ClusterCache(self.kube, self.settings.system_namespace)
         await cache.load()
-        published = await self.published()
         self.notes += [str(error) for watch in cache.watches for error in watch.unreadable.values()]
-        return Look(
-            cache.state.informing(cache.snapshot(published.catalog, frozenset(published.gates))),
-            cache.state,
-            published.options,
-        )
+        return cache, published
 
-    async def published(self) -> Published:
+    async def _published(self) -> Published:
         settings = self.settings
         stored = await self.kube.get(kinds.CONFIG_MAPS, f"{settings.system_namespace}/{PUBLISHED_NAME}")
         if published := Published.from_config_map(stored):
@@ -88,8 +91,22 @@ async def open_session(*, temporal: Literal["needed", "wanted", "unused"]) -> As
             if temporal == "needed":
                 raise
             session.notes.append(f"Read from Kubernetes alone: {error}")
+        session.settings = await _with_workers_namespace(settings, session.kube)
         yield session
     except KubeError as error:
         raise explain_kube(error) from None
     finally:
         await session.kube.close()
+
+
+async def _with_workers_namespace(settings: ConnectionSettings, kube: KubeClient) -> ConnectionSettings:
+    """Looks for where the worker keeps its state, unless SYSTEM_NAMESPACE says, or the user may not look."""
+    found = []
+    if "system_namespace" not in settings.model_fields_set:
+        with suppress(KubeError):
+            found = (await kube.list(kinds.CONFIG_MAPS, fields=f"metadata.name={PUBLISHED_NAME}")).items
+    if len(found) > 1:
+        raise UserError(
+            f"workers have run in {some_of([each.namespace for each in found])}; set SYSTEM_NAMESPACE to one"
+        )
+    return settings.model_copy(update={"system_namespace": found[0].namespace}) if found else settings

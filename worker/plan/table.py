@@ -3,49 +3,44 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from domain.prose import counted, workloads_of
 from domain.wire.pod import Pod
-from worker.plan.printable import printable
+from worker.display import heading, plain, print_parts, table
 from worker.plan.report import Cost, NewNode, Report
 
 _MOST_ROWS = 20
-_PIPE_WIDTH = 160
+_NUMBERS = ("Nodes", "Per hour", "Per month")
 
 
 def print_report(report: Report) -> None:
-    # Names and reasons hold users' text, which must never be read as markup.
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = max(console.width, _PIPE_WIDTH)
-    for part in _parts(report):
-        console.print(part, soft_wrap=not isinstance(part, Table))
+    print_parts(_parts(report))
 
 
 def _parts(report: Report) -> Iterator[RenderableType]:
     if report.launches:
-        yield _heading(f"Launch {counted(len(report.launches), 'node')} in {report.region}")
+        yield heading(f"Launch {counted(len(report.launches), 'node')} in {report.region}")
         yield _launches(report.launches)
     else:
-        yield _heading("Nothing to launch")
+        yield heading("Nothing to launch")
     if report.existing:
         placed = sum(map(len, report.existing.values()))
-        yield _heading(f"\nExisting nodes have room for {counted(placed, 'pod')}")
+        yield heading(f"\nExisting nodes have room for {counted(placed, 'pod')}")
         rows = [(node, workloads_of(pods)) for node, pods in report.existing.items()]
         yield from _capped(("Node", "Pods"), rows)
     if report.removals:
-        yield _heading(f"\nRemove {counted(len(report.removals), 'node')}")
+        yield heading(f"\nRemove {counted(len(report.removals), 'node')}")
         yield from _capped(("Node", "Reason"), [(removal.node, removal.reason) for removal in report.removals])
     if report.left_out:
-        yield _heading(f"\n{counted(len(report.left_out), 'pod')} left out", "bold red")
+        yield heading(f"\n{counted(len(report.left_out), 'pod')} left out", "bold red")
         yield from _left_out(report.left_out)
-    yield _heading(f"\nCost: {_cost_change(report.before, report.after)}")
+    yield heading(f"\nCost: {_cost_change(report.before, report.after)}")
     if report.notes:
-        yield _heading("\nNotes")
-        yield from (_plain(f"- {note}") for note in report.notes[:_MOST_ROWS])
+        yield heading("\nNotes")
+        yield from (plain(f"- {note}") for note in report.notes[:_MOST_ROWS])
         yield from _more(len(report.notes))
 
 
@@ -60,7 +55,7 @@ def _launches(nodes: Sequence[NewNode]) -> Table:
         rows.append(
             (pool, plan, f"{len(group):,}", _hourly(cost), _monthly(cost), workloads_of(pods) if pods else "none")
         )
-    return _table(("NodePool", "Plan", "Nodes", "Per hour", "Per month", "Pods"), rows)
+    return table(("NodePool", "Plan", "Nodes", "Per hour", "Per month", "Pods"), rows, _NUMBERS)
 
 
 def _left_out(left_out: Sequence[tuple[Pod, str]]) -> Iterator[Text]:
@@ -68,7 +63,7 @@ def _left_out(left_out: Sequence[tuple[Pod, str]]) -> Iterator[Text]:
     for pod, reason in left_out:
         by_reason[reason].append(pod)
     for reason, pods in sorted(by_reason.items(), key=lambda group: -len(group[1]))[:_MOST_ROWS]:
-        yield _plain(f"- {workloads_of(pods)}: {reason}")
+        yield plain(f"- {workloads_of(pods)}: {reason}")
     yield from _more(len(by_reason))
 
 
@@ -88,30 +83,10 @@ def _monthly(cost: Cost) -> str:
 
 
 def _capped(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[RenderableType]:
-    yield _table(headers, rows[:_MOST_ROWS])
+    yield table(headers, rows[:_MOST_ROWS])
     yield from _more(len(rows))
 
 
 def _more(count: int) -> Iterator[Text]:
     if count > _MOST_ROWS:
         yield Text(f"and {count - _MOST_ROWS:,} more; -o json lists them all", style="dim")
-
-
-def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for header in headers:
-        is_number = header in ("Nodes", "Per hour", "Per month")
-        table.add_column(
-            header, justify="right" if is_number else "left", overflow="fold", no_wrap=is_number or header == "Plan"
-        )
-    for row in rows:
-        table.add_row(*map(_plain, row))
-    return table
-
-
-def _heading(text: str, style: str = "bold") -> Text:
-    return Text(text, style=style)
-
-
-def _plain(text: str) -> Text:
-    return Text(printable(text))

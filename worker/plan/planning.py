@@ -1,7 +1,7 @@
-"""From files to a report, by the worker's own scheduler."""
+"""From files, and perhaps the cluster, to a report, by the worker's own scheduler."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from domain.catalog.instance_types import Catalog
@@ -17,8 +17,9 @@ from worker.errors import UserError
 from worker.plan.catalog_file import read_plans
 from worker.plan.crds import crd_of
 from worker.plan.files import InputReader, source_name
-from worker.plan.printable import printable
 from worker.plan.report import Report, report_of
+from worker.plan.setting import Setting
+from worker.printable import printable
 from worker.settings import PlanningSettings
 
 
@@ -29,19 +30,31 @@ class PlanRequest:
     region: str | None = None
     max_nodes: int | None = None
     disrupt: bool = False
+    live: bool = False
 
 
 def make_plan(request: PlanRequest, settings: PlanningSettings) -> Report:
+    setting = _setting(request, settings)
     try:
-        assembly = _read_cluster(request, settings)
+        assembly = _read_cluster(request, settings, setting)
     except (ManifestError, UserError) as error:
         raise UserError(printable(str(error))) from None
-    cluster, options = assembly.cluster, settings.scheduling_options(max_nodes=request.max_nodes)
+    cluster = setting.state.informing(replace(assembly.cluster, gates=setting.gates))
+    options = setting.options if request.max_nodes is None else replace(setting.options, max_nodes=request.max_nodes)
     if request.disrupt:
-        change = preview(cluster, State(), options)
+        change = preview(cluster, setting.state, options)
         return report_of(cluster, change.result, change.removed, [*assembly.notes, *_unclaimed(cluster)])
     result = plan_provisioning(cluster, options)
     return report_of(cluster, result, dict.fromkeys(result.surplus_claims, SURPLUS), assembly.notes)
+
+
+def _setting(request: PlanRequest, settings: PlanningSettings) -> Setting:
+    if not request.live:
+        return Setting(Inventory(), None, State(), settings.gates, settings.scheduling_options())
+    # Imported here, as an offline plan would spend longer loading the clients than planning.
+    from worker.plan.live import read_live
+
+    return read_live()
 
 
 def _unclaimed(cluster: Cluster) -> Iterator[str]:
@@ -49,24 +62,29 @@ def _unclaimed(cluster: Cluster) -> Iterator[str]:
         yield f"Nodes with no NodeClaim in the input are never removed: {len(unclaimed):,}, such as {unclaimed[0]}."
 
 
-def _read_cluster(request: PlanRequest, settings: PlanningSettings) -> Assembly:
+def _read_cluster(request: PlanRequest, settings: PlanningSettings, setting: Setting) -> Assembly:
     reader = InputReader()
-    inventory = take_inventory(reader.documents(request.paths), crd_of)
+    inventory = take_inventory(reader.documents(request.paths), crd_of, setting.inventory)
     # Often the sign of a command that failed earlier in a pipe, which must not pass for a cost of nothing.
-    if not reader.found_anything:
+    if request.paths and not reader.found_anything:
         raise UserError(f"{', '.join(map(source_name, request.paths))}: is empty; there is nothing to plan")
     chosen_region = settings.region if "region" in settings.model_fields_set else None
-    catalog = Catalog(
-        plans=read_plans(request.catalog) if request.catalog else recorded_plans(),
-        region=request.region or chosen_region or region_of(inventory) or settings.region,
+    catalog = setting.catalog or Catalog(
+        plans=() if request.catalog else recorded_plans(),
+        region=chosen_region or region_of(inventory) or settings.region,
         memory_overhead=settings.vm_memory_overhead_percent,
     )
-    assembly = assemble(inventory, catalog, datetime.now(UTC))
-    return Assembly(assembly.cluster, [*assembly.notes, *_general_notes(request, inventory), *reader.notes])
+    plans = read_plans(request.catalog) if request.catalog else catalog.plans
+    assembly = assemble(
+        inventory, replace(catalog, plans=plans, region=request.region or catalog.region), datetime.now(UTC)
+    )
+    return Assembly(
+        assembly.cluster, [*setting.notes, *assembly.notes, *_general_notes(request, inventory), *reader.notes]
+    )
 
 
 def _general_notes(request: PlanRequest, inventory: Inventory) -> Iterator[str]:
     if inventory.skipped:
         yield f"Skipped: {', '.join(f'{kind} ({count:,})' for kind, count in sorted(inventory.skipped.items()))}."
-    if not request.catalog:
+    if not request.catalog and not request.live:
         yield f"Prices are Linode's list prices of {RECORDED_ON}; --catalog takes newer ones."
