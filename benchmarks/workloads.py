@@ -25,7 +25,8 @@ PROFILES = {"services": (50, 1600, 500, 6000), "jobs": (800, 5000, 700, 3000), "
 FAMILIES = {"any": ("standard", "dedicated", "highmem", "premium"), "dedicated": ("dedicated",)}
 
 _CATALOG = Catalog(recorded_plans())
-_NODE_CLASS = LinodeNodeClass.model_validate({"metadata": {"name": "default"}})
+_DEFAULT = {"name": "default"}
+_NODE_CLASS = LinodeNodeClass.model_validate({"metadata": _DEFAULT})
 _DAEMON = (300, 250, 1)
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _RULES: tuple[Rule, ...] = ("node-spread", "zone-spread", "zone-affinity", "apart", "node-affinity")
@@ -37,6 +38,9 @@ class App:
     size: Amounts
     replicas: int
     rule: Rule = ""
+
+
+_AGENT = App("agent", _DAEMON, 1)
 
 
 @dataclass(frozen=True)
@@ -73,19 +77,37 @@ def machines(families: str) -> list[Machine]:
 
 
 def pending_cluster(apps: list[App], families: str) -> Cluster:
-    node_spec = {
-        "nodeClassRef": {"group": names.LINODE, "kind": names.NODE_CLASS_KIND, "name": "default"},
-        "requirements": [{"key": names.INSTANCE_CLASS, "operator": "In", "values": FAMILIES[families]}],
-    }
-    daemon = {"metadata": {"name": "agent"}, "spec": {"template": {"spec": _spec(App("agent", _DAEMON, 1))}}}
     return Cluster(
         now=datetime(2026, 1, 1, tzinfo=UTC),
         catalog=_CATALOG,
         node_classes=[_NODE_CLASS],
-        pools=[NodePool.model_validate({"metadata": {"name": "default"}, "spec": {"template": {"spec": node_spec}}})],
-        daemon_sets=[DaemonSet.model_validate(daemon)],
+        pools=[NodePool.model_validate(_pool(families))],
+        daemon_sets=[DaemonSet.model_validate(_workload("DaemonSet", _AGENT))],
         pods=[_pod(app, number) for app in apps for number in range(app.replicas)],
     )
+
+
+def manifests(apps: list[App], families: str) -> list[Json]:
+    """The same cluster, as objects to apply."""
+    node_class = {"apiVersion": f"{names.LINODE}/v1alpha1", "kind": names.NODE_CLASS_KIND, "metadata": _DEFAULT}
+    deployments = [_workload("Deployment", app, replicas=app.replicas) for app in apps]
+    return [{**node_class, "spec": {}}, _pool(families), _workload("DaemonSet", _AGENT), *deployments]
+
+
+def _pool(families: str) -> Json:
+    node_spec = {
+        "nodeClassRef": {"group": names.LINODE, "kind": names.NODE_CLASS_KIND, **_DEFAULT},
+        "requirements": [{"key": names.INSTANCE_CLASS, "operator": "In", "values": FAMILIES[families]}],
+    }
+    spec = {"template": {"spec": node_spec}}
+    return {"apiVersion": f"{names.KARPENTER}/v1", "kind": "NodePool", "metadata": _DEFAULT, "spec": spec}
+
+
+def _workload(kind: str, app: App, **more: int) -> Json:
+    labels = {"app": app.name}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod_spec(app)}}
+    metadata = {"name": app.name, "namespace": "default"}
+    return {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": {**spec, **more}}
 
 
 def _pod(app: App, number: int) -> Pod:
@@ -93,7 +115,7 @@ def _pod(app: App, number: int) -> Pod:
     return Pod.model_validate(
         {
             "metadata": {"name": f"{app.name}-{number}", "labels": {"app": app.name}, "ownerReferences": [owner]},
-            "spec": _spec(app),
+            "spec": pod_spec(app),
             "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
         }
     )
@@ -101,11 +123,11 @@ def _pod(app: App, number: int) -> Pod:
 
 def _spec(app: App) -> Json:
     requests = {CPU: f"{app.size[0]}m", MEMORY: f"{app.size[1]}Mi"}
-    spec: Json = {"containers": [{"name": "main", "resources": {"requests": requests}}]}
+    spec: Json = {"containers": [{"name": "main", "image": "pause", "resources": {"requests": requests}}]}
     key = names.ZONE if app.rule.startswith("zone") else names.HOSTNAME
     term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app.name}}}
     if app.rule.endswith("spread"):
-        spec["topologySpreadConstraints"] = [{**term, "maxSkew": 2}]
+        spec["topologySpreadConstraints"] = [{**term, "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule"}]
     elif app.rule:
         spec["affinity"] = {"podAntiAffinity" if app.rule == "apart" else "podAffinity": {_REQUIRED: [term]}}
     return spec

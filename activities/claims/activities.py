@@ -5,6 +5,7 @@ from temporalio import activity
 from activities.claims import joining, launch, serving, termination
 from activities.claims.first_look import first_look
 from activities.claims.handle import run_step
+from activities.claims.opening import Opener
 from activities.payloads import ClaimRef, NodePauseChange, Step
 from activities.services import Services
 
@@ -12,6 +13,7 @@ from activities.services import Services
 class ClaimActivities:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._opener = Opener(services)
 
     @activity.defn
     async def read_claim(self, ref: ClaimRef) -> Step:
@@ -27,7 +29,7 @@ class ClaimActivities:
 
     @activity.defn
     async def initialize_node(self, ref: ClaimRef) -> Step:
-        return await run_step(self._services, ref, joining.initialize)
+        return await run_step(self._services, ref, lambda handle: joining.initialize(handle, self._opener))
 
     @activity.defn
     async def review_node(self, ref: ClaimRef) -> Step:

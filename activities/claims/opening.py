@@ -1,33 +1,167 @@
-"""Opening a held node to the pods that were planned for it."""
+"""Opening held nodes so that kube-scheduler puts on them the pods that were planned for them.
+
+A nomination keeps a pod's room from other pods, but kube-scheduler clears it whenever it tries the pod in vain, and
+it tries every waiting pod each time a node joins or opens. So the nodes that are ready open together, in a lull.
+"""
 
 import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import structlog
 
 from activities.claims.handle import ClaimHandle
 from activities.kube import kinds
-from domain import names
-from domain.lifecycle.registration import taints_patch
+from activities.kube.errors import KubeError
+from activities.services import Services
 from domain.prose import counted
-from domain.scheduling.claims import pods_to_nominate
+from domain.scheduling.nodes.daemons import daemon_set_key
+from domain.scheduling.opening import daemons_only_patch, daemons_to_come, is_contested, opening_patch, pods_to_nominate
 from domain.wire.meta import Json
 from domain.wire.node import Node
 from domain.wire.pod import Pod
 
+log = structlog.get_logger()
 
-async def open_node(handle: ClaimHandle, node: Node) -> str:
-    """kube-scheduler clears a nomination at every failed attempt, so they are made at the last moment."""
+# All of this only saves money, so a node opens after this long whatever is left undone.
+_LONGEST_DELAY_SECONDS = 30
+_DAEMON_PATIENCE_SECONDS = 10
+# kube-scheduler writes to the pods that it tries, at 50 a second unless it was tuned.
+_LULL_SECONDS = 0.25
+_LULL_PATIENCE_SECONDS = 8
+_BINDING_PATIENCE_SECONDS = 3
+_LOOK_SECONDS = 0.02
 
-    def nomination(pod: Pod) -> Json:
-        still_waits = pod.unschedulable and pod.status.nominated_node_name in nominations[pod.key]
-        return {"status": {"nominatedNodeName": node.name}} if still_waits else {}
 
-    pods = await pods_waiting_for(handle)
-    # One that appears meanwhile is a preemption's, and stays.
-    nominations = {pod.key: ("", pod.status.nominated_node_name) for pod in pods}
-    await asyncio.gather(*(handle.services.kube.update(kinds.PODS, pod, nomination, status=True) for pod in pods))
-    await handle.update_node(lambda current: taints_patch(current, drop=lambda taint: taint.key == names.OPENING_TAINT))
-    return f"Opened the node to {counted(len(pods), 'waiting pod')}" if pods else "Opened the node"
+@dataclass(eq=False)
+class _Ready:
+    claim: str
+    node: Node
+    nominated: int = 0
+
+
+class Opener:
+    """One for a worker. Replicas do not take turns with each other, which can cost money and nothing else."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._ready: set[_Ready] = set()
+        self._nearly_ready = 0
+        self._turn = asyncio.Lock()
+        self._last_stir = 0.0
+        services.cache.pods.on_change(self._note_stir)
+
+    async def open(self, handle: ClaimHandle, node: Node) -> str:
+        ready = _Ready(handle.claim.name, node)
+        try:
+            async with asyncio.timeout(_LONGEST_DELAY_SECONDS):
+                cluster = await self._services.snapshot()
+                if is_contested(handle.claim, cluster):
+                    await self._admit_daemons(handle, node.name, daemons_to_come(node, cluster, self._services.options))
+                await self._take_turn(ready)
+        except (TimeoutError, KubeError) as error:
+            log.warning("opening the node without all its nominations", why=str(error) or "they took too long")
+        await handle.update_node(opening_patch)
+        return f"Opened the node to {counted(ready.nominated, 'waiting pod')}" if ready.nominated else "Opened the node"
+
+    async def _admit_daemons(self, handle: ClaimHandle, node_name: str, awaited: set[str]) -> None:
+        def have_arrived() -> bool:
+            pods = self._services.cache.pods.objects.values()
+            return awaited <= {daemon_set_key(pod) for pod in pods if pod.spec.node_name == node_name}
+
+        if awaited:
+            self._nearly_ready += 1
+            try:
+                await handle.update_node(daemons_only_patch)
+                await _until(have_arrived, _DAEMON_PATIENCE_SECONDS)
+            finally:
+                self._nearly_ready -= 1
+
+    async def _take_turn(self, ready: _Ready) -> None:
+        """Whoever's turn it is opens every node that is ready."""
+        self._ready.add(ready)
+        try:
+            async with self._turn:
+                if ready in self._ready:
+                    await _until(lambda: self._in_lull() and not self._nearly_ready, _LULL_PATIENCE_SECONDS)
+                    await self._open_together(list(self._ready))
+        finally:
+            self._ready.discard(ready)
+
+    async def _open_together(self, batch: Sequence[_Ready]) -> None:
+        services = self._services
+        cluster = await services.snapshot()
+        pods = await asyncio.to_thread(pods_to_nominate, [each.claim for each in batch], cluster, services.options)
+        nominations = [_Nomination(services, pod, each.node.name) for each in batch for pod in pods[each.claim]]
+        await _uphold(nominations, lambda each: each.stands and self._in_lull(), _LULL_PATIENCE_SECONDS)
+        # The watch's copies, since a write that has to be tried again would open its node after the others.
+        nodes = [services.cache.nodes.objects.get(each.node.name, each.node) for each in batch]
+        await asyncio.gather(*(services.kube.update(kinds.NODES, node, opening_patch) for node in nodes))
+        for each in batch:
+            each.nominated = len(pods[each.claim])
+        self._ready.difference_update(batch)
+        await _uphold(nominations, lambda each: not each.waiting_pod, _BINDING_PATIENCE_SECONDS)
+
+    def _in_lull(self) -> bool:
+        return time.monotonic() - self._last_stir > _LULL_SECONDS
+
+    def _note_stir(self, old: Pod | None, new: Pod | None) -> None:
+        if any(pod and pod.unschedulable for pod in (old, new)):
+            self._last_stir = time.monotonic()
+
+
+class _Nomination:
+    def __init__(self, services: Services, pod: Pod, node_name: str) -> None:
+        self._services = services
+        self._pod = pod
+        self._node_name = node_name
+        self._answered: Pod | None = None
+
+    @property
+    def waiting_pod(self) -> Pod | None:
+        """The pod as the watch has it, while it is still ours to nominate."""
+        pod = self._services.cache.pods.objects.get(self._pod.key)
+        return pod if pod and self._is_ours(pod) else None
+
+    @property
+    def stands(self) -> bool:
+        pod = self.waiting_pod
+        return pod is None or pod.status.nominated_node_name == self._node_name
+
+    @property
+    def is_due(self) -> bool:
+        return not self.stands and self.waiting_pod is not self._answered
+
+    async def make(self) -> None:
+        if pod := self.waiting_pod:
+            self._answered = pod
+            await self._services.kube.update(kinds.PODS, pod, self._patch, status=True)
+
+    def _patch(self, pod: Pod) -> Json:
+        wanted = self._is_ours(pod) and pod.status.nominated_node_name != self._node_name
+        return {"status": {"nominatedNodeName": self._node_name}} if wanted else {}
+
+    def _is_ours(self, pod: Pod) -> bool:
+        # A nomination that has appeared since the pod was chosen is a preemption's, and stays.
+        known = ("", self._node_name, self._pod.status.nominated_node_name)
+        return pod.unschedulable and pod.status.nominated_node_name in known
+
+
+async def _uphold(nominations: Sequence[_Nomination], settled: Callable[[_Nomination], bool], patience: float) -> None:
+    """Makes the nominations, and again any that is cleared, until all are settled."""
+    deadline = time.monotonic() + patience
+    while not all(map(settled, nominations)) and time.monotonic() < deadline:
+        await asyncio.gather(*(each.make() for each in nominations if each.is_due))
+        await asyncio.sleep(_LOOK_SECONDS)
+
+
+async def _until(condition: Callable[[], bool], patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while not condition() and time.monotonic() < deadline:
+        await asyncio.sleep(_LULL_SECONDS)
 
 
 async def pods_waiting_for(handle: ClaimHandle) -> list[Pod]:
-    cluster = await handle.services.snapshot()
-    return await asyncio.to_thread(pods_to_nominate, handle.claim, cluster, handle.services.options)
+    cluster, name = await handle.services.snapshot(), handle.claim.name
+    return (await asyncio.to_thread(pods_to_nominate, [name], cluster, handle.services.options))[name]

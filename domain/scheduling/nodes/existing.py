@@ -21,7 +21,7 @@ from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.pod import Pod
 from domain.wire.quantity import Resources, fits, total
 
-_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +135,7 @@ def _reported(node: Node) -> _Description:
     labels = {canonical_key(key): value for key, value in node.labels.items()} | dict(node.labels)
     # Tenon's own hint to kube-scheduler is no reason to plan around a node.
     taints = tuple(taint for taint in node.spec.taints if taint.key != names.RESERVED_TAINT)
-    return labels, taints + ((_CORDON,) if node.spec.unschedulable else ()), node.status.allocatable
+    return labels, taints + ((CORDON,) if node.spec.unschedulable else ()), node.status.allocatable
 
 
 def expected_node(claim: NodeClaim, node: Node | None, plan: InstanceType | None) -> _Description:

@@ -7,8 +7,9 @@ import pytest
 
 from domain import names
 from domain.disruption.hashes import pool_hash_annotations
-from domain.scheduling.claims import claim_manifest, instance_type_for, pods_to_nominate
+from domain.scheduling.claims import claim_manifest, instance_type_for
 from domain.scheduling.limits import over_limit, pool_usage
+from domain.scheduling.opening import pods_to_nominate
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.provisioning import pending_pods, plan_provisioning
 from domain.scheduling.simulation import Simulator, simulate
@@ -115,7 +116,8 @@ def test_a_tight_plan_holds_for_pods_that_come_back_under_new_names():
 
     assert plans(plan_provisioning(after, DEFAULTS)) == []
     assert plans(plan_provisioning(forgetful, DEFAULTS)) != []
-    assert sorted(p.key for each in after.claims for p in pods_to_nominate(each, after)) == [p.key for p in after.pods]
+    nominated = pods_to_nominate([each.name for each in after.claims], after, SchedulingOptions())
+    assert sorted(p.key for pods in nominated.values() for p in pods) == [p.key for p in after.pods]
 
 
 def test_our_own_nomination_does_not_hide_a_pod():
@@ -139,7 +141,7 @@ def test_a_preempting_pod_is_left_alone_and_holds_its_room():
 
     assert [each.name for each in pending_pods(state)] == ["web-0"]
     assert pods_per_node(plan_provisioning(state, DEFAULTS)) == [1]
-    assert pods_to_nominate(state.claims[0], state) == []
+    assert not any(pods_to_nominate([state.claims[0].name], state, SchedulingOptions()).values())
 
 
 def test_a_held_node_takes_no_pod_and_its_pods_keep_their_room_but_buy_none():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from domain.scheduling.claims import pods_to_nominate
+from domain.scheduling.opening import pods_to_nominate
 from domain.scheduling.provisioning import plan_provisioning
 from tests.domain.scheduling.builders import away_from
 from tests.domain.scheduling.checker import faults
@@ -55,7 +55,9 @@ def test_planning_again_after_some_nodes_opened_buys_nothing(seed):
     after, rng = with_launches(before, first), random.Random(seed)
     for claim in after.claims[len(before.claims) :]:
         if rng.random() < 0.5:
-            arriving = {pod.key for pod in pods_to_nominate(claim, after, options) if rng.random() < 0.8}
+            arriving = {
+                pod.key for pod in pods_to_nominate([claim.name], after, options)[claim.name] if rng.random() < 0.8
+            }
             open_claim, node = opened(claim, since=NOW)
             after = replace(
                 after,
