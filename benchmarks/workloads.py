@@ -105,7 +105,7 @@ def _pool(families: str) -> Json:
 
 def _workload(kind: str, app: App, **more: int) -> Json:
     labels = {"app": app.name}
-    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod_spec(app)}}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": _spec(app)}}
     metadata = {"name": app.name, "namespace": "default"}
     return {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": {**spec, **more}}
 
@@ -115,7 +115,7 @@ def _pod(app: App, number: int) -> Pod:
     return Pod.model_validate(
         {
             "metadata": {"name": f"{app.name}-{number}", "labels": {"app": app.name}, "ownerReferences": [owner]},
-            "spec": pod_spec(app),
+            "spec": _spec(app),
             "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
         }
     )
