@@ -10,6 +10,7 @@ from activities.drainer import close_node, evict
 from activities.payloads import Progress
 from activities.services import Services
 from domain.disruption.decision import Decision
+from domain.disruption.pause import Pause, pauses_covering
 from domain.disruption.steering import is_moving, next_move
 from domain.prose import counted
 from domain.scheduling.pods.planned import plan_owner
@@ -32,29 +33,32 @@ class Mover:
 
     async def _step(self, decision: Decision) -> Progress:
         services = self._services
-        cluster, _ = await services.fresh_snapshot()
-        sources = {
-            claim.status.node_name: claim
-            for claim in cluster.claims
-            if marks.belongs_to(claim, decision) and is_moving(claim)
-        }
+        cluster, state = await services.fresh_snapshot()
+        moving = [claim for claim in cluster.claims if marks.belongs_to(claim, decision) and is_moving(claim)]
+        known = state.all_pauses(cluster)
+        sources = {each.status.node_name: each for each in moving if not pauses_covering(each, known, cluster.now)}
+        if moving and not sources:
+            return await self._paused(pauses_covering(moving[0], known, cluster.now)[0])
         move = await asyncio.to_thread(
             next_move, sources, cluster, services.options, stuck_after=services.timing.stuck_pod
         )
         if not move.remaining:
             return Progress()
         await marks.reserve_only(services, move.reserved)
-        drained = sorted({pod.spec.node_name for pod in move.pods} or sources)
-        if pauses := await services.live_pauses(sources[name] for name in drained):
-            # The nodes' own drains wait out a pause. Steering goes on after it, with no taint left meanwhile.
-            await marks.reserve_only(services, ())
-            return Progress(waiting_for=f"a pause to end: {pauses[0]}", paused=True)
+        drained = sorted({pod.spec.node_name for pod in move.pods})
+        if drained and (pauses := await services.live_pauses(sources[name] for name in drained)):
+            return await self._paused(pauses[0])
         for node in filter(None, map(cluster.node, drained)):
             await close_node(services, node)
         before = self._placed(sources)
         evicted = [pod for pod in move.pods if await evict(services, pod, decision.summary) is None]
         await self._await_successors(evicted, before, sources)
         return Progress(waiting_for=f"{counted(move.remaining, 'pod')} to move", evicted=len(evicted))
+
+    async def _paused(self, pause: Pause) -> Progress:
+        # A pause may last for days. Any other decision puts back the taints that it needs.
+        await marks.reserve_only(self._services, ())
+        return Progress(waiting_for=f"a pause to end: {pause}", paused=True)
 
     async def _await_successors(self, evicted: Sequence[Pod], before: Counter[str], sources: Collection[str]) -> None:
         stopping = [pod.spec.termination_grace_period_seconds for pod in evicted if pod.owned_by("StatefulSet")]
