@@ -6,7 +6,7 @@ it tries every waiting pod each time a node joins or opens. So the nodes that ar
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import structlog
@@ -24,13 +24,13 @@ from domain.wire.pod import Pod
 
 log = structlog.get_logger()
 
-# All of this only saves money, so a node opens after this long whatever is left undone.
-_LONGEST_DELAY_SECONDS = 30
-_DAEMON_PATIENCE_SECONDS = 10
-# kube-scheduler writes to the pods that it tries, at 50 a second unless it was tuned.
+# Waiting only saves money, so each wait ends at a share of `opening_hold`, counted from when the node was ready.
+_DAEMONS_SHARE = 1 / 3
+_GATHERING_SHARE = 1 / 3
+_NOMINATING_SHARE = 1 / 2
+# kube-scheduler writes to the pods that it tries, so this long without a write means that it is idle.
 _LULL_SECONDS = 0.25
-_LULL_PATIENCE_SECONDS = 8
-_BINDING_PATIENCE_SECONDS = 3
+_BINDING_SECONDS = 3
 _LOOK_SECONDS = 0.02
 
 
@@ -38,6 +38,7 @@ _LOOK_SECONDS = 0.02
 class _Ready:
     claim: str
     node: Node
+    since: float
     nominated: int = 0
 
 
@@ -46,6 +47,7 @@ class Opener:
 
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._hold = services.timing.opening_hold.total_seconds()
         self._ready: set[_Ready] = set()
         self._nearly_ready = 0
         self._turn = asyncio.Lock()
@@ -53,28 +55,28 @@ class Opener:
         services.cache.pods.on_change(self._note_stir)
 
     async def open(self, handle: ClaimHandle, node: Node) -> str:
-        ready = _Ready(handle.claim.name, node)
+        ready = _Ready(handle.claim.name, node, time.monotonic())
         try:
-            async with asyncio.timeout(_LONGEST_DELAY_SECONDS):
+            async with asyncio.timeout(self._hold):
                 cluster = await self._services.snapshot()
                 if is_contested(handle.claim, cluster):
-                    await self._admit_daemons(handle, node.name, daemons_to_come(node, cluster, self._services.options))
+                    await self._admit_daemons(handle, ready, daemons_to_come(node, cluster, self._services.options))
                 await self._take_turn(ready)
         except (TimeoutError, KubeError) as error:
             log.warning("opening the node without all its nominations", why=str(error) or "they took too long")
         await handle.update_node(opening_patch)
         return f"Opened the node to {counted(ready.nominated, 'waiting pod')}" if ready.nominated else "Opened the node"
 
-    async def _admit_daemons(self, handle: ClaimHandle, node_name: str, awaited: set[str]) -> None:
+    async def _admit_daemons(self, handle: ClaimHandle, ready: _Ready, awaited: set[str]) -> None:
         def have_arrived() -> bool:
             pods = self._services.cache.pods.objects.values()
-            return awaited <= {daemon_set_key(pod) for pod in pods if pod.spec.node_name == node_name}
+            return awaited <= {daemon_set_key(pod) for pod in pods if pod.spec.node_name == ready.node.name}
 
         if awaited:
             self._nearly_ready += 1
             try:
                 await handle.update_node(daemons_only_patch)
-                await _until(have_arrived, _DAEMON_PATIENCE_SECONDS)
+                await _until(have_arrived, self._deadline([ready], _DAEMONS_SHARE))
             finally:
                 self._nearly_ready -= 1
 
@@ -84,7 +86,8 @@ class Opener:
         try:
             async with self._turn:
                 if ready in self._ready:
-                    await _until(lambda: self._in_lull() and not self._nearly_ready, _LULL_PATIENCE_SECONDS)
+                    deadline = self._deadline(self._ready, _GATHERING_SHARE)
+                    await _until(lambda: self._in_lull() and not self._nearly_ready, deadline)
                     await self._open_together(list(self._ready))
         finally:
             self._ready.discard(ready)
@@ -94,14 +97,18 @@ class Opener:
         cluster = await services.snapshot()
         pods = await asyncio.to_thread(pods_to_nominate, [each.claim for each in batch], cluster, services.options)
         nominations = [_Nomination(services, pod, each.node.name) for each in batch for pod in pods[each.claim]]
-        await _uphold(nominations, lambda each: each.stands and self._in_lull(), _LULL_PATIENCE_SECONDS)
+        deadline = self._deadline(batch, _NOMINATING_SHARE)
+        await _uphold(nominations, lambda each: each.stands and self._in_lull(), deadline)
         # The watch's copies, since a write that has to be tried again would open its node after the others.
         nodes = [services.cache.nodes.objects.get(each.node.name, each.node) for each in batch]
         await asyncio.gather(*(services.kube.update(kinds.NODES, node, opening_patch) for node in nodes))
         for each in batch:
             each.nominated = len(pods[each.claim])
         self._ready.difference_update(batch)
-        await _uphold(nominations, lambda each: not each.waiting_pod, _BINDING_PATIENCE_SECONDS)
+        await _uphold(nominations, lambda each: not each.waiting_pod, time.monotonic() + _BINDING_SECONDS)
+
+    def _deadline(self, nodes: Iterable[_Ready], share: float) -> float:
+        return min(each.since for each in nodes) + share * self._hold
 
     def _in_lull(self) -> bool:
         return time.monotonic() - self._last_stir > _LULL_SECONDS
@@ -148,16 +155,16 @@ class _Nomination:
         return pod.unschedulable and pod.status.nominated_node_name in known
 
 
-async def _uphold(nominations: Sequence[_Nomination], settled: Callable[[_Nomination], bool], patience: float) -> None:
+async def _uphold(nominations: Sequence[_Nomination], settled: Callable[[_Nomination], bool], deadline: float) -> None:
     """Makes the nominations, and again any that is cleared, until all are settled."""
-    deadline = time.monotonic() + patience
-    while not all(map(settled, nominations)) and time.monotonic() < deadline:
+    while not all(map(settled, nominations)):
         await asyncio.gather(*(each.make() for each in nominations if each.is_due))
+        if time.monotonic() > deadline:
+            return
         await asyncio.sleep(_LOOK_SECONDS)
 
 
-async def _until(condition: Callable[[], bool], patience: float) -> None:
-    deadline = time.monotonic() + patience
+async def _until(condition: Callable[[], bool], deadline: float) -> None:
     while not condition() and time.monotonic() < deadline:
         await asyncio.sleep(_LULL_SECONDS)
 

@@ -1,5 +1,6 @@
 """The entry point, and the one place where a UserError becomes a line and an exit code."""
 
+import os
 import sys
 
 import typer
@@ -25,6 +26,8 @@ commands.add_typer(sandbox.app, name="sandbox")
 
 
 def app() -> None:
+    # The packer's arrays are small. A thread for each core only spins, and uses up a container's CPU quota.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         commands()
     except UserError as error:

@@ -11,6 +11,7 @@ from domain.disruption.preview import SURPLUS, preview
 from domain.manifests.assembly import Assembly, assemble, region_of
 from domain.manifests.documents import ManifestError
 from domain.manifests.inventory import Inventory, take_inventory
+from domain.scheduling.preferences import cost_of_preferences
 from domain.scheduling.provisioning import plan_provisioning
 from domain.state import State
 from worker.errors import UserError
@@ -45,7 +46,8 @@ def make_plan(request: PlanRequest, settings: PlanningSettings) -> Report:
         change = preview(cluster, setting.state, options)
         return report_of(cluster, change.result, change.removed, [*assembly.notes, *_unclaimed(cluster)])
     result = plan_provisioning(cluster, options)
-    return report_of(cluster, result, dict.fromkeys(result.surplus_claims, SURPLUS), assembly.notes)
+    notes = [*assembly.notes, *filter(None, [cost_of_preferences(result, cluster, options)])]
+    return report_of(cluster, result, dict.fromkeys(result.surplus_claims, SURPLUS), notes)
 
 
 def _setting(request: PlanRequest, settings: PlanningSettings) -> Setting:
