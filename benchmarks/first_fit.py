@@ -6,11 +6,16 @@ from benchmarks.workloads import Amounts, App, Machine
 
 
 @dataclass
-class _Node:
+class PackedNode:
     used: Amounts
     # The machines that could still hold everything on it.
     options: list[Machine]
-    apps: set[str]
+    # One entry for each pod.
+    apps: list[str]
+
+    @property
+    def machine(self) -> Machine:
+        return min(self.options, key=lambda machine: machine.price)
 
     def take(self, app: App) -> bool:
         if app.rule == "apart" and app.name in self.apps:
@@ -21,17 +26,21 @@ class _Node:
         ]
         if options:
             self.used, self.options = (cpu, memory, pods), options
-            self.apps.add(app.name)
+            self.apps.append(app.name)
         return bool(options)
 
 
 def first_fit(apps: list[App], machines: list[Machine]) -> list[Machine]:
+    return [node.machine for node in packed_nodes(apps, machines)]
+
+
+def packed_nodes(apps: list[App], machines: list[Machine]) -> list[PackedNode]:
     """Pods go largest first to the node with the fewest pods that can grow to hold them. Price comes last."""
-    nodes: list[_Node] = []
+    nodes: list[PackedNode] = []
     for app in sorted(apps, key=lambda each: each.size, reverse=True):
         for _ in range(app.replicas):
             nodes.sort(key=lambda node: node.used[2])
             if not any(node.take(app) for node in nodes):
-                nodes.append(_Node((0, 0, 0), machines, set()))
+                nodes.append(PackedNode((0, 0, 0), machines, []))
                 nodes[-1].take(app)
-    return [min(node.options, key=lambda machine: machine.price) for node in nodes]
+    return nodes

@@ -1,0 +1,1 @@
+"""What consolidation saves on the sandbox, starting from a cluster that was packed by Karpenter's rule."""

@@ -1,0 +1,85 @@
+"""The manifests under test, and the two packings of them that the result is compared with."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from benchmarks.first_fit import packed_nodes
+from benchmarks.workloads import App, Machine, generate, manifests
+from domain.catalog.instance_types import Catalog
+from domain.catalog.recorded import recorded_plans
+from domain.cluster import Cluster
+from domain.manifests.assembly import assemble
+from domain.manifests.documents import Document
+from domain.manifests.inventory import take_inventory
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.placement.survey import Survey
+from domain.scheduling.provisioning import plan_provisioning
+from domain.scheduling.requests import spec_requests
+from domain.wire.meta import Json
+from domain.wire.pod import PodSpec
+from domain.wire.quantity import CPU, MEMORY, PODS
+from sandbox.baseline import daemon_sets
+from worker.plan.crds import crd_of
+
+CATALOG = Catalog(recorded_plans())
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One NodePool, its class, DaemonSets, and Deployments in `default` whose pods have the label `app=<name>`."""
+
+    objects: tuple[Json, ...]
+
+    @classmethod
+    def read(cls, path: Path) -> "Workload":
+        return cls(tuple(json.loads(path.read_text())["items"]))
+
+    @classmethod
+    def seeded(cls, profile: str, pods: int, seed: int) -> "Workload":
+        return cls(tuple(manifests(generate(profile, pods, seed), "any")))
+
+    def of_kind(self, kind: str) -> list[Json]:
+        return [each for each in self.objects if each["kind"] == kind]
+
+    @property
+    def replicas(self) -> dict[str, int]:
+        return {each["metadata"]["name"]: each["spec"]["replicas"] for each in self.of_kind("Deployment")}
+
+    def halved(self) -> "Workload":
+        def half(each: Json) -> Json:
+            return {**each, "spec": {**each["spec"], "replicas": -(-each["spec"]["replicas"] // 2)}}
+
+        return replace(
+            self, objects=tuple(half(each) if each["kind"] == "Deployment" else each for each in self.objects)
+        )
+
+    def fresh_price(self) -> float:
+        """Of Tenon's plan for these pods, from no nodes."""
+        return plan_provisioning(self.pending(), SchedulingOptions()).hourly_price
+
+    def first_fit(self) -> list[tuple[str, list[str]]]:
+        """Each node's plan, and the Deployment of each of its pods."""
+        plans = {
+            Machine(offer.price, (free[CPU], free[MEMORY], free[PODS])): offer.instance_type.name
+            for offer in Survey(self.pending(), SchedulingOptions()).pools[0].offers()
+            if (free := offer.space.free)
+        }
+        nodes = packed_nodes([_app(each) for each in self.of_kind("Deployment")], list(plans))
+        return [(plans[node.machine], node.apps) for node in nodes]
+
+    def pending(self) -> Cluster:
+        documents = [Document(body=each, source="the workload") for each in (*self.objects, *daemon_sets())]
+        return assemble(take_inventory(documents, crd_of), CATALOG, datetime.now(UTC)).cluster
+
+
+def manifest(api_version: str, kind: str, name: str, spec: Json) -> Json:
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def _app(deployment: Json) -> App:
+    spec = PodSpec.model_validate(deployment["spec"]["template"]["spec"])
+    asked, apart = spec_requests(spec), bool(spec.affinity.pod_anti_affinity.required)
+    size = (asked.get(CPU, 0), asked.get(MEMORY, 0), 1)
+    return App(deployment["metadata"]["name"], size, deployment["spec"]["replicas"], "apart" if apart else "")
