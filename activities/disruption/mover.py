@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from activities.claims.termination import AWAITING_RESUME
 from activities.disruption import marks
 from activities.drainer import close_node, evict
 from activities.payloads import Progress
@@ -37,8 +38,9 @@ class Mover:
         moving = [claim for claim in cluster.claims if marks.belongs_to(claim, decision) and is_moving(claim)]
         known = state.all_pauses(cluster)
         sources = {each.status.node_name: each for each in moving if not pauses_covering(each, known, cluster.now)}
-        if moving and not sources:
-            return await self._paused(pauses_covering(moving[0], known, cluster.now)[0])
+        holding = [pause for each in moving for pause in pauses_covering(each, known, cluster.now)]
+        if holding and not sources:
+            return await self._paused(holding[0])
         move = await asyncio.to_thread(
             next_move, sources, cluster, services.options, stuck_after=services.timing.stuck_pod
         )
@@ -53,12 +55,14 @@ class Mover:
         before = self._placed(sources)
         evicted = [pod for pod in move.pods if await evict(services, pod, decision.summary) is None]
         await self._await_successors(evicted, before, sources)
-        return Progress(waiting_for=f"{counted(move.remaining, 'pod')} to move", evicted=len(evicted))
+        # `tenon pause` looks for these words, also when only one of the nodes is paused.
+        also = f", and {AWAITING_RESUME}: {holding[0]}" if holding else ""
+        return Progress(waiting_for=f"{counted(move.remaining, 'pod')} to move{also}", evicted=len(evicted))
 
     async def _paused(self, pause: Pause) -> Progress:
         # A pause may last for days. Any other decision puts back the taints that it needs.
         await marks.reserve_only(self._services, ())
-        return Progress(waiting_for=f"a pause to end: {pause}", paused=True)
+        return Progress(waiting_for=f"{AWAITING_RESUME}: {pause}", paused=True)
 
     async def _await_successors(self, evicted: Sequence[Pod], before: Counter[str], sources: Collection[str]) -> None:
         stopping = [pod.spec.termination_grace_period_seconds for pod in evicted if pod.owned_by("StatefulSet")]

@@ -53,7 +53,7 @@ async def test_r8_a_replacement_that_is_smaller_than_predicted_leaves_one_old_no
     assert len(world.logged("evicted pod")) == 2
 
 
-async def test_r9_a_large_node_is_split_in_two(world):
+async def test_r9_a_large_node_is_split_in_two_and_no_taint_stays(world):
     await world.start(node_pool(plans=["g6-standard-8"]), deployment(replicas=2, cpu="3", memory="2Gi"))
     await world.until_running(2)
 
@@ -64,6 +64,11 @@ async def test_r9_a_large_node_is_split_in_two(world):
     await world.until_event("ConsolidationCandidate", "saves $0.144/hour")
     await world.until_event("ConsolidationApproved", "replace g6-standard-8 with 2 x g6-standard-4")
     assert len(world.creates) == 3
+
+    # As if a worker had died just before lifting it.
+    leftover = {"spec": {"taints": [{"key": names.RESERVED_TAINT, "effect": "PreferNoSchedule"}]}}
+    await world.kube.patch("Node", name_of((await world.nodes())[0]), leftover)
+    await until_settled(world, ["g6-standard-4"] * 2)
 
 
 async def test_a_tight_plan_lands_under_pdbs_and_then_nothing_moves(world):
