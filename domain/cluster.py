@@ -12,6 +12,7 @@ from domain.lifecycle.launch_record import expected_node_name
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodeoverlay import NodeOverlay
 from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -41,6 +42,7 @@ class Cluster:
     csi_nodes: Sequence[CsiNode] = ()
     # Read only for default spread constraints.
     services: Sequence[Service] = ()
+    overlays: Sequence[NodeOverlay] = ()
     # By node, when a workload pod last arrived or left, as far as this process has seen.
     pod_event_times: Mapping[str, datetime] = field(default_factory=dict)
 

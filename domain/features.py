@@ -1,9 +1,34 @@
 """Gated features change what a cluster looks like to a decision, so that the decisions need not know of them."""
 
+from collections.abc import Iterator
+
 from domain import gates
 from domain.cluster import Cluster
+from domain.overlays import resolve_overlays, with_overlays
 from domain.taints.effective import with_effective_taints
+
+_FEATURES = {gates.TAINT_PROPAGATION: with_effective_taints, gates.NODE_OVERLAY: with_overlays}
 
 
 def with_features(cluster: Cluster) -> Cluster:
-    return with_effective_taints(cluster) if gates.TAINT_PROPAGATION in cluster.gates else cluster
+    for gate, feature in _FEATURES.items():
+        if gate in cluster.gates:
+            cluster = feature(cluster)
+    return cluster
+
+
+def feature_notes(cluster: Cluster) -> Iterator[str]:
+    """What a reader of a plan or a status should know about the features, and about objects that have no effect."""
+    if gates.NODE_OVERLAY in cluster.gates:
+        yield from _overlay_notes(cluster)
+    elif cluster.overlays:
+        yield "NodeOverlays are not used without FEATURE_GATES=NodeOverlay=true."
+
+
+def _overlay_notes(cluster: Cluster) -> Iterator[str]:
+    resolution = resolve_overlays(cluster)
+    for name, problem in sorted(resolution.problems.items()):
+        rival = f", {resolution.rivals[name]}" if name in resolution.rivals else ""
+        yield f"NodeOverlay {name} is not used: {problem.message}{rival}."
+    if any(each.price is not None for each in resolution.overlaid.values()):
+        yield "NodeOverlays change the prices by which plans are chosen. The prices shown are what Linode bills."

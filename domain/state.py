@@ -82,6 +82,11 @@ class State(WireModel):
             unavailable=cluster.catalog.unavailable.union(avoided, self._stopped_plans(cluster)),
             # Nodes that registered a moment ago count too, before anything has stored their figures.
             observed=observe(self.observed, cluster.nodes),
+            undelivered=frozenset(
+                (pool.name, resource)
+                for pool in cluster.pools
+                for resource in self.health_of(pool, cluster).launch_stops(cluster.now)
+            ),
         )
         return with_features(replace(cluster, catalog=catalog))
 

@@ -30,6 +30,7 @@ class Timing(BaseModel, frozen=True):
     sweep_period: Period = timedelta(minutes=2)
     catalog_period: Period = timedelta(hours=12)
     dry_run_period: Period = timedelta(minutes=1)
+    crd_period: Period = timedelta(minutes=1)
     supervision_period: Period = timedelta(seconds=30)
     startup_wait: Duration = timedelta(minutes=1)
 

@@ -25,7 +25,6 @@ from domain.state import ConfigMap, State
 from domain.wire.meta import KubeObject
 from domain.wire.node import Node
 from domain.wire.nodeclaim import DRIFTED, NodeClaim
-from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 
@@ -61,6 +60,7 @@ class Relay:
         cache.claims.on_change(self._on_claim)
         cache.pools.on_change(self._on_pool)
         cache.node_classes.on_change(self._on_configuration)
+        cache.overlays.on_change(self._on_configuration)
         cache.state_map.on_change(self._on_state)
         # Anything may have changed while no worker ran.
         for claim in cache.claims.objects.values():
@@ -105,7 +105,7 @@ class Relay:
         if pool and _annotation(old, names.PAUSED) != _annotation(new, names.PAUSED):
             self._wake_for_pause(pool.name)
 
-    def _on_configuration(self, old: NodePool | LinodeNodeClass | None, new: NodePool | LinodeNodeClass | None) -> None:
+    def _on_configuration(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if (
             old is None
             or new is None

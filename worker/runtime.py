@@ -83,7 +83,7 @@ async def _start(settings: WorkerSettings, stack: AsyncExitStack) -> tuple[Servi
     )
     stack.callback(linode.close)
     lke, plans = await patiently(lambda: discover(linode, settings), timing.startup_wait)
-    cache = ClusterCache(kube, settings.system_namespace)
+    cache = ClusterCache(kube, settings.system_namespace, settings.gates, timing.crd_period)
     await patiently(lambda: load_cluster(cache), timing.startup_wait)
     await patiently(lambda: check_same_cluster(lke, cache.nodes.objects.values()), timing.startup_wait)
     if settings.system_namespace not in cache.namespaces.objects:

@@ -39,10 +39,10 @@ async def launch(handle: ClaimHandle) -> Step:
     if handle.claim.leaving:
         return handle.done()
     await handle.update(lambda claim: finalizer_patch(claim, names.TERMINATION_FINALIZER, present=True))
+    # Starts the deadline, which should not run while no worker does. A claim that names a machine never buys one.
+    await handle.set_status(*([conditions.true(LAUNCHED)] if handle.claim.status.provider_id else []))
     if handle.claim.launched:
         return handle.done()
-    # Starts the deadline, which should not run while no worker does.
-    await handle.set_status()
     try:
         step = await _advance(handle)
     except LinodeError as error:
@@ -193,7 +193,7 @@ async def _await_instance(handle: ClaimHandle, record: LaunchRecord) -> Step:
 async def _mark_launched(handle: ClaimHandle, pool: LkePool, instance: int) -> None:
     cluster = await handle.services.snapshot()
     node_class = cluster.node_class(handle.claim.spec.node_class_ref.name)
-    types = cluster.catalog.instance_types(node_class) if node_class else []
+    types = cluster.catalog.instance_types(node_class, handle.claim.pool_name) if node_class else []
     predicted: Json = {}
     if plan := next((each for each in types if each.name == pool.type), None):
         labels = {names.NODE_CLASS: handle.claim.spec.node_class_ref.name, **plan.labels}

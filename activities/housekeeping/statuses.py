@@ -1,4 +1,4 @@
-"""Keeps the status of classes, pools and claims true. It reads the watches, and writes only what has changed."""
+"""Keeps the status of classes, pools, overlays and claims true, writing only what has changed."""
 
 from collections.abc import Awaitable
 from datetime import timedelta
@@ -15,6 +15,7 @@ from domain.cluster import Cluster
 from domain.disruption.candidates import last_pod_event
 from domain.disruption.drift import restamped_hashes
 from domain.disruption.hashes import class_hash_annotations, pool_hash_annotations
+from domain.overlays import Resolution, resolve_overlays
 from domain.prose import some_of
 from domain.scheduling.limits import pool_usage
 from domain.state import State
@@ -23,6 +24,7 @@ from domain.validation.node_class import class_problem
 from domain.wire.meta import Json, format_time
 from domain.wire.nodeclaim import CONSOLIDATABLE, DRIFTED, NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodeoverlay import NodeOverlay
 from domain.wire.nodepool import NODES, NodePool, PoolOutline
 from domain.wire.quantity import format_resources
 
@@ -41,6 +43,9 @@ async def refresh_statuses(services: Services) -> None:
         await _alone(_refresh_pool(services, pool, cluster))
     for name, error in list(services.cache.pools.unreadable.items()):
         await _alone(_refuse_pool(services, name, error.fault))
+    resolution = resolve_overlays(cluster)
+    for overlay in cluster.overlays:
+        await _alone(_refresh_overlay(services, overlay, resolution))
     for claim in cluster.claims:
         if claim.launched and not claim.deleting:
             await _alone(_refresh_claim(services, claim, cluster))
@@ -132,6 +137,15 @@ async def _refuse_pool(services: Services, name: str, fault: str) -> None:
         invalid = conditions.false(conditions.VALIDATION_SUCCEEDED, "NodePoolValidationFailed", fault)
         if patch := status_patch(pool, pool.status, [invalid], ready_when=conditions.POOL_READY_WHEN):
             await services.kube.patch(_UNREADABLE_POOLS, pool, patch, status=True)
+
+
+async def _refresh_overlay(services: Services, overlay: NodeOverlay, resolution: Resolution) -> None:
+    if rival := resolution.rivals.get(overlay.name):
+        message = f"NodeOverlay {rival} has the same weight and sets the same field of a plan, so this one is not used"
+        services.events.warning(overlay, "Conflict", message, quiet=timedelta(minutes=15))
+    validation = conditions.unless(conditions.VALIDATION_SUCCEEDED, resolution.problems.get(overlay.name))
+    if patch := status_patch(overlay, overlay.status, [validation], ready_when=conditions.OVERLAY_READY_WHEN):
+        await services.kube.patch(kinds.OVERLAYS, overlay, patch, status=True)
 
 
 async def _refresh_claim(services: Services, claim: NodeClaim, cluster: Cluster) -> None:

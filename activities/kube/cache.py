@@ -1,22 +1,24 @@
 """Every watch that planning reads, and the snapshot made of them."""
 
 import asyncio
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from activities.kube import kinds
 from activities.kube.client import KubeClient
-from activities.kube.watch import Watched
+from activities.kube.watch import Watched, WatchedIfServed
 from domain.catalog.instance_types import Catalog
 from domain.cluster import Cluster
-from domain.gates import Gates
+from domain.gates import NODE_OVERLAY, Gates
 from domain.state import STATE_NAME, State
 from domain.wire.node import Node
 from domain.wire.pod import Pod
 
 
 class ClusterCache:
-    def __init__(self, kube: KubeClient, system_namespace: str) -> None:
+    def __init__(
+        self, kube: KubeClient, system_namespace: str, gates: Gates, crd_period: timedelta = timedelta(minutes=1)
+    ) -> None:
         self.node_classes = Watched(kube, kinds.NODE_CLASSES)
         self.pools = Watched(kube, kinds.POOLS)
         self.claims = Watched(kube, kinds.CLAIMS)
@@ -37,6 +39,15 @@ class ClusterCache:
             kube, kinds.CONFIG_MAPS, namespace=system_namespace, fields=f"metadata.name={STATE_NAME}"
         )
         self.watches: list[Watched[Any]] = [each for each in vars(self).values() if isinstance(each, Watched)]
+
+        def gated(kind: kinds.Kind[kinds.T], gate: str) -> Watched[kinds.T]:
+            """With its gate off a kind is never asked for, and so needs no permission."""
+            watch = WatchedIfServed(kube, kind, crd_period)
+            if gate in gates:
+                self.watches.append(watch)
+            return watch
+
+        self.overlays = gated(kinds.OVERLAYS, NODE_OVERLAY)
         self.state = State()
         self._pod_event_times: dict[str, datetime] = {}
         self.state_map.on_change(lambda _, new: setattr(self, "state", State.from_config_map(new)))
@@ -79,6 +90,7 @@ class ClusterCache:
             storage_classes=list(self.storage_classes.objects.values()),
             csi_nodes=list(self.csi_nodes.objects.values()),
             services=list(self.services.objects.values()),
+            overlays=list(self.overlays.objects.values()),
             pod_event_times=dict(self._pod_event_times),
         )
 

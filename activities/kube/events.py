@@ -17,7 +17,7 @@ from domain.wire.meta import Json, KubeObject, NamespacedObject, format_time
 log = structlog.get_logger()
 
 _KINDS: dict[type, kinds.Kind[Any]] = {
-    kind.model: kind for kind in (kinds.PODS, kinds.NODES, kinds.CLAIMS, kinds.POOLS, kinds.NODE_CLASSES)
+    kind.model: kind for kind in vars(kinds).values() if isinstance(kind, kinds.Kind)
 }
 _LONGEST_QUEUE = 2000
 _LONGEST_MESSAGE = 1024

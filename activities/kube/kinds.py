@@ -10,6 +10,7 @@ from domain.wire.meta import KubeObject
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodeoverlay import NodeOverlay
 from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
@@ -52,4 +53,5 @@ CSI_NODES = Kind("storage.k8s.io/v1", "CSINode", "csinodes", CsiNode)
 VOLUME_ATTACHMENTS = Kind("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", VolumeAttachment)
 POOLS = Kind("karpenter.sh/v1", "NodePool", "nodepools", NodePool)
 CLAIMS = Kind("karpenter.sh/v1", "NodeClaim", "nodeclaims", NodeClaim)
+OVERLAYS = Kind("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays", NodeOverlay)
 NODE_CLASSES = Kind("karpenter.k8s.linode/v1alpha1", "LinodeNodeClass", "linodenodeclasses", LinodeNodeClass)

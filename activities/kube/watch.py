@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Generic
 
 import structlog
@@ -107,3 +108,33 @@ class Watched(Generic[T]):
     def _tell(self, old: T | None, new: T | None) -> None:
         for listener in self._listeners:
             listener(old, new)
+
+
+class WatchedIfServed(Watched[T]):
+    """A kind that may be absent, arrive or leave. While it is not served, there are none of it."""
+
+    def __init__(self, kube: KubeClient, kind: Kind[T], recheck: timedelta) -> None:
+        super().__init__(kube, kind)
+        self._recheck = recheck
+
+    async def relist(self) -> None:
+        try:
+            await super().relist()
+        except KubeError as error:
+            if error.status != 404:
+                raise
+            for key in list(self.objects):
+                self._store(key, None)
+            self.unreadable.clear()
+
+    async def _watch(self) -> None:
+        if not self._version:
+            self.current = True
+            await asyncio.sleep(self._recheck.total_seconds())
+            return
+        try:
+            await super()._watch()
+        except KubeError as error:
+            if error.status != 404:
+                raise
+            self._version = ""

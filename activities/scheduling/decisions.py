@@ -83,26 +83,17 @@ async def reserve(services: Services, plan: DisruptionPlan) -> bool:
 
 
 def _plan(proposal: Proposal, cluster: Cluster) -> DisruptionPlan:
+    def member(claim: str, pool: str, plan: str) -> Member:
+        billed, overlaid = cluster.catalog.hourly_price(plan) or 0, cluster.catalog.overlay_price(plan, pool)
+        return Member(claim=claim, node_pool=pool, plan=plan, hourly_price=billed, overlay_price=overlaid)
+
     launches = name_launches(proposal.launches, cluster)
     decision = Decision(
         id=f"{proposal.reason.lower()}-{random_suffix(8)}",
         reason=proposal.reason,
         decided_at=cluster.now,
-        candidates=tuple(
-            Member(
-                claim=each.name, node_pool=each.pool.name, plan=each.claim.instance_type, hourly_price=each.hourly_price
-            )
-            for each in proposal.candidates
-        ),
-        replacements=tuple(
-            Member(
-                claim=name,
-                node_pool=each.pool.name,
-                plan=each.instance_type.name,
-                hourly_price=each.instance_type.hourly_price,
-            )
-            for name, each in launches.items()
-        ),
+        candidates=tuple(member(each.name, each.pool.name, each.claim.instance_type) for each in proposal.candidates),
+        replacements=tuple(member(name, each.pool.name, each.instance_type.name) for name, each in launches.items()),
         pods_to_move=sum(len(each.pods) for each in proposal.candidates),
     )
     drafts = tuple(draft(name, launch, cluster) for name, launch in launches.items())
@@ -113,7 +104,7 @@ def _plan(proposal: Proposal, cluster: Cluster) -> DisruptionPlan:
 
 def _situation(view: Outlook, cluster: Cluster) -> int:
     """A fingerprint of all that a search depends on."""
-    versioned = (*cluster.pools, *cluster.node_classes, *cluster.daemon_sets, *cluster.pdbs)
+    versioned = (*cluster.pools, *cluster.node_classes, *cluster.daemon_sets, *cluster.pdbs, *cluster.overlays)
     return hash(
         (
             frozenset((each.name, each.reasons) for each in view.candidates),

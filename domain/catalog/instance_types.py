@@ -2,19 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from domain.catalog.capacity import LINODE_CSI_DRIVER, allocatable, attach_limit, predicted_capacity, usual_reservations
 from domain.catalog.lke import LkeFacts
 from domain.catalog.observations import Observation
 from domain.catalog.plans import Plan
 from domain.wire.nodeclass import LinodeNodeClass
-from domain.wire.quantity import Resources
+from domain.wire.quantity import MEMORY, Resources
+
+
+class Overlaid(NamedTuple):
+    """What NodeOverlays make of one plan in one NodePool."""
+
+    price: float | None = None
+    capacity: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True)
 class InstanceType:
     name: str
+    # What decisions compare. A NodeOverlay may have changed it; the next two are what Linode bills.
     hourly_price: float
+    billed_price: float
     monthly_price: float
     labels: Mapping[str, str]
     capacity: Resources
@@ -22,6 +32,7 @@ class InstanceType:
     # By CSI driver. A driver that is not named has no known limit.
     attach_limits: Mapping[str, int] = field(default_factory=dict)
     available: bool = True
+    overlaid: Overlaid = field(default_factory=Overlaid)
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,10 @@ class Catalog:
     # By plan, what real nodes have reported.
     observed: Mapping[str, Observation] = field(default_factory=dict)
     lke: LkeFacts = field(default_factory=LkeFacts)
+    # By NodePool and plan.
+    overlaid: Mapping[tuple[str, str], Overlaid] = field(default_factory=dict)
+    # As (NodePool, resource): what new nodes were assumed to have, and kept failing to advertise.
+    undelivered: frozenset[tuple[str, str]] = frozenset()
 
     def instance_types(self, node_class: LinodeNodeClass, pool_name: str = "") -> list[InstanceType]:
         """Every plan that LKE accepts, cheapest first."""
@@ -45,7 +60,16 @@ class Catalog:
         return sorted(types, key=lambda each: (each.hourly_price, each.name))
 
     def hourly_price(self, plan_name: str) -> float | None:
+        """What Linode bills."""
         return next((plan.price_in(self.region).hourly for plan in self.plans if plan.id == plan_name), None)
+
+    def overlay_price(self, plan_name: str, pool_name: str) -> float | None:
+        return self.overlaid.get((pool_name, plan_name), Overlaid()).price
+
+    def assumed_price(self, plan_name: str, pool_name: str) -> float:
+        """What decisions compare. 0 for a plan whose price is not known."""
+        overlaid = self.overlay_price(plan_name, pool_name)
+        return (self.hourly_price(plan_name) or 0) if overlaid is None else overlaid
 
     def _instance_type(self, plan: Plan, price: float, node_class: LinodeNodeClass, pool_name: str) -> InstanceType:
         kubelet = node_class.spec.kubelet
@@ -53,14 +77,22 @@ class Catalog:
         capacity = {**predicted_capacity(plan, kubelet, self.memory_overhead), **observed.capacity}
         # Standard LKE is known to reserve nothing. Elsewhere Tenon is careful, until a real node has been seen.
         guess = usual_reservations(capacity) if self.lke.enterprise and not observed.allocatable else {}
-        room = allocatable(capacity, kubelet, guess)
+        room = {
+            name: min(amount, observed.allocatable.get(name, amount))
+            for name, amount in allocatable(capacity, kubelet, guess).items()
+        }
+        overlaid = self.overlaid.get((pool_name, plan.id), Overlaid())
+        added = {name: amount for name, amount in overlaid.capacity if (pool_name, name) not in self.undelivered}
+        huge_pages = sum(amount for name, amount in added.items() if name.startswith("hugepages-"))
         return InstanceType(
             name=plan.id,
-            hourly_price=price,
+            hourly_price=price if overlaid.price is None else overlaid.price,
+            billed_price=price,
             monthly_price=plan.monthly_price_in(self.region),
             labels=plan.labels_in(self.region),
-            capacity=capacity,
-            allocatable={name: min(amount, observed.allocatable.get(name, amount)) for name, amount in room.items()},
+            capacity={**capacity, **added},
+            allocatable={**room, **added, MEMORY: max(0, room[MEMORY] - huge_pages)},
             attach_limits={LINODE_CSI_DRIVER: attach_limit(plan)},
             available=self.unavailable.isdisjoint({("", plan.id), (pool_name, plan.id)}),
+            overlaid=overlaid,
         )

@@ -156,7 +156,8 @@ def _judge(
         if "Empty" not in reasons:
             return Standing(stop, blocked=True)
         reasons = ["Empty"]
-    return Candidate(claim, node, pool, movable, cluster.catalog.hourly_price(claim.instance_type) or 0, tuple(reasons))
+    price = cluster.catalog.assumed_price(claim.instance_type, pool.name)
+    return Candidate(claim, node, pool, movable, price, tuple(reasons))
 
 
 def _consolidation(

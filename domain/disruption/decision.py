@@ -17,7 +17,13 @@ class Member(WireModel):
     claim: str
     node_pool: str
     plan: str
+    # What Linode bills.
     hourly_price: float
+    overlay_price: float | None = None
+
+    @property
+    def assumed_price(self) -> float:
+        return self.hourly_price if self.overlay_price is None else self.overlay_price
 
 
 class Decision(WireModel):
@@ -37,12 +43,17 @@ class Decision(WireModel):
     def summary(self) -> str:
         old, new = (tally(each.plan for each in side) for side in (self.candidates, self.replacements))
         action = f"replace {old} with {new}" if new else f"remove {old}"
-        saving = self.hourly_saving
-        effect = f"{'saves' if saving > 0 else 'adds'} {dollars_per_hour(abs(saving))}" if saving else "same price"
-        return f"{self.reason}: {action}, {effect}"
+        before, after = (sum(each.assumed_price for each in side) for side in (self.candidates, self.replacements))
+        assumed = round(before - after, 6)
+        aside = "" if assumed == self.hourly_saving else f" (at overlay prices: {_effect(assumed)})"
+        return f"{self.reason}: {action}, {_effect(self.hourly_saving)}{aside}"
 
     def to_annotation(self) -> dict[str, str]:
         return {names.DECISION: self.model_dump_json(by_alias=True)}
+
+
+def _effect(saving: float) -> str:
+    return f"{'saves' if saving > 0 else 'adds'} {dollars_per_hour(abs(saving))}" if saving else "same price"
 
 
 def decision_of(claim: NodeClaim) -> Decision | None:

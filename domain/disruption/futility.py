@@ -44,7 +44,7 @@ def extended(streak: Streak | None, proposal: Proposal, cluster: Cluster) -> Str
 
 def _load(cluster: Cluster) -> int:
     owners = Counter(plan_owner(pod) for pod in cluster.pods if pod.reschedulable)
-    settings = (*cluster.pools, *cluster.node_classes, *cluster.daemon_sets)
+    settings = (*cluster.pools, *cluster.node_classes, *cluster.daemon_sets, *cluster.overlays)
     return hash(
         (frozenset(owners.items()), frozenset((each.metadata.uid, each.metadata.generation) for each in settings))
     )
@@ -52,4 +52,4 @@ def _load(cluster: Cluster) -> int:
 
 def _price(cluster: Cluster) -> float:
     staying = (claim for claim in cluster.claims if not claim.leaving)
-    return round(sum(cluster.catalog.hourly_price(claim.instance_type) or 0 for claim in staying), 6)
+    return round(sum(cluster.catalog.assumed_price(claim.instance_type, claim.pool_name) for claim in staying), 6)

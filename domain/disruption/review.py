@@ -38,7 +38,7 @@ def review(
     while valid and (committed or not why):
         misfit = _misfit(decision, valid, trials, committed=committed)
         if misfit is None:
-            return Review(tuple(each.name for each in valid), why) if _worth_it(decision, valid) else Review((), why)
+            return Review(tuple(each.name for each in valid) if _worth_it(decision, valid, cluster) else (), why)
         why = why or misfit.why
         stuck = [each for each in valid if each.node.name in misfit.nodes]
         valid.remove(min(stuck or valid, key=lambda each: (each.hourly_price, -each.cost, each.name)))
@@ -74,8 +74,8 @@ def _misfit(decision: Decision, candidates: Sequence[Candidate], trials: Trials,
     return Obstacle(f"pod {extra[0].key} would need a node that the decision did not plan") if extra else None
 
 
-def _worth_it(decision: Decision, candidates: Sequence[Candidate]) -> bool:
-    bought = sum(each.hourly_price for each in decision.replacements)
+def _worth_it(decision: Decision, candidates: Sequence[Candidate], cluster: Cluster) -> bool:
+    bought = sum(cluster.catalog.assumed_price(each.plan, each.node_pool) for each in decision.replacements)
     return decision.reason == "Drifted" or not bought or sum(each.hourly_price for each in candidates) > bought
 
 

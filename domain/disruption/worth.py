@@ -62,6 +62,6 @@ class Scales:
         costs: dict[str, float] = defaultdict(float)
         for claim in cluster.claims:
             if not claim.leaving and (node := cluster.node_of(claim)):
-                prices[claim.pool_name] += cluster.catalog.hourly_price(claim.instance_type) or 0
+                prices[claim.pool_name] += cluster.catalog.assumed_price(claim.instance_type, claim.pool_name)
                 costs[claim.pool_name] += node_cost(pod for pod in cluster.pods_on(node.name) if pod.reschedulable)
         return prices, costs

@@ -14,6 +14,7 @@ from domain.wire.meta import ObjectMeta
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim, NodeClassRef, NodeSpecification
 from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodeoverlay import NodeOverlay
 from domain.wire.nodepool import NodePool, NodePoolSpec, NodeTemplate
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode
@@ -45,6 +46,7 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
         runtime_classes=inventory.of(RuntimeClass),
         csi_nodes=inventory.of(CsiNode),
         services=inventory.of(Service),
+        overlays=inventory.of(NodeOverlay),
     )
     expansion = expand(inventory, cluster)
     storage = settle_storage(inventory, expansion.volume_claims)

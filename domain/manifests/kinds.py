@@ -14,6 +14,7 @@ from domain.wire.meta import Json, KubeObject, LabelSelector
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
+from domain.wire.nodeoverlay import NodeOverlay
 from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode, PersistentVolumeClaim, StorageClass
@@ -111,6 +112,7 @@ _LOOSE = kube_object({"spec": ANY})
 KINDS: Mapping[str, Kind] = {
     "NodePool": Kind(f"{names.KARPENTER}/v1", NodePool, None),
     "NodeClaim": Kind(f"{names.KARPENTER}/v1", NodeClaim, None),
+    "NodeOverlay": Kind(f"{names.KARPENTER}/v1alpha1", NodeOverlay, None),
     names.NODE_CLASS_KIND: Kind(f"{names.LINODE}/v1alpha1", LinodeNodeClass, None),
     "Deployment": Kind("apps/v1", Deployment, _REPLICATED),
     "ReplicaSet": Kind("apps/v1", ReplicaSet, _REPLICATED),

@@ -30,6 +30,7 @@ def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
         **(class_hash_annotations(node_class) if node_class else {}),
         **planned_pods_annotation(PlannedPods(count_by_key(launch.pods), _elsewhere(launch, cluster))),
         names.MIN_VALUES_RELAXED: "true" if launch.min_values_relaxed else "false",
+        **_assumptions(launch),
     }
     owner = {"apiVersion": f"{names.KARPENTER}/v1", "kind": "NodePool", "name": pool.name, "uid": pool.metadata.uid}
     spec = {field: value for field, value in template.spec.to_wire().items() if value}
@@ -52,6 +53,15 @@ def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
             "resources": {"requests": format_resources(dict(sorted(launch.requests.items())))},
         },
     }
+
+
+def _assumptions(launch: Launch) -> dict[str, str]:
+    overlaid = launch.instance_type.overlaid
+    notes = {
+        names.PRICE_OVERLAY_APPLIED: "" if overlaid.price is None else "true",
+        names.CAPACITY_OVERLAY_APPLIED: "true" if overlaid.capacity else "",
+    }
+    return {key: text for key, text in notes.items() if text}
 
 
 def _elsewhere(launch: Launch, cluster: Cluster) -> dict[str, Counter[str]]:

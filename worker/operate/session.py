@@ -52,7 +52,7 @@ class Session:
     async def watched(self) -> tuple[ClusterCache, Published]:
         """One list of everything that the worker watches."""
         published = await self._published()
-        cache = ClusterCache(self.kube, self.settings.system_namespace)
+        cache = ClusterCache(self.kube, self.settings.system_namespace, frozenset(published.gates))
         await cache.load()
         self.notes += [str(error) for watch in cache.watches for error in watch.unreadable.values()]
         return cache, published

@@ -11,6 +11,7 @@ from domain.disruption.budgets import allowance
 from domain.disruption.decision import REASONS, decision_of
 from domain.disruption.drift import drift_of
 from domain.disruption.pause import Pause, pauses_covering
+from domain.features import feature_notes
 from domain.lifecycle.phases import phase_of
 from domain.prose import counted, dollars_per_hour
 from domain.scheduling.provisioning import pending_pods
@@ -42,7 +43,7 @@ async def gather_status() -> Json:
         "disruptions": [{"id": key, "summary": decision.summary} for key, decision in sorted(decisions.items())],
         "avoidedPlans": [each.to_wire() for each in look.state.avoided if cluster.now < each.until],
         "duplicatesRemoved": look.state.duplicates_removed,
-        "notes": session.notes,
+        "notes": [*session.notes, *feature_notes(cluster)],
     }
 
 
@@ -75,6 +76,7 @@ def _node(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -> Json:
         "nodePool": claim.pool_name,
         "instanceType": claim.instance_type,
         "hourlyPrice": cluster.catalog.hourly_price(claim.instance_type),
+        "overlayHourlyPrice": cluster.catalog.overlay_price(claim.instance_type, claim.pool_name),
         "phase": phase_of(claim),
         "pods": sum(pod.reschedulable for pod in cluster.pods_on(node.name)) if node else 0,
         "age": format_duration(cluster.now - (claim.metadata.creation_timestamp or cluster.now)),

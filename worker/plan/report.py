@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from domain import names
 from domain.cluster import Cluster
+from domain.features import feature_notes
 from domain.scheduling.result import SchedulingResult
 from domain.validation.readiness import pool_problem
 from domain.wire.meta import Json
@@ -26,6 +27,7 @@ class NewNode:
     plan: str
     cost: Cost
     pods: Sequence[Pod]
+    overlay_price: float | None
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Report:
                     "instanceType": node.plan,
                     "hourlyPrice": node.cost.hourly,
                     "monthlyPrice": node.cost.monthly,
+                    **({} if node.overlay_price is None else {"overlayHourlyPrice": node.overlay_price}),
                     "pods": [pod.key for pod in node.pods],
                 }
                 for node in self.launches
@@ -74,8 +77,9 @@ def report_of(cluster: Cluster, result: SchedulingResult, reasons: Mapping[str, 
         NewNode(
             pool=launch.pool.name,
             plan=launch.instance_type.name,
-            cost=Cost(launch.instance_type.hourly_price, launch.instance_type.monthly_price),
+            cost=Cost(launch.instance_type.billed_price, launch.instance_type.monthly_price),
             pods=launch.pods,
+            overlay_price=launch.instance_type.overlaid.price,
         )
         for launch in result.launches
     ]
@@ -92,7 +96,7 @@ def report_of(cluster: Cluster, result: SchedulingResult, reasons: Mapping[str, 
         left_out=[*((refusal.pod, refusal.reason) for refusal in result.unschedulable), *_gated(cluster)],
         before=sum(filter(None, costs.values()), Cost()),
         after=sum([*kept, *(node.cost for node in launches)], Cost()),
-        notes=[*notes, *_unusable_pools(cluster, result), *_unpriced(costs)],
+        notes=[*notes, *feature_notes(cluster), *_unusable_pools(cluster, result), *_unpriced(costs)],
     )
 
 
