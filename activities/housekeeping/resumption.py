@@ -26,7 +26,8 @@ async def nudge_claim(services: Services, name: str) -> None:
         return
     # Live, or the watch's copy of a claim that has just ended would start an empty second run.
     claim = await services.kube.get(kinds.CLAIMS, name)
-    if claim and claim.ours:
+    # One that Tenon has released can linger under someone else's finalizer.
+    if claim and claim.ours and not (claim.deleting and names.TERMINATION_FINALIZER not in claim.metadata.finalizers):
         await services.workflows.start_claim(claim)
 
 

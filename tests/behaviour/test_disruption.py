@@ -8,6 +8,7 @@ from domain import names
 from sandbox.machines import Boot
 from tests.support import manifests
 from tests.support.manifests import deployment, node_pool, pdb
+from tests.support.stale_watch import stale_pod_watch
 from tests.support.world import annotations_of, condition, name_of, taint_keys
 
 ONE_AT_A_TIME = {"budgets": [{"nodes": "1"}]}
@@ -83,22 +84,28 @@ async def test_a_rollout_brings_each_replacement_up_first_and_keeps_to_its_budge
     assert (await (await decision.describe()).static_summary()).startswith("Drifted: replace g6-standard-2")
 
 
-async def test_r10_a_protected_pod_that_binds_just_before_the_taint_calls_the_removal_off(world):
-    await world.start(node_pool(disruption=WHEN_EMPTY), deployment(), waits={"binding_settle": "3s"})
-    [claim] = await world.until_initialized()
-    await world.until_running(1)
-    node = claim["status"]["nodeName"]
-    await world.scale("web", 0)
+async def test_r10_a_protected_pod_that_the_watch_has_not_shown_calls_the_removal_off(world, tmp_path):
+    async with stale_pod_watch(world.sandbox, tmp_path) as (kubeconfig, pod_changes_flow):
+        await world.start(node_pool(), deployment(), KUBECONFIG=kubeconfig, waits={"binding_settle": "4s"})
+        [claim] = await world.until_initialized()
+        await world.until_running(1)
+        await world.scale("web", 0)
+        await world.kube.patch("NodePool", "default", {"spec": {"disruption": WHEN_EMPTY}})
+        async for _, changed in world.kube.watch("Node"):
+            if names.DISRUPTED_TAINT in taint_keys(changed):
+                break
 
-    async for _, changed in world.kube.watch("Node"):
-        if names.DISRUPTED_TAINT in taint_keys(changed):
-            break
-    await world.apply(manifests.pod("job", annotations={names.DO_NOT_DISRUPT: "true"}, nodeName=node))
+        # As if kube-scheduler had chosen the node just before the taint landed.
+        pod_changes_flow.clear()
+        protected = {names.DO_NOT_DISRUPT: "true"}
+        await world.apply(manifests.pod("job", annotations=protected, nodeName=claim["status"]["nodeName"]))
+        await world.until_event("ConsolidationRejected", "Called off")
+        pod_changes_flow.set()
 
-    await world.until_event("ConsolidationRejected")
-    await until_unmarked(world)
-    await world.after_searches()
-    assert (len(await world.running("job")), len(world.pools)) == (1, 1)
+        await until_unmarked(world)
+        await world.after_searches()
+        assert (len(await world.running("job")), len(world.pools)) == (1, 1)
+        world.close()
 
 
 async def test_r11_a_scheduled_freeze_holds_an_empty_node_and_reads_zero_for_every_reason(world):

@@ -3,7 +3,8 @@
 import asyncio
 
 import pytest
-from temporalio.api.enums.v1 import EventType
+from temporalio.api.enums.v1 import EventType, IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 
 from domain import names
 from sandbox.machines import Boot
@@ -176,3 +177,25 @@ async def test_a_kubeconfig_of_another_cluster_is_refused_before_anything_is_swe
 
     code, [line] = await last_words(world)
     assert (code, "point KUBECONFIG and CLUSTER_NAME at the same cluster" in line) == (2, True)
+
+
+async def test_without_its_search_attributes_it_warns_and_works(world):
+    clash = AddSearchAttributesRequest(
+        namespace="default", search_attributes={"TenonPhase": IndexedValueType.INDEXED_VALUE_TYPE_INT}
+    )
+    await (await world.temporal()).operator_service.add_search_attributes(clash)
+    await world.start(node_pool(), deployment())
+
+    await world.until_initialized()
+    assert "TenonPhase exists with a type other than Keyword" in world.log.read_text()
+
+
+async def test_with_temporal_down_it_is_not_ready_and_still_stops_cleanly(world):
+    worker = await world.start()
+    await world.sandbox.temporal.stop()
+
+    async def unready():
+        return await worker.probe("/readyz") == 503
+
+    await world.until(unready)
+    assert await worker.stop() == 0
