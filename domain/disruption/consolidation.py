@@ -13,7 +13,8 @@ from domain.disruption.worth import Scales
 
 _SET_SIZES = (2, 3, 5, 8, 13, 21, 34, MOST_CANDIDATES)
 _SINGLES_ALWAYS_TRIED = 4
-_SINGLES_TRIED_IN_TURN = 28
+# When nothing else is found, further nodes are tried alone until they and their pods come to about this many.
+_SINGLES_WORK = 800
 # How often a set is tried again without the nodes whose pods found no place.
 _MOST_RETRIES = 4
 # A larger move is taken if it saves at least this share of what the best one does for each evicted pod. Each move
@@ -29,7 +30,11 @@ def consolidate(view: Outlook, trials: Trials) -> Findings:
         search.try_together(group)
     if not search.found:
         rest = [each for group in groups for each in group[_SINGLES_ALWAYS_TRIED:]]
-        search.try_alone(trials.share_of(rest, _SINGLES_TRIED_IN_TURN))
+        # A node can be full, and so rank low, while its pods would fit in the gaps on others.
+        rest.sort(key=lambda each: -each.hourly_price)
+        dearest, others = rest[:_SINGLES_ALWAYS_TRIED], rest[_SINGLES_ALWAYS_TRIED:]
+        work = sum(1 + len(each.pods) for each in others)
+        search.try_alone([*dearest, *trials.share_of(others, len(others) * _SINGLES_WORK // max(1, work))])
     return Findings(search.refined(_best(search.found)) if search.found else None, search.unconsolidatable)
 
 

@@ -78,6 +78,19 @@ def test_a_node_that_cannot_move_does_not_keep_the_others_from_merging():
     assert move(cluster(pool(plans=["g6-standard-4", "g7-highmem-1"]), pinned, *others))[1] == ["b", "c", "d"]
 
 
+def test_in_a_large_cluster_every_node_gets_its_turn():
+    def full(name, **more):
+        return [*machine(name, "g6-standard-2"), *running(name, "100m", count=20, **more)]
+
+    guest = full("z", tolerations=[{"key": "guests", "operator": "Exists"}])
+    nodes = [full(f"n{number:02}") for number in range(60)]
+    made = cluster(pool(plans=["g6-standard-2"]), *nodes, guest, node("other", taints=[taint("guests")]))
+
+    moves = [move(replace(made, now=NOW + timedelta(minutes=minutes))) for minutes in (0, 5)]
+
+    assert ("Underutilized", ["z"], []) in moves
+
+
 def test_a_node_that_a_pending_pod_is_about_to_land_on_stays():
     made = cluster(pool(), machine("a"), pod())
 
