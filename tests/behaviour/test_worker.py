@@ -82,7 +82,7 @@ async def test_it_follows_the_cluster_across_a_restart_of_the_api_server(world):
     assert len(world.creates) == 1
 
 
-@pytest.mark.parametrize("loss", ["database wiped", "workflows terminated"])
+@pytest.mark.parametrize("loss", ["database wiped", "terminate", "cancel"])
 async def test_work_resumes_when_temporal_forgets_it(world, loss):
     world.machines.boot = Boot(join_seconds=6)
     await world.start(node_pool(), deployment())
@@ -95,7 +95,7 @@ async def test_work_resumes_when_temporal_forgets_it(world, loss):
         await world.sandbox.temporal.wipe()
     else:
         for workflow_id in ("scheduling", "housekeeping", f"nodeclaim/{name_of(claim)}"):
-            await (await world.workflow(workflow_id)).terminate()
+            await getattr(await world.workflow(workflow_id), loss)()
 
     await world.until_initialized()
     await world.until_status("scheduling", paused=True)
