@@ -9,6 +9,7 @@ from functools import cached_property
 from domain.catalog.instance_types import Catalog
 from domain.gates import Gates
 from domain.lifecycle.launch_record import expected_node_name
+from domain.predictions import Predictions
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
@@ -16,6 +17,7 @@ from domain.wire.nodeoverlay import NodeOverlay
 from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from domain.wire.vpa import PodOwner, VerticalPodAutoscaler
 from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
 
 
@@ -43,6 +45,10 @@ class Cluster:
     # Read only for default spread constraints.
     services: Sequence[Service] = ()
     overlays: Sequence[NodeOverlay] = ()
+    autoscalers: Sequence[VerticalPodAutoscaler] = ()
+    pod_owners: Sequence[PodOwner] = ()
+    # Made of the last two by `with_features`.
+    predictions: Predictions = field(default_factory=Predictions)
     # By node, when a workload pod last arrived or left, as far as this process has seen.
     pod_event_times: Mapping[str, datetime] = field(default_factory=dict)
 

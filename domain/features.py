@@ -1,13 +1,24 @@
 """Gated features change what a cluster looks like to a decision, so that the decisions need not know of them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from domain import gates
 from domain.cluster import Cluster
 from domain.overlays import resolve_overlays, with_overlays
+from domain.predictions import Predictions
 from domain.taints.effective import with_effective_taints
 
-_FEATURES = {gates.TAINT_PROPAGATION: with_effective_taints, gates.NODE_OVERLAY: with_overlays}
+
+def _with_predictions(cluster: Cluster) -> Cluster:
+    return replace(cluster, predictions=Predictions(cluster.autoscalers, cluster.pod_owners))
+
+
+_FEATURES = {
+    gates.TAINT_PROPAGATION: with_effective_taints,
+    gates.NODE_OVERLAY: with_overlays,
+    gates.PREDICTION: _with_predictions,
+}
 
 
 def with_features(cluster: Cluster) -> Cluster:
@@ -23,6 +34,8 @@ def feature_notes(cluster: Cluster) -> Iterator[str]:
         yield from _overlay_notes(cluster)
     elif cluster.overlays:
         yield "NodeOverlays are not used without FEATURE_GATES=NodeOverlay=true."
+    if cluster.autoscalers and gates.PREDICTION not in cluster.gates:
+        yield "VerticalPodAutoscalers are not used without FEATURE_GATES=PredictionEnabled=true."
 
 
 def _overlay_notes(cluster: Cluster) -> Iterator[str]:

@@ -4,6 +4,7 @@ from temporalio import activity
 
 from activities.housekeeping import orphans, resumption, statuses
 from activities.housekeeping.instance_tags import InstanceTagger
+from activities.housekeeping.prediction_events import PredictionAnnouncer
 from activities.housekeeping.repair import repair_nodes
 from activities.housekeeping.taint_propagation import propagate_taints
 from activities.payloads import Suspect, Sweep
@@ -16,6 +17,7 @@ class HousekeepingActivities:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._tagger = InstanceTagger(services)
+        self._announcer = PredictionAnnouncer(services)
 
     @activity.defn
     async def refresh_statuses(self) -> None:
@@ -24,6 +26,8 @@ class HousekeepingActivities:
             await repair_nodes(self._services)
         if gates.TAINT_PROPAGATION in self._services.gates:
             await propagate_taints(self._services)
+        if gates.PREDICTION in self._services.gates:
+            await self._announcer.announce()
         await self._tagger.tag_instances()
 
     @activity.defn

@@ -9,7 +9,7 @@ from activities.kube.client import KubeClient
 from activities.kube.watch import Watched, WatchedIfServed
 from domain.catalog.instance_types import Catalog
 from domain.cluster import Cluster
-from domain.gates import NODE_OVERLAY, Gates
+from domain.gates import NODE_OVERLAY, PREDICTION, Gates
 from domain.state import STATE_NAME, State
 from domain.wire.node import Node
 from domain.wire.pod import Pod
@@ -48,6 +48,9 @@ class ClusterCache:
             return watch
 
         self.overlays = gated(kinds.OVERLAYS, NODE_OVERLAY)
+        self.autoscalers = gated(kinds.AUTOSCALERS, PREDICTION)
+        self.replica_sets = gated(kinds.REPLICA_SETS, PREDICTION)
+        self.jobs = gated(kinds.JOBS, PREDICTION)
         self.state = State()
         self._pod_event_times: dict[str, datetime] = {}
         self.state_map.on_change(lambda _, new: setattr(self, "state", State.from_config_map(new)))
@@ -91,6 +94,8 @@ class ClusterCache:
             csi_nodes=list(self.csi_nodes.objects.values()),
             services=list(self.services.objects.values()),
             overlays=list(self.overlays.objects.values()),
+            autoscalers=list(self.autoscalers.objects.values()),
+            pod_owners=[*self.replica_sets.objects.values(), *self.jobs.objects.values()],
             pod_event_times=dict(self._pod_event_times),
         )
 

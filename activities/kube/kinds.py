@@ -14,6 +14,7 @@ from domain.wire.nodeoverlay import NodeOverlay
 from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
+from domain.wire.vpa import JobOwner, ReplicaSetOwner, VerticalPodAutoscaler
 from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
 
 T = TypeVar("T", bound=KubeObject)
@@ -46,6 +47,9 @@ LIMIT_RANGES = Kind("v1", "LimitRange", "limitranges", LimitRange)
 VOLUME_CLAIMS = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", PersistentVolumeClaim)
 VOLUMES = Kind("v1", "PersistentVolume", "persistentvolumes", PersistentVolume)
 DAEMON_SETS = Kind("apps/v1", "DaemonSet", "daemonsets", DaemonSet)
+REPLICA_SETS = Kind("apps/v1", "ReplicaSet", "replicasets", ReplicaSetOwner)
+JOBS = Kind("batch/v1", "Job", "jobs", JobOwner)
+AUTOSCALERS = Kind("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers", VerticalPodAutoscaler)
 PDBS = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", PodDisruptionBudget)
 RUNTIME_CLASSES = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", RuntimeClass)
 STORAGE_CLASSES = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", StorageClass)

@@ -117,5 +117,6 @@ def _situation(view: Outlook, cluster: Cluster) -> int:
             ),
             cluster.catalog.unavailable,
             cluster.catalog.plans,
+            cluster.predictions.fingerprint,
         )
     )

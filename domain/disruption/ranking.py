@@ -37,8 +37,10 @@ def by_waste(candidates: Sequence[Candidate], survey: Survey) -> list[Candidate]
         for source in survey.pools
     }
 
+    nodes = {node.name: node for node in survey.nodes}
+
     def waste(candidate: Candidate) -> float:
-        load = total(dict(survey.reader.size(pod).requests) for pod in candidate.pods)
+        load = total(dict(survey.reader.size(pod).requests) for pod in survey.movable(nodes[candidate.node.name]))
         prices = [price * share for price, free in offers.get(candidate.pool.name, ()) if (share := _share(load, free))]
         return (candidate.hourly_price - min(prices, default=0)) / candidate.cost
 

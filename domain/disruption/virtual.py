@@ -49,7 +49,7 @@ def carried_out(
         nodes=[node for node in cluster.nodes if node.name not in gone],
     )
     moved = [
-        _moved(pod, places.get(pod.key, "")) if pod.key in places or pod.spec.node_name in gone else pod
+        _moved(pod, places.get(pod.key, ""), cluster) if pod.key in places or pod.spec.node_name in gone else pod
         for pod in cluster.pods
         if pod.reschedulable or pod.spec.node_name not in gone
     ]
@@ -102,7 +102,8 @@ def _opened(claim: NodeClaim, node: Node | None) -> NodeClaim:
     return claim.model_copy(update={"metadata": metadata, "status": status})
 
 
-def _moved(pod: Pod, node_name: str) -> Pod:
+def _moved(pod: Pod, node_name: str, cluster: Cluster) -> Pod:
+    pod = cluster.predictions.recreated(pod) if pod.spec.node_name else pod
     return pod.model_copy(
         update={
             "metadata": pod.metadata.model_copy(update={"deletion_timestamp": None}),

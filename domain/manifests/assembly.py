@@ -10,7 +10,8 @@ from domain.cluster import Cluster
 from domain.manifests.expansion import expand
 from domain.manifests.inventory import Inventory
 from domain.manifests.volumes import settle_storage
-from domain.wire.meta import ObjectMeta
+from domain.manifests.workloads import Deployment, Job, ReplicaSet
+from domain.wire.meta import ObjectMeta, OwnerReference
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim, NodeClassRef, NodeSpecification
 from domain.wire.nodeclass import LinodeNodeClass
@@ -18,6 +19,7 @@ from domain.wire.nodeoverlay import NodeOverlay
 from domain.wire.nodepool import NodePool, NodePoolSpec, NodeTemplate
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode
+from domain.wire.vpa import JobOwner, PodOwner, ReplicaSetOwner, VerticalPodAutoscaler
 from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
@@ -47,6 +49,8 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
         csi_nodes=inventory.of(CsiNode),
         services=inventory.of(Service),
         overlays=inventory.of(NodeOverlay),
+        autoscalers=inventory.of(VerticalPodAutoscaler),
+        pod_owners=list(_pod_owners(inventory)),
     )
     expansion = expand(inventory, cluster)
     storage = settle_storage(inventory, expansion.volume_claims)
@@ -91,6 +95,16 @@ def _node_classes(
     if wanted and inventory.of(NodePool):
         notes.append(f"The input has no LinodeNodeClass; default settings are assumed for {', '.join(wanted)}.")
     return [LinodeNodeClass(metadata=ObjectMeta(name=name)) for name in wanted]
+
+
+def _pod_owners(inventory: Inventory) -> Iterator[PodOwner]:
+    # An expanded Deployment's pods belong to a ReplicaSet of its own name. A real one comes later, and wins.
+    for deployment in inventory.of(Deployment):
+        owner = OwnerReference(kind=deployment.kind, name=deployment.name, controller=True)
+        yield ReplicaSetOwner(metadata=deployment.metadata.model_copy(update={"owner_references": (owner,)}))
+    yield from (*inventory.of(ReplicaSetOwner), *inventory.of(JobOwner))
+    yield from (ReplicaSetOwner(metadata=each.metadata) for each in inventory.of(ReplicaSet))
+    yield from (JobOwner(metadata=each.metadata) for each in inventory.of(Job))
 
 
 def _namespaces(inventory: Inventory, pods: Sequence[Pod]) -> list[Namespace]:

@@ -18,6 +18,7 @@ from domain.wire.nodeoverlay import NodeOverlay
 from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 from domain.wire.storage import CsiNode, PersistentVolumeClaim, StorageClass
+from domain.wire.vpa import VerticalPodAutoscaler
 from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
 
 
@@ -120,6 +121,7 @@ KINDS: Mapping[str, Kind] = {
     "DaemonSet": Kind("apps/v1", DaemonSet, _workload({}, unread="updateStrategy", misplaced="replicas")),
     "Job": Kind("batch/v1", Job, _JOB),
     "HorizontalPodAutoscaler": Kind("autoscaling/v2", HorizontalPodAutoscaler, _AUTOSCALER, any_version=True),
+    "VerticalPodAutoscaler": Kind("autoscaling.k8s.io/v1", VerticalPodAutoscaler, _LOOSE, any_version=True),
     "Pod": Kind("v1", Pod, kube_object({"spec": POD_SPEC}, required="spec")),
     "Node": Kind("v1", Node, _LOOSE),
     "Namespace": Kind("v1", Namespace, _LOOSE),

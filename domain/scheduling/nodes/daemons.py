@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from domain.cluster import Cluster
+from domain.predictions import Workload
 from domain.scheduling.admission_defaults import with_admission_defaults
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, required_terms
@@ -29,6 +30,8 @@ class Daemon:
     requests: Resources
     ports: tuple[HostPort, ...]
     nodes: NodeRules
+    # Whether `requests` come from a VerticalPodAutoscaler, and so say nothing of the pods that run already.
+    predicted: bool = False
 
 
 def daemon_set_key(pod: Pod) -> str | None:
@@ -58,4 +61,5 @@ def _daemon(daemon_set: DaemonSet, live: list[Pod], cluster: Cluster) -> Daemon:
     if spec.node_name:
         spec = spec.model_copy(update={"node_selector": {**spec.node_selector, NODE_NAME: spec.node_name}})
     nodes = NodeRules(required_terms(spec), spec.tolerations + pod.spec.tolerations + _AUTOMATIC_TOLERATIONS)
-    return Daemon(daemon_set.key, pod, pod_requests(pod), host_ports(pod.spec), nodes)
+    coming = cluster.predictions.recreated(pod, Workload(daemon_set.namespace, "DaemonSet", daemon_set.name))
+    return Daemon(daemon_set.key, pod, pod_requests(coming), host_ports(pod.spec), nodes, coming is not pod)

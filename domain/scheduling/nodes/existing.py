@@ -112,8 +112,9 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         expected = [daemon for daemon in daemons if daemon.nodes.admits(site)]
         arrived = [(key, pod) for pod in pods if (key := daemon_set_key(pod))]
         awaited = tuple(daemon for daemon in expected if all(key != daemon.key for key, _ in arrived))
-        used = total(dict(reader.size(pod).requests) for _, pod in arrived)
-        wanted = total(daemon.requests for daemon in expected)
+        staying = {daemon.key for daemon in expected if daemon.predicted and daemon not in awaited}
+        used = total(dict(reader.size(pod).requests) for key, pod in arrived if key not in staying)
+        wanted = total(daemon.requests for daemon in expected if daemon.key not in staying)
         reserved = {resource: max(0, amount - used.get(resource, 0)) for resource, amount in wanted.items()}
         space = space.less(reserved, tuple(port for daemon in awaited for port in daemon.ports))
         leaving, held = is_leaving(claim, node), claim is not None and is_held(claim)

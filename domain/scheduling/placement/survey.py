@@ -49,8 +49,10 @@ class Survey:
         return read_promises(self.nodes, self.cluster.now)
 
     def movable(self, node: ExistingNode) -> list[Pod]:
+        """As they will be once they are made again."""
         if node.name not in self._movable:
-            self._movable[node.name] = movable_pods(node.name, self.cluster, self._protections)
+            pods = movable_pods(node.name, self.cluster, self._protections)
+            self._movable[node.name] = [self.cluster.predictions.recreated(pod) for pod in pods]
         return self._movable[node.name]
 
     def problem(self, pod: Pod) -> str | None:

@@ -75,7 +75,8 @@ class PodReader:
         self._rules = rules
         self._respect = options.preference_policy == "Respect"
         self._soft_taints = soft_taints
-        self._sizes: dict[str, Size] = {}
+        # By spec too: a pod that moves may be predicted to come back at another size.
+        self._sizes: dict[tuple[str, int], Size] = {}
         # Replicas made from one template share one spec object, which the cluster keeps alive.
         self._spec_sizes: dict[int, Size] = {}
         self._placing: dict[int, str] = {}
@@ -85,7 +86,7 @@ class PodReader:
         self._node_rules: dict[NodeRules, NodeRules] = {}
 
     def size(self, pod: Pod) -> Size:
-        key = pod.key
+        key = pod.key, id(pod.spec)
         if key not in self._sizes:
             resized = pod.status.container_statuses or pod.status.init_container_statuses
             requests = tuple(sorted(pod_requests(pod).items())) if resized else self._spec(pod).requests
