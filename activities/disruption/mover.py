@@ -4,14 +4,17 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
 
 from activities.claims.termination import AWAITING_RESUME
 from activities.disruption import marks
 from activities.drainer import close_node, evict
+from activities.kube import kinds
 from activities.payloads import Progress
 from activities.services import Services
 from domain.disruption.decision import Decision
 from domain.disruption.pause import Pause, pauses_covering
+from domain.disruption.protection import do_not_disrupt
 from domain.disruption.steering import is_moving, next_move
 from domain.prose import counted
 from domain.scheduling.pods.planned import plan_owner
@@ -53,11 +56,20 @@ class Mover:
         for node in filter(None, map(cluster.node, drained)):
             await close_node(services, node)
         before = self._placed(sources)
-        evicted = [pod for pod in move.pods if await evict(services, pod, decision.summary) is None]
+        evicted = [pod for pod in move.pods if await self._evict(pod, decision)]
         await self._await_successors(evicted, before, sources)
         # `tenon pause` looks for these words, also when only one of the nodes is paused.
         also = f", and {AWAITING_RESUME}: {holding[0]}" if holding else ""
         return Progress(waiting_for=f"{counted(move.remaining, 'pod')} to move{also}", evicted=len(evicted))
+
+    async def _evict(self, watched: Pod, decision: Decision) -> bool:
+        # The watch may not show yet that the pod has gone, or has been protected.
+        pod = await self._services.kube.get(kinds.PODS, watched.key)
+        if pod is None or pod.metadata.uid != watched.metadata.uid or not pod.active:
+            return False
+        if do_not_disrupt(pod, datetime.now(UTC)):
+            return False
+        return await evict(self._services, pod, decision.summary) is None
 
     async def _paused(self, pause: Pause) -> Progress:
         # A pause may last for days. Any other decision puts back the taints that it needs.
