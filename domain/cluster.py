@@ -10,6 +10,7 @@ from domain.catalog.instance_types import Catalog
 from domain.gates import Gates
 from domain.lifecycle.launch_record import expected_node_name
 from domain.predictions import Predictions
+from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
@@ -49,6 +50,12 @@ class Cluster:
     pod_owners: Sequence[PodOwner] = ()
     # Made of the last two by `with_features`.
     predictions: Predictions = field(default_factory=Predictions)
+    device_classes: Sequence[DeviceClass] = ()
+    resource_claims: Sequence[ResourceClaim] = ()
+    resource_claim_templates: Sequence[ResourceClaimTemplate] = ()
+    resource_slices: Sequence[ResourceSlice] = ()
+    # From `with_features`: by pod, why its ResourceClaims let no node be planned for it.
+    device_problems: Mapping[str, str] = field(default_factory=dict)
     # By node, when a workload pod last arrived or left, as far as this process has seen.
     pod_event_times: Mapping[str, datetime] = field(default_factory=dict)
 

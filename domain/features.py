@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from domain import gates
 from domain.cluster import Cluster
+from domain.devices.counting import with_devices
 from domain.overlays import resolve_overlays, with_overlays
 from domain.predictions import Predictions
 from domain.taints.effective import with_effective_taints
@@ -18,6 +19,7 @@ _FEATURES = {
     gates.TAINT_PROPAGATION: with_effective_taints,
     gates.NODE_OVERLAY: with_overlays,
     gates.PREDICTION: _with_predictions,
+    gates.DRA: with_devices,
 }
 
 

@@ -4,5 +4,7 @@ TAINT_PROPAGATION = "MachineTaintPropagation"
 NODE_REPAIR = "NodeRepair"
 NODE_OVERLAY = "NodeOverlay"
 PREDICTION = "PredictionEnabled"
+# A setting that works like a gate. FEATURE_GATES cannot spell this name.
+DRA = "IGNORE_DRA_REQUESTS=false"
 
 Gates = frozenset[str]

@@ -22,6 +22,7 @@ from domain import names
 from domain.disruption.decision import decision_of
 from domain.lifecycle.launch_record import expected_node_name
 from domain.state import ConfigMap, State
+from domain.wire.devices import ResourceSlice
 from domain.wire.meta import KubeObject
 from domain.wire.node import Node
 from domain.wire.nodeclaim import DRIFTED, NodeClaim
@@ -61,6 +62,7 @@ class Relay:
         cache.pools.on_change(self._on_pool)
         cache.node_classes.on_change(self._on_configuration)
         cache.overlays.on_change(self._on_configuration)
+        cache.resource_slices.on_change(self._on_slice)
         cache.state_map.on_change(self._on_state)
         # Anything may have changed while no worker ran.
         for claim in cache.claims.objects.values():
@@ -84,6 +86,11 @@ class Relay:
         name = node and (self._claim_by_node.get(node.name) or self._claim_by_node.get(node.spec.provider_id))
         claim = self._cache.claims.objects.get(name or "")
         if claim and _node_signs(old, claim) != _node_signs(new, claim):
+            self._send(claim_workflow_id(claim.name))
+
+    def _on_slice(self, _: ResourceSlice | None, new: ResourceSlice | None) -> None:
+        claim = self._cache.claims.objects.get(self._claim_by_node.get(new.spec.node_name, "")) if new else None
+        if claim and not claim.initialized:
             self._send(claim_workflow_id(claim.name))
 
     def _on_claim(self, old: NodeClaim | None, new: NodeClaim | None) -> None:

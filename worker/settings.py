@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from domain.catalog.lke import LkeFacts
-from domain.gates import NODE_OVERLAY, Gates
+from domain.gates import DRA, NODE_OVERLAY, Gates
 from domain.lifecycle.tags import LONGEST_CLUSTER_NAME
 from domain.scheduling.options import SchedulingOptions, parse_scheduler_config
 from domain.timing import Duration, Timing
@@ -95,9 +95,8 @@ class PlanningSettings(_Environment):
     @property
     def gates(self) -> Gates:
         # Karpenter's documentation spells one gate in the plural, and its code in the singular.
-        return frozenset(
-            NODE_OVERLAY if name == "NodeOverlays" else name for name, on in self.feature_gates.items() if on
-        )
+        named = (NODE_OVERLAY if name == "NodeOverlays" else name for name, on in self.feature_gates.items() if on)
+        return frozenset(named).union(() if self.ignore_dra_requests else [DRA])
 
     def scheduling_options(self, max_nodes: int | None = None, lke: LkeFacts | None = None) -> SchedulingOptions:
         return SchedulingOptions(
@@ -106,7 +105,6 @@ class PlanningSettings(_Environment):
             ),
             preference_policy=self.preference_policy,
             min_values_policy=self.min_values_policy,
-            ignore_dra_requests=self.ignore_dra_requests,
             static_capacity="StaticCapacity" in self.gates,
             default_spread=parse_scheduler_config(self.scheduler_config),
         )

@@ -7,7 +7,7 @@ from activities.claims.opening import Opener, pods_waiting_for
 from activities.payloads import Step
 from domain import conditions, names
 from domain.disruption.decision import decision_of
-from domain.gates import TAINT_PROPAGATION
+from domain.gates import DRA, TAINT_PROPAGATION
 from domain.lifecycle.initialization import Lack, undeclared_taints, what_it_lacks
 from domain.lifecycle.registration import holding_patch, registration_patch, still_booting
 from domain.pool_health import PoolHealth, Streak
@@ -65,7 +65,8 @@ async def initialize(handle: ClaimHandle, opener: Opener) -> Step:
     if _held(handle.node) and handle.node and (not still_booting(handle.node) or hold_left <= _NO_TIME):
         happened = await opener.open(handle, handle.node)
     effective = await handle.effective_claim()
-    lack = what_it_lacks(effective, handle.node)
+    slices = handle.services.cache.resource_slices.objects.values() if DRA in handle.services.gates else None
+    lack = what_it_lacks(effective, handle.node, slices)
     if lack:
         return await _await_readiness(handle, lack, hold_left if _held(handle.node) else None, happened)
     if undeclared := some_of(

@@ -60,7 +60,7 @@ class Opener:
             async with asyncio.timeout(self._hold):
                 cluster = await self._services.snapshot()
                 if is_contested(handle.claim, cluster):
-                    await self._admit_daemons(handle, ready, daemons_to_come(node, cluster, self._services.options))
+                    await self._admit_daemons(handle, ready, daemons_to_come(node, cluster))
                 await self._take_turn(ready)
         except (TimeoutError, KubeError) as error:
             log.warning("opening the node without all its nominations", why=str(error) or "they took too long")

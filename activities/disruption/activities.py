@@ -19,8 +19,10 @@ from activities.payloads import Admission, DisruptionPlan, Progress, Verdict
 from activities.services import Services
 from domain import names
 from domain.cluster import Cluster
+from domain.devices.counting import with_devices
 from domain.disruption.decision import Decision, Member
 from domain.disruption.review import review
+from domain.gates import DRA
 from domain.pool_health import PoolHealth, Streak
 from domain.prose import some_of
 from domain.wire.meta import Json
@@ -193,11 +195,12 @@ class DisruptionActivities:
         live_nodes = [await self._services.kube.get(kinds.NODES, name) for name in sorted(node_names)]
         live_pods = {pod.key: pod for name in sorted(node_names) for pod in await self._services.kube.pods_on(name)}
         other_pods = (pod for pod in cluster.pods if pod.spec.node_name not in node_names and pod.key not in live_pods)
-        return replace(
+        cluster = replace(
             cluster,
             nodes=[*(node for node in cluster.nodes if node.name not in node_names), *filter(None, live_nodes)],
             pods=[*other_pods, *live_pods.values()],
         )
+        return with_devices(cluster) if DRA in cluster.gates else cluster
 
     async def _drop(self, claim: NodeClaim, decision: Decision, why: str) -> None:
         reason = "DisruptionBlocked" if decision.reason == "Drifted" else "ConsolidationRejected"

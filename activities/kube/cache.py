@@ -9,7 +9,7 @@ from activities.kube.client import KubeClient
 from activities.kube.watch import Watched, WatchedIfServed
 from domain.catalog.instance_types import Catalog
 from domain.cluster import Cluster
-from domain.gates import NODE_OVERLAY, PREDICTION, Gates
+from domain.gates import DRA, NODE_OVERLAY, PREDICTION, Gates
 from domain.state import STATE_NAME, State
 from domain.wire.node import Node
 from domain.wire.pod import Pod
@@ -51,6 +51,10 @@ class ClusterCache:
         self.autoscalers = gated(kinds.AUTOSCALERS, PREDICTION)
         self.replica_sets = gated(kinds.REPLICA_SETS, PREDICTION)
         self.jobs = gated(kinds.JOBS, PREDICTION)
+        self.device_classes = gated(kinds.DEVICE_CLASSES, DRA)
+        self.resource_claims = gated(kinds.RESOURCE_CLAIMS, DRA)
+        self.claim_templates = gated(kinds.CLAIM_TEMPLATES, DRA)
+        self.resource_slices = gated(kinds.RESOURCE_SLICES, DRA)
         self.state = State()
         self._pod_event_times: dict[str, datetime] = {}
         self.state_map.on_change(lambda _, new: setattr(self, "state", State.from_config_map(new)))
@@ -96,6 +100,10 @@ class ClusterCache:
             overlays=list(self.overlays.objects.values()),
             autoscalers=list(self.autoscalers.objects.values()),
             pod_owners=[*self.replica_sets.objects.values(), *self.jobs.objects.values()],
+            device_classes=list(self.device_classes.objects.values()),
+            resource_claims=list(self.resource_claims.objects.values()),
+            resource_claim_templates=list(self.claim_templates.objects.values()),
+            resource_slices=list(self.resource_slices.objects.values()),
             pod_event_times=dict(self._pod_event_times),
         )
 

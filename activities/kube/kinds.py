@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 from urllib.parse import quote
 
 from domain.state import ConfigMap
+from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.event import Event
 from domain.wire.meta import KubeObject
 from domain.wire.node import Node
@@ -55,6 +56,10 @@ RUNTIME_CLASSES = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Runti
 STORAGE_CLASSES = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", StorageClass)
 CSI_NODES = Kind("storage.k8s.io/v1", "CSINode", "csinodes", CsiNode)
 VOLUME_ATTACHMENTS = Kind("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", VolumeAttachment)
+DEVICE_CLASSES = Kind("resource.k8s.io/v1", "DeviceClass", "deviceclasses", DeviceClass)
+RESOURCE_CLAIMS = Kind("resource.k8s.io/v1", "ResourceClaim", "resourceclaims", ResourceClaim)
+CLAIM_TEMPLATES = Kind("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates", ResourceClaimTemplate)
+RESOURCE_SLICES = Kind("resource.k8s.io/v1", "ResourceSlice", "resourceslices", ResourceSlice)
 POOLS = Kind("karpenter.sh/v1", "NodePool", "nodepools", NodePool)
 CLAIMS = Kind("karpenter.sh/v1", "NodeClaim", "nodeclaims", NodeClaim)
 OVERLAYS = Kind("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays", NodeOverlay)

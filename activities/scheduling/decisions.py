@@ -118,5 +118,7 @@ def _situation(view: Outlook, cluster: Cluster) -> int:
             cluster.catalog.unavailable,
             cluster.catalog.plans,
             cluster.predictions.fingerprint,
+            frozenset(cluster.device_problems.items()),
+            frozenset(each.metadata.resource_version for each in cluster.resource_slices),
         )
     )

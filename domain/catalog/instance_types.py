@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from domain.catalog.capacity import LINODE_CSI_DRIVER, allocatable, attach_limit, predicted_capacity, usual_reservations
+from domain.catalog.gpus import CLAIMED_GPUS
 from domain.catalog.lke import LkeFacts
 from domain.catalog.observations import Observation
 from domain.catalog.plans import Plan
@@ -47,6 +48,8 @@ class Catalog:
     lke: LkeFacts = field(default_factory=LkeFacts)
     # By NodePool and plan.
     overlaid: Mapping[tuple[str, str], Overlaid] = field(default_factory=dict)
+    # Whether a plan's GPUs can be claimed through DRA.
+    claimable_gpus: bool = False
     # As (NodePool, resource): what new nodes were assumed to have, and kept failing to advertise.
     undelivered: frozenset[tuple[str, str]] = frozenset()
 
@@ -57,7 +60,7 @@ class Catalog:
             for plan in self.plans
             if plan.runs_on_lke and (price := plan.price_in(self.region).hourly) is not None
         ]
-        return sorted(types, key=lambda each: (each.hourly_price, each.name))
+        return sorted(types, key=lambda each: (each.hourly_price, each.billed_price, each.name))
 
     def hourly_price(self, plan_name: str) -> float | None:
         """What Linode bills."""
@@ -82,7 +85,8 @@ class Catalog:
             for name, amount in allocatable(capacity, kubelet, guess).items()
         }
         overlaid = self.overlaid.get((pool_name, plan.id), Overlaid())
-        added = {name: amount for name, amount in overlaid.capacity if (pool_name, name) not in self.undelivered}
+        assumed = (*([(CLAIMED_GPUS, plan.gpus)] if plan.gpus and self.claimable_gpus else []), *overlaid.capacity)
+        added = {name: amount for name, amount in assumed if (pool_name, name) not in self.undelivered}
         huge_pages = sum(amount for name, amount in added.items() if name.startswith("hugepages-"))
         return InstanceType(
             name=plan.id,

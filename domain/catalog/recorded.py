@@ -6,6 +6,8 @@ RECORDED_ON = "2024-07-11"
 
 _DEARER_REGIONS = ("id-cgk", "br-gru")
 # Memory and disk are in MiB, prices in dollars per hour/month.
+# The g2 plans are newer: their figures are those that public projects quoted from Linode's API up to June 2026.
+# No source gave their transfer, network or regional prices, so the first two stand at 0.
 _TABLE = """
 plan             vcpus  memory     disk transfer network gpus  price        id-cgk         br-gru
 g6-nanode-1          1    1024    25600     1000    1000    0  0.0075/5     0.009/6        0.0105/7
@@ -36,6 +38,15 @@ g1-gpu-rtx6000-1     8   32768   655360    16000   10000    1  1.5/1000
 g1-gpu-rtx6000-2    16   65536  1310720    20000   10000    2  3/2000
 g1-gpu-rtx6000-3    20   98304  1966080    20000   10000    3  4.5/3000
 g1-gpu-rtx6000-4    24  131072  2621440    20000   10000    4  6/4000
+g2-gpu-rtx4000a1-s   4   16384   524288        0       0    1  0.52/350
+g2-gpu-rtx4000a1-m   8   32768   524288        0       0    1  0.67/446
+g2-gpu-rtx4000a1-l  16   65536   524288        0       0    1  0.96/638
+g2-gpu-rtx4000a1-xl 32  131072   524288        0       0    1  1.53/1022
+g2-gpu-rtx4000a2-s   8   32768  1048576        0       0    2  1.05/700
+g2-gpu-rtx4000a2-m  16   65536  1048576        0       0    2  1.34/892
+g2-gpu-rtx4000a2-hs 16   65536  2097152        0       0    2  1.49/992
+g2-gpu-rtx4000a4-s  32  131072  2097152        0       0    4  2.96/1976
+g2-gpu-rtx4000a4-m  48  200704  2097152        0       0    4  3.57/2384
 g7-premium-2         2    4096    81920     4000    4000    0  0.0645/43    0.078/51.84    0.091/60.48
 g7-premium-4         4    8192   163840     5000    5000    0  0.129/86     0.156/103.68   0.181/120.96
 g7-premium-8         8   16384   327680     6000    6000    0  0.2595/173   0.311/207.36   0.363/241.92

@@ -1,10 +1,14 @@
 """What a registered node still lacks before it counts as ready for the pods it was bought for."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from domain import names
+from domain.catalog.gpus import CLAIMED_GPUS, NVIDIA_DRIVER
+from domain.devices.supply import complete_slices
 from domain.lifecycle.taints import is_ephemeral
 from domain.prose import some_of
+from domain.wire.devices import ResourceSlice
 from domain.wire.meta import Taint
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
@@ -18,7 +22,8 @@ class Lack:
     resource: str = ""
 
 
-def what_it_lacks(claim: NodeClaim, node: Node | None) -> Lack | None:
+def what_it_lacks(claim: NodeClaim, node: Node | None, slices: Iterable[ResourceSlice] | None = None) -> Lack | None:
+    """`slices` is None while DRA is ignored, and then none is waited for."""
     if node is None:
         return Lack("NodeNotFound", "its Node, which no longer exists")
     if not node.ready:
@@ -33,8 +38,17 @@ def what_it_lacks(claim: NodeClaim, node: Node | None) -> Lack | None:
         shown = [str(taint) for taint in booting if taint.key != names.OPENING_TAINT] or [str(booting[0])]
         return Lack("KnownEphemeralTaintsExist", f"boot taints to be lifted: {some_of(shown)}")
     for resource, amount in claim.spec.resources.requests.items():
-        if amount and not node.status.allocatable.get(resource):
+        if amount and resource != CLAIMED_GPUS and not node.status.allocatable.get(resource):
             return Lack("ResourceNotRegistered", f"Node {node.name} to advertise {resource}", resource)
+    return None if slices is None else _unpublished(claim, node, slices)
+
+
+def _unpublished(claim: NodeClaim, node: Node, slices: Iterable[ResourceSlice]) -> Lack | None:
+    wanted = {name.strip() for name in claim.annotations.get(names.REQUESTED_DRA_DRIVERS, "").split(",")} - {""}
+    published = {spec.driver for spec in complete_slices(slices) if spec.node_name == node.name} if wanted else set()
+    if missing := sorted(wanted - published):
+        awaited = f"the DRA driver {some_of(missing)} to publish the ResourceSlices of Node {node.name}"
+        return Lack("DRADriverPoolsNotPublished", awaited, CLAIMED_GPUS if NVIDIA_DRIVER in missing else "")
     return None
 
 

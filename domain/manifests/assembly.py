@@ -11,6 +11,7 @@ from domain.manifests.expansion import expand
 from domain.manifests.inventory import Inventory
 from domain.manifests.volumes import settle_storage
 from domain.manifests.workloads import Deployment, Job, ReplicaSet
+from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.meta import ObjectMeta, OwnerReference
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim, NodeClassRef, NodeSpecification
@@ -51,6 +52,10 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
         overlays=inventory.of(NodeOverlay),
         autoscalers=inventory.of(VerticalPodAutoscaler),
         pod_owners=list(_pod_owners(inventory)),
+        device_classes=inventory.of(DeviceClass),
+        resource_claims=inventory.of(ResourceClaim),
+        resource_claim_templates=inventory.of(ResourceClaimTemplate),
+        resource_slices=inventory.of(ResourceSlice),
     )
     expansion = expand(inventory, cluster)
     storage = settle_storage(inventory, expansion.volume_claims)

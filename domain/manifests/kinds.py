@@ -10,6 +10,7 @@ from domain.manifests.meta_shapes import LABEL_SELECTOR, LABELS, QUANTITIES, TEM
 from domain.manifests.pod_shapes import PLACEMENT_FIELDS, POD_SPEC, POD_TEMPLATE, TOLERATIONS, VOLUME_CLAIM_SPEC
 from domain.manifests.shapes import ANY, BOOLEAN, TEXT, Shape, among, integer, list_of, matching, record, text
 from domain.manifests.workloads import Deployment, HorizontalPodAutoscaler, Job, ReplicaSet, StatefulSet
+from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.meta import Json, KubeObject, LabelSelector
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
@@ -133,5 +134,9 @@ KINDS: Mapping[str, Kind] = {
     "PersistentVolumeClaim": Kind("v1", PersistentVolumeClaim, kube_object({"spec": VOLUME_CLAIM_SPEC})),
     "PersistentVolume": Kind("v1", DeclaredVolume, _LOOSE),
     "StorageClass": Kind("storage.k8s.io/v1", StorageClass, _STORAGE_CLASS),
+    "DeviceClass": Kind("resource.k8s.io/v1", DeviceClass, _LOOSE, any_version=True),
+    "ResourceClaim": Kind("resource.k8s.io/v1", ResourceClaim, _LOOSE, any_version=True),
+    "ResourceClaimTemplate": Kind("resource.k8s.io/v1", ResourceClaimTemplate, _LOOSE, any_version=True),
+    "ResourceSlice": Kind("resource.k8s.io/v1", ResourceSlice, _LOOSE, any_version=True),
     "CSINode": Kind("storage.k8s.io/v1", CsiNode, _LOOSE),
 }

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from domain import names
+from domain.catalog.gpus import CLAIMED_GPUS, NVIDIA_DRIVER
 from domain.cluster import Cluster
 from domain.disruption.hashes import class_hash_annotations, pool_hash_annotations
 from domain.requirements import canonical_key
@@ -60,6 +61,7 @@ def _assumptions(launch: Launch) -> dict[str, str]:
     notes = {
         names.PRICE_OVERLAY_APPLIED: "" if overlaid.price is None else "true",
         names.CAPACITY_OVERLAY_APPLIED: "true" if overlaid.capacity else "",
+        names.REQUESTED_DRA_DRIVERS: NVIDIA_DRIVER if launch.requests.get(CLAIMED_GPUS) else "",
     }
     return {key: text for key, text in notes.items() if text}
 

@@ -37,12 +37,12 @@ def is_contested(claim: NodeClaim, cluster: Cluster) -> bool:
     return sum(pod.unschedulable for pod in cluster.pods) > planned_pods(claim).pods.total()
 
 
-def daemons_to_come(node: Node, cluster: Cluster, options: SchedulingOptions) -> set[str]:
+def daemons_to_come(node: Node, cluster: Cluster) -> set[str]:
     """The DaemonSets that will run on the node once Tenon lets them, and have no pod there yet."""
     taints = tuple(taint for taint in node.spec.taints if taint.key != names.OPENING_TAINT)
     site = Site({**node.labels, NODE_NAME: node.name}, taints)
     arrived = {daemon_set_key(pod) for pod in cluster.pods_on(node.name)}
-    return {each.key for each in read_daemons(cluster, options) if each.nodes.admits(site) and each.key not in arrived}
+    return {each.key for each in read_daemons(cluster) if each.nodes.admits(site) and each.key not in arrived}
 
 
 def daemons_only_patch(node: Node) -> Json:

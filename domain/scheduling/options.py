@@ -14,7 +14,6 @@ class SchedulingOptions:
     max_nodes: int = 250
     preference_policy: Literal["Respect", "Ignore"] = "Respect"
     min_values_policy: Literal["Strict", "BestEffort"] = "Strict"
-    ignore_dra_requests: bool = True
     static_capacity: bool = False
     default_spread: tuple[SpreadConstraint, ...] = ()
 

@@ -127,6 +127,12 @@ class Volume(WireModel):
     ephemeral: EphemeralSource | None = None
 
 
+class PodResourceClaim(WireModel):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(WireModel):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -138,7 +144,7 @@ class PodSpec(WireModel):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     host_network: bool = False
     priority: int = 0
@@ -162,6 +168,7 @@ class PodStatus(Conditioned):
     start_time: Time | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
 
 
 class PodTemplate(WireModel):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 # Memory and disk in GiB, transfer in GB, network in Mbit/s, prices in dollars an hour/a month.
+# The g2 plans are from public quotes up to June 2026, which gave no transfer or network: those stand at 0.
 TABLE = """
 id                vcpus  memory  disk  transfer  network  gpus  price        id-cgk         br-gru
 g6-nanode-1       1      1       25    1000      1000     0     0.0075/5     0.009/6        0.0105/7
@@ -35,6 +36,15 @@ g1-gpu-rtx6000-1  8      32      640   16000     10000    1     1.5/1000     -  
 g1-gpu-rtx6000-2  16     64      1280  20000     10000    2     3/2000       -              -
 g1-gpu-rtx6000-3  20     96      1920  20000     10000    3     4.5/3000     -              -
 g1-gpu-rtx6000-4  24     128     2560  20000     10000    4     6/4000       -              -
+g2-gpu-rtx4000a1-s   4   16      512   0         0        1     0.52/350     -              -
+g2-gpu-rtx4000a1-m   8   32      512   0         0        1     0.67/446     -              -
+g2-gpu-rtx4000a1-l   16  64      512   0         0        1     0.96/638     -              -
+g2-gpu-rtx4000a1-xl  32  128     512   0         0        1     1.53/1022    -              -
+g2-gpu-rtx4000a2-s   8   32      1024  0         0        2     1.05/700     -              -
+g2-gpu-rtx4000a2-m   16  64      1024  0         0        2     1.34/892     -              -
+g2-gpu-rtx4000a2-hs  16  64      2048  0         0        2     1.49/992     -              -
+g2-gpu-rtx4000a4-s   32  128     2048  0         0        4     2.96/1976    -              -
+g2-gpu-rtx4000a4-m   48  196     2048  0         0        4     3.57/2384    -              -
 g7-premium-2      2      4       80    4000      4000     0     0.0645/43    0.078/51.84    0.091/60.48
 g7-premium-4      4      8       160   5000      5000     0     0.129/86     0.156/103.68   0.181/120.96
 g7-premium-8      8      16      320   6000      6000     0     0.2595/173   0.311/207.36   0.363/241.92

@@ -18,6 +18,10 @@ class Boot:
     extra_taint_seconds: float | None = None
     extended_resources: Mapping[str, str | int] = field(default_factory=dict)
     extended_resource_seconds: float | None = 0
+    gpu_plugin_seconds: float | None = None
+    """When a GPU plan's Node advertises `nvidia.com/gpu`. As on LKE, nothing does so unless it is asked for."""
+    gpu_slice_seconds: float | None = None
+    """When its GPUs are published in a ResourceSlice."""
 
     @classmethod
     def joining_in(cls, seconds: float) -> Self:

@@ -89,7 +89,10 @@ class Machine:
         if self.boot.extra_taints:
             stages.append((self.boot.extra_taint_seconds, lambda: self._edit(lift=self.boot.extra_taints)))
         if self.boot.extended_resources:
-            stages.append((self.boot.extended_resource_seconds, self._advertise_extended_resources))
+            stages.append((self.boot.extended_resource_seconds, lambda: self._advertise(self.boot.extended_resources)))
+        if self.plan.gpus:
+            stages.append((self.boot.gpu_plugin_seconds, lambda: self._advertise({"nvidia.com/gpu": self.plan.gpus})))
+            stages.append((self.boot.gpu_slice_seconds, self._publish_gpus))
         appeared = time.monotonic()
         due = [(seconds, stage) for seconds, stage in stages if seconds is not None]
         for seconds, stage in sorted(due, key=lambda timed: timed[0]):
@@ -132,8 +135,11 @@ class Machine:
         self.on_ready(self.name)
         await self._edit(labels={"topology.linode.com/region": self.region})
 
-    async def _advertise_extended_resources(self) -> None:
-        amounts = {name: str(amount) for name, amount in self.boot.extended_resources.items()}
+    async def _publish_gpus(self) -> None:
+        await persistently(lambda: self.kube.apply(objects.gpu_slice(self.name, self._node_uid, self.plan.gpus)))
+
+    async def _advertise(self, resources: Mapping[str, str | int]) -> None:
+        amounts = {name: str(amount) for name, amount in resources.items()}
         await self._patch_status({"capacity": amounts, "allocatable": amounts})
 
     async def _apply_pool(self) -> None:

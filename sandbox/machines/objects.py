@@ -65,6 +65,28 @@ def csi_node(name: str, node_uid: str, instance_id: int, volumes: int) -> Object
     return {"kind": "CSINode", "metadata": _owned_by_node(name, node_uid), "spec": {"drivers": [driver]}}
 
 
+def gpu_slice(name: str, node_uid: str, count: int) -> Object:
+    """RTX 4000 Ada cards, as NVIDIA's DRA driver publishes them."""
+    attributes = {
+        "type": {"string": "gpu"},
+        "productName": {"string": "NVIDIA RTX 4000 Ada Generation"},
+        "brand": {"string": "NvidiaRTX"},
+        "architecture": {"string": "Ada Lovelace"},
+        "cudaComputeCapability": {"version": "8.9.0"},
+    }
+    card = {"attributes": attributes, "capacity": {"memory": {"value": "20475Mi"}}}
+    return {
+        "kind": "ResourceSlice",
+        "metadata": _owned_by_node(name, node_uid),
+        "spec": {
+            "driver": "gpu.nvidia.com",
+            "nodeName": name,
+            "pool": {"name": name, "generation": 1, "resourceSliceCount": 1},
+            "devices": [{"name": f"gpu-{index}", **card} for index in range(count)],
+        },
+    }
+
+
 def running_pod_status(images: Mapping[str, str], *, ready: bool, since: str, ip: str, host_ip: str) -> Object:
     conditions = {"PodReadyToStartContainers": True, "Initialized": True, "ContainersReady": ready, "Ready": ready}
     container = {"ready": ready, "started": True, "restartCount": 0, "state": {"running": {"startedAt": since}}}

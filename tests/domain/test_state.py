@@ -2,8 +2,6 @@ from dataclasses import replace
 from datetime import timedelta
 
 from domain import conditions
-from domain.catalog.instance_types import Catalog
-from domain.catalog.plans import Plan, Price
 from domain.pool_health import PoolHealth, Streak
 from domain.published import Published
 from domain.scheduling.options import SchedulingOptions
@@ -11,9 +9,7 @@ from domain.state import Avoidance, ConfigMap, State
 from tests.support.objects import CATALOG, NOW, claim, cluster, node_class, pool
 
 HOUR = timedelta(hours=1)
-SYNTHETIC_GPU = Plan(
-    id="g0-gpu-test-1", family="gpu", vcpus=8, memory=32768, disk=1000, gpus=1, price=Price(hourly=1.5)
-)
+GPU_PLANS = {plan.id for plan in CATALOG.plans if plan.gpus and plan.runs_on_lke}
 
 
 def failing(*claims):
@@ -34,12 +30,12 @@ def test_a_breaker_trips_at_the_third_distinct_failure_and_closes_after_its_hold
 
 
 def test_r4_a_resource_that_never_appears_stops_only_the_plans_that_offer_it_until_the_pool_is_edited():
-    before = cluster(catalog=Catalog((*CATALOG.plans, SYNTHETIC_GPU)))
+    before = cluster()
     health = State().health_of(before.pools[0], before).with_initializations("nvidia.com/gpu", failing("a", "b", "c"))
     state = State().with_health("default", health)
 
-    assert available(State(), before) - available(state, before) == {SYNTHETIC_GPU.id}
-    assert SYNTHETIC_GPU.id in available(state, replace(before, pools=[pool(meta={"generation": 9})]))
+    assert available(State(), before) - available(state, before) == GPU_PLANS
+    assert available(state, replace(before, pools=[pool(meta={"generation": 9})])) > GPU_PLANS
 
 
 def test_a_plan_is_avoided_in_its_pool_for_its_time():

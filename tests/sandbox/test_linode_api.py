@@ -27,7 +27,7 @@ async def test_the_sdk_finds_the_cluster_by_label_and_reads_its_pools(linode, ap
 async def test_plans_are_paged_and_carry_regional_prices(api):
     first, second = [await api.get(f"/linode/types?page_size=25&page={page}") for page in (1, 2)]
 
-    assert (len(first["data"]), len(second["data"]), first["pages"], first["results"]) == (25, 12, 2, 37)
+    assert (len(first["data"]), len(second["data"]), first["pages"], first["results"]) == (25, 21, 2, 46)
     plan = next(plan for plan in first["data"] if plan["id"] == "g6-standard-4")
     assert (plan["vcpus"], plan["memory"], plan["disk"], plan["price"]["hourly"]) == (4, 8192, 163840, 0.072)
     assert {"id": "br-gru", "hourly": 0.101, "monthly": 67.2} in plan["region_prices"]

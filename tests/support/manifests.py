@@ -88,3 +88,14 @@ def _workload(kind, name, template, **spec):
         "metadata": {"name": name, "namespace": "default"},
         "spec": {"selector": {"matchLabels": {"app": name}}, "template": template, **spec},
     }
+
+
+def gpu_device_class():
+    """As NVIDIA's DRA driver installs it."""
+    whole_gpu = "device.driver == 'gpu.nvidia.com' && device.attributes['gpu.nvidia.com'].type == 'gpu'"
+    return {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "DeviceClass",
+        "metadata": {"name": "gpu.nvidia.com"},
+        "spec": {"selectors": [{"cel": {"expression": whole_gpu}}]},
+    }

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from domain.cluster import Cluster
+from domain.gates import DRA
 from domain.predictions import Workload
 from domain.scheduling.admission_defaults import with_admission_defaults
-from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, required_terms
 from domain.scheduling.pods.ports import HostPort, host_ports
 from domain.scheduling.pods.waiting import uses_dra
@@ -39,7 +39,7 @@ def daemon_set_key(pod: Pod) -> str | None:
     return f"{pod.namespace}/{owner.name}" if owner else None
 
 
-def read_daemons(cluster: Cluster, options: SchedulingOptions) -> tuple[Daemon, ...]:
+def read_daemons(cluster: Cluster) -> tuple[Daemon, ...]:
     live = defaultdict(list)
     for pod in cluster.pods if cluster.daemon_sets else ():
         if (key := daemon_set_key(pod)) and pod.active:
@@ -49,7 +49,7 @@ def read_daemons(cluster: Cluster, options: SchedulingOptions) -> tuple[Daemon, 
         for daemon_set in sorted(cluster.daemon_sets, key=lambda each: each.key)
         if not daemon_set.deleting
     ]
-    return tuple(each for each in daemons if not (options.ignore_dra_requests and uses_dra(each.pod.spec)))
+    return tuple(each for each in daemons if DRA in cluster.gates or not uses_dra(each.pod.spec))
 
 
 def _daemon(daemon_set: DaemonSet, live: list[Pod], cluster: Cluster) -> Daemon:

@@ -12,8 +12,13 @@ from domain.scheduling.placement.demands import Demand
 def shrink(board: Board, room: NewRoom) -> None:
     """Gives the node the cheapest plan that holds its pods."""
     cheaper = next(_other_plans(board, room), None)
-    if cheaper is not None and cheaper.offer.price < room.offer.price:
+    if cheaper is not None and _cost(cheaper.offer) < _cost(room.offer):
         board.exchange(room, cheaper)
+
+
+def _cost(offer: Offer) -> tuple[float, float]:
+    # The packer takes the roomiest of plans at one price, and a NodeOverlay can make that the dearest on the bill.
+    return offer.price, offer.instance_type.billed_price
 
 
 def grow(board: Board, demand: Demand) -> bool:

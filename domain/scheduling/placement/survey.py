@@ -4,6 +4,7 @@ from functools import cached_property
 
 from domain.cluster import Cluster
 from domain.disruption.protection import Protections
+from domain.gates import DRA
 from domain.scheduling.limits import Usage
 from domain.scheduling.nodes.daemons import read_daemons
 from domain.scheduling.nodes.existing import ExistingNode, read_existing
@@ -29,7 +30,7 @@ class Survey:
         self._movable: dict[str, list[Pod]] = {}
         rules = RuleReader(cluster, options.default_spread)
         self.reader = PodReader(self._volumes, rules, options, soft_taints=_has_soft_taints(cluster))
-        self._daemons = read_daemons(cluster, options)
+        self._daemons = read_daemons(cluster)
         self.nodes = read_existing(cluster, self._daemons, self.reader)
         self.census = Census(self.nodes, self._daemons, rules)
         # Heaviest first, and the later name first among equals, as in Karpenter.
@@ -57,9 +58,10 @@ class Survey:
 
     def problem(self, pod: Pod) -> str | None:
         """Why the pod gets no place whatever nodes there are."""
-        if uses_dra(pod.spec):
-            hint = " while IGNORE_DRA_REQUESTS is true" if self.options.ignore_dra_requests else ""
-            return f"it has ResourceClaims, for which no node is bought{hint}"
+        if DRA not in self.cluster.gates and uses_dra(pod.spec):
+            return "it has ResourceClaims, for which no node is bought while IGNORE_DRA_REQUESTS is true"
+        if pod.spec.resource_claims and (problem := self.cluster.device_problems.get(pod.key)):
+            return problem
         if pod.spec.node_name:
             return None
         return selector_problem(pod.spec) or (self._volumes.problem(pod) if pod.spec.volumes else None)

@@ -127,6 +127,6 @@ def _keep(board: Board, rooms: Sequence[NewRoom], *, complete: bool) -> None:
     used = [room for room in rooms if room.placed]
     for room in used:
         board.buy(room)
-    if not complete:
-        for room in used:
+    for room in used:
+        if not complete or room.offer.instance_type.overlaid.price is not None:
             shrink(board, room)

@@ -35,8 +35,8 @@ def test_every_well_known_label_is_declared():
 
 
 def test_plans_that_lke_refuses_are_never_offered():
-    offered = {each.labels[names.INSTANCE_CLASS] for each in Catalog(PLANS).instance_types(node_class())}
-    assert offered == {"standard", "dedicated", "highmem", "premium"}
+    offered = {each.name for each in Catalog(PLANS).instance_types(node_class())}
+    assert {plan.id for plan in PLANS} - offered == {"g6-nanode-1", *(f"g1-gpu-rtx6000-{n}" for n in range(1, 5))}
 
 
 def test_regional_prices_are_honoured():

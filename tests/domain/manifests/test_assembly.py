@@ -17,7 +17,13 @@ def noted(assembly, words):
 
 def test_every_kind_that_a_cluster_holds_can_come_from_a_file():
     cluster = assembled(
-        *(manifest(kind) for kind in ("NodePool", "NodeClaim", "LinodeNodeClass")),
+        *(manifest(kind) for kind in ("NodePool", "NodeClaim", "LinodeNodeClass", "NodeOverlay")),
+        *(
+            obj(kind, "a")
+            for kind in ("VerticalPodAutoscaler", "DeviceClass", "ResourceClaim", "ResourceClaimTemplate")
+        ),
+        obj("ResourceSlice", "a", spec={"driver": "d", "pool": {"name": "p"}}),
+        workload(),
         *(obj(kind, "a") for kind in ("PodDisruptionBudget", "LimitRange", "RuntimeClass", "CSINode", "Service")),
         obj("PersistentVolumeClaim", "a"),
         workload("DaemonSet"),

@@ -2,7 +2,6 @@
 
 from domain import names
 from domain.scheduling.opening import daemons_only_patch, daemons_to_come, is_contested, opening_patch
-from domain.scheduling.options import SchedulingOptions
 from domain.wire.node import Node
 from tests.domain.scheduling.builders import plan
 from tests.support.objects import cluster, daemon_set, node, pod, pool, replicas, taint, with_launches
@@ -50,7 +49,7 @@ def test_only_daemon_sets_that_nothing_but_tenon_keeps_away_are_awaited():
         daemon_set("elsewhere", nodeSelector={"gpu": "yes"}, **tolerant),
     )
 
-    assert daemons_to_come(held, state, SchedulingOptions()) == {"default/awaited"}
+    assert daemons_to_come(held, state) == {"default/awaited"}
 
 
 def test_a_node_is_contested_only_while_pods_wait_for_other_nodes():

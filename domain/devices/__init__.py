@@ -1,0 +1,1 @@
+"""Whole NVIDIA GPUs that pods claim through Dynamic Resource Allocation."""

@@ -1,0 +1,87 @@
+"""Turns claimed and published GPUs into one more resource, so that packing needs to know nothing of DRA."""
+
+from collections.abc import Set
+from dataclasses import replace
+
+from domain import names
+from domain.catalog.capacity import GPU
+from domain.catalog.gpus import CLAIMED_GPUS, NVIDIA_DRIVER
+from domain.cluster import Cluster
+from domain.devices.demand import DemandReader, GpuDemand
+from domain.devices.selectors import UnmodelledError
+from domain.devices.supply import whole_gpus
+from domain.wire.meta import Expression
+from domain.wire.node import Node
+from domain.wire.pod import NodeSelector, NodeSelectorTerm, Pod, PodSpec
+from domain.wire.workloads import DaemonSet
+
+
+def with_devices(cluster: Cluster) -> Cluster:
+    """May be applied again, after some pods or nodes have been read afresh."""
+    reader = DemandReader(cluster)
+    pods, problems = [], {}
+    counted: set[str] = set()
+    for pod in cluster.pods:
+        if pod.spec.resource_claims and not pod.finished:
+            try:
+                pod = pod.model_copy(update={"spec": _asking(pod.spec, reader.demand(pod), reader.gpu_plans)})
+            except UnmodelledError as error:
+                problems[pod.key] = str(error)
+            if pod.spec.node_name and CLAIMED_GPUS in pod.spec.overhead:
+                counted.update(claim.key for claim in reader.claims_of(pod))
+        pods.append(pod)
+    # A bound pod's request stands for its GPUs. Those that anything else holds come off the node instead.
+    held = {
+        (device.pool, device.device)
+        for claim in cluster.resource_claims
+        if claim.status.allocation and claim.key not in counted
+        for device in claim.status.allocation.devices.results
+        if device.driver == NVIDIA_DRIVER and not device.admin_access
+    }
+    gpus = whole_gpus(cluster.resource_slices)
+    return replace(
+        cluster,
+        catalog=replace(cluster.catalog, claimable_gpus=True),
+        pods=pods,
+        nodes=[_offering(node, gpus[node.name], held) if node.name in gpus else node for node in cluster.nodes],
+        daemon_sets=[_daemon_set(each, reader) for each in cluster.daemon_sets],
+        device_problems=problems,
+    )
+
+
+def _asking(spec: PodSpec, demand: GpuDemand, gpu_plans: Set[str]) -> PodSpec:
+    if not demand.gpus or CLAIMED_GPUS in spec.overhead:
+        return spec
+    spec = spec.model_copy(update={"overhead": {**spec.overhead, CLAIMED_GPUS: demand.gpus}})
+    return spec if demand.plans == gpu_plans else _only_on(spec, demand.plans)
+
+
+def _only_on(spec: PodSpec, plans: Set[str]) -> PodSpec:
+    wanted = Expression(key=names.INSTANCE_TYPE, operator="In", values=tuple(sorted(plans)))
+    affinity = spec.affinity.node_affinity
+    terms = tuple(
+        term.model_copy(update={"match_expressions": (*term.match_expressions, wanted)})
+        for term in (affinity.required.node_selector_terms if affinity.required else (NodeSelectorTerm(),))
+    )
+    affinity = affinity.model_copy(update={"required": NodeSelector(node_selector_terms=terms)})
+    return spec.model_copy(update={"affinity": spec.affinity.model_copy(update={"node_affinity": affinity})})
+
+
+def _offering(node: Node, gpus: Set[tuple[str, str]], held: Set[tuple[str, str]]) -> Node:
+    # With no device plugin the Node reports no GPU, and a NodePool's limit on them would never be reached.
+    capacity = {**node.status.capacity, GPU: node.status.capacity.get(GPU) or len(gpus), CLAIMED_GPUS: len(gpus)}
+    room = {"capacity": capacity, "allocatable": {**node.status.allocatable, CLAIMED_GPUS: len(gpus - held)}}
+    return node.model_copy(update={"status": node.status.model_copy(update=room)})
+
+
+def _daemon_set(daemon_set: DaemonSet, reader: DemandReader) -> DaemonSet:
+    template = daemon_set.spec.template
+    if not template.spec.resource_claims:
+        return daemon_set
+    try:
+        demand = reader.demand(Pod(metadata=daemon_set.metadata, spec=template.spec))
+    except UnmodelledError:
+        # Such as a monitor with adminAccess. Its pod still needs its CPU and memory.
+        return daemon_set
+    template = template.model_copy(update={"spec": _asking(template.spec, demand, reader.gpu_plans)})
+    return daemon_set.model_copy(update={"spec": daemon_set.spec.model_copy(update={"template": template})})
