@@ -43,7 +43,9 @@ class Inventory:
         self._sources[type(found), found.key] = source
 
 
-def take_inventory(documents: Iterable[Document], crd_of: Callable[[str], Json], onto: Inventory | None = None) -> Inventory:
+def take_inventory(
+    documents: Iterable[Document], crd_of: Callable[[str], Json], onto: Inventory | None = None
+) -> Inventory:
     """Raises ManifestError for the first object that the API server would refuse."""
 
     @cache
