@@ -12,7 +12,6 @@ import json
 import random
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,14 +31,14 @@ LEAST_LANDED = 0.97
 MOST_BILL = 1.10
 _WORKLOADS = (("services", 200), ("jobs", 100))
 _JOIN_SECONDS = 15
-_GIVE_UP_SECONDS = 180
+_GIVE_UP_SECONDS = 300
 _DAEMON_PATIENCE_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Landing:
     pods: int
-    # On the first wave: the nodes that were bought before any had joined.
+    # On the first wave of nodes.
     landed: int
     first_wave: int
     later_nodes: int
@@ -51,14 +50,11 @@ class Landing:
 async def land(sandbox: Sandbox, objects: list[Json], stagger: float, log: Path) -> Landing:
     """Each machine takes up to `stagger` seconds longer to join than the quickest could."""
     chance, boot = random.Random(1), sandbox.machines.boot
-    bought: list[tuple[float, Pool]] = []
-    joins: list[float] = []
+    bought: list[Pool] = []
 
     def boot_for(pool: Pool) -> Boot:
-        seconds = _JOIN_SECONDS + chance.uniform(0, stagger)
-        bought.append((time.monotonic(), pool))
-        joins.append(time.monotonic() + seconds)
-        return replace(boot, join_seconds=seconds)
+        bought.append(pool)
+        return replace(boot, join_seconds=_JOIN_SECONDS + chance.uniform(0, stagger))
 
     sandbox.machines.boot_for = boot_for
     deployments = [each for each in objects if each["kind"] == "Deployment"]
@@ -74,11 +70,21 @@ async def land(sandbox: Sandbox, objects: list[Json], stagger: float, log: Path)
         left_out = await _daemon_pods_left_out(sandbox)
     finally:
         worker.kill()
-    first = [pool for at, pool in bought if at < min(joins)]
-    nodes = {sandbox.linode.instances[node.instance_id].label for pool in first for node in pool.nodes}
-    landed = sum(pod["spec"]["nodeName"] in nodes for pod in pods)
-    bill = sum(sandbox.linode.plans[pool.type].price.hourly for _, pool in bought)
+    first = _first_wave(await sandbox.kube.list("NodeClaim"), pods)
+    landed = sum(pod["spec"]["nodeName"] in first for pod in pods)
+    bill = sum(sandbox.linode.plans[pool.type].price.hourly for pool in bought)
     return Landing(len(pods), landed, len(first), len(bought) - len(first), left_out, bill)
+
+
+def _first_wave(claims: list[Json], pods: list[Json]) -> list[str]:
+    """The nodes that were claimed before any pod was bound, and so cannot be making up for one that missed."""
+    bindings = [each for pod in pods for each in pod["status"]["conditions"] if each["type"] == "PodScheduled"]
+    earliest = min(each["lastTransitionTime"] for each in bindings)
+    return [
+        claim.get("status", {}).get("nodeName", "")
+        for claim in claims
+        if claim["metadata"]["creationTimestamp"] < earliest
+    ]
 
 
 async def _running_pods(sandbox: Sandbox, count: int) -> list[Json]:

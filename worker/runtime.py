@@ -170,6 +170,8 @@ def _temporal_worker(services: Services) -> Worker:
         workflow_runner=WORKFLOW_RUNNER,
         interceptors=[ActivitySurroundings()],
         graceful_shutdown_timeout=_GRACE,
+        # Every node may be waiting in its opening step at once, and that must not delay a launch.
+        max_concurrent_activities=services.options.max_nodes + 100,
         # How long a workflow stays with a worker that has died before another takes it.
         sticky_queue_schedule_to_start_timeout=services.timing.heartbeat / 2,
     )

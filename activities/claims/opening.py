@@ -49,10 +49,11 @@ class Opener:
         self._services = services
         self._hold = services.timing.opening_hold.total_seconds()
         self._ready: set[_Ready] = set()
-        self._nearly_ready = 0
+        # By node, the DaemonSets whose pods it still waits for.
+        self._awaited: dict[str, set[str]] = {}
         self._turn = asyncio.Lock()
         self._last_stir = 0.0
-        services.cache.pods.on_change(self._note_stir)
+        services.cache.pods.on_change(self._note_pod)
 
     async def open(self, handle: ClaimHandle, node: Node) -> str:
         ready = _Ready(handle.claim.name, node, time.monotonic())
@@ -68,17 +69,14 @@ class Opener:
         return f"Opened the node to {counted(ready.nominated, 'waiting pod')}" if ready.nominated else "Opened the node"
 
     async def _admit_daemons(self, handle: ClaimHandle, ready: _Ready, awaited: set[str]) -> None:
-        def have_arrived() -> bool:
-            pods = self._services.cache.pods.objects.values()
-            return awaited <= {daemon_set_key(pod) for pod in pods if pod.spec.node_name == ready.node.name}
-
-        if awaited:
-            self._nearly_ready += 1
-            try:
-                await handle.update_node(daemons_only_patch)
-                await _until(have_arrived, self._deadline([ready], _DAEMONS_SHARE))
-            finally:
-                self._nearly_ready -= 1
+        if not awaited:
+            return
+        self._awaited[ready.node.name] = awaited
+        try:
+            await handle.update_node(daemons_only_patch)
+            await _until(lambda: not awaited, self._deadline([ready], _DAEMONS_SHARE))
+        finally:
+            self._awaited.pop(ready.node.name, None)
 
     async def _take_turn(self, ready: _Ready) -> None:
         """Whoever's turn it is opens every node that is ready."""
@@ -87,7 +85,7 @@ class Opener:
             async with self._turn:
                 if ready in self._ready:
                     deadline = self._deadline(self._ready, _GATHERING_SHARE)
-                    await _until(lambda: self._in_lull() and not self._nearly_ready, deadline)
+                    await _until(lambda: self._in_lull() and not self._awaited, deadline)
                     await self._open_together(list(self._ready))
         finally:
             self._ready.discard(ready)
@@ -113,9 +111,11 @@ class Opener:
     def _in_lull(self) -> bool:
         return time.monotonic() - self._last_stir > _LULL_SECONDS
 
-    def _note_stir(self, old: Pod | None, new: Pod | None) -> None:
+    def _note_pod(self, old: Pod | None, new: Pod | None) -> None:
         if any(pod and pod.unschedulable for pod in (old, new)):
             self._last_stir = time.monotonic()
+        if new and new.spec.node_name in self._awaited:
+            self._awaited[new.spec.node_name].discard(daemon_set_key(new) or "")
 
 
 class _Nomination:

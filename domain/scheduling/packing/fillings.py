@@ -9,6 +9,7 @@ from domain.scheduling.packing.problem import Problem
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 # The most kinds of item that one filling chooses among.
 _HAND = 100
@@ -26,7 +27,7 @@ class Fillings:
     def __len__(self) -> int:
         return len(self.bins)
 
-    def __getitem__(self, rows: Ints | NDArray[np.bool_]) -> "Fillings":
+    def __getitem__(self, rows: Ints | Flags) -> "Fillings":
         return Fillings(self.bins[rows], self.counts[rows])
 
     def __add__(self, other: "Fillings") -> "Fillings":
@@ -78,7 +79,7 @@ class Filler:
         hands = np.array_split(self._random.permutation(items), 1 + len(items) // _HAND)
         rows = max(_FEWEST_FILLINGS, _FILLINGS_PER_ITEM * len(items)) if len(hands) == 1 else _FEWEST_FILLINGS
         found = Fillings(np.zeros(0, dtype=np.int64), np.zeros((0, len(left)), dtype=np.int64))
-        for hand in map(np.sort, hands):
+        for hand in (each[np.argsort(-worth[each], kind="stable")] for each in hands):
             chosen = np.concatenate([bins, self._random.choice(bins, size=rows, p=odds / odds.sum())])
             counts = np.zeros((len(chosen), len(left)), dtype=np.int64)
             if len(hand):
@@ -95,44 +96,49 @@ class Filler:
         return Fillings(np.where(holds, rent, np.inf).argmin(axis=1), fillings.counts)
 
     def _fill(self, bins: Ints, items: Ints, allowed: Ints, worth: Floats, *, unseeded: int) -> Ints:
+        """`items` come most valuable first. The working arrays keep a row only while its bin has room."""
         size, setup, peaceful = self._size[items], self._setup[items], self._peaceful[np.ix_(items, items)]
-        room, counts = self._room[bins], np.zeros_like(allowed)
+        size_per_worth = (size / worth[:, None]).T + 1e-12
+        room, counts, fits = self._room[bins], np.zeros_like(allowed), allowed > 0
         # Each filling weighs the resources a little differently, so that they do not all make the same choices.
         tilt = np.exp(self._random.normal(0, 0.7, room.shape))
         tilt[:unseeded] = 1
         best, best_worth, total = counts.copy(), np.zeros(len(bins)), np.zeros(len(bins))
         live, first = np.arange(len(bins)), True
-        while len(live):
-            fits = _fits(room[live], size, setup, counts[live]) & (counts[live] < allowed[live])
+        while True:
             self.work += fits.size + 2000
             going = fits.any(axis=1)
-            live, fits = live[going], fits[going]
+            if not going.all():
+                whole = live[~going & (total > best_worth[live])]
+                best[whole] = counts[whole]
+                live, fits, room, tilt, total = live[going], fits[going], room[going], tilt[going], total[going]
+            if not len(live):
+                return best
             # Greed wastes the end of a bin, so at every step try finishing with the best single item instead.
-            last = (fits * worth).argmax(axis=1)
-            better = total[live] + worth[last] > best_worth[live]
+            last = fits.argmax(axis=1)
+            finished = total + worth[last]
+            better = finished > best_worth[live]
             improved = live[better]
-            best_worth[improved] = total[improved] + worth[last[better]]
-            best[improved] = counts[improved]
+            best_worth[improved], best[improved] = finished[better], counts[improved]
             best[improved, last[better]] += 1
-            score = worth / ((tilt[live] / (room[live] + 1e-9)) @ size.T + 1e-12)
+            bulk = (tilt / (room + 1e-9)) @ size_per_worth
             if first:
-                score[live >= unseeded] = self._random.random_sample((int((live >= unseeded).sum()), len(items))) + 1e-9
-            pick, first = (score * fits).argmax(axis=1), False
-            room[live] -= setup[pick] * (counts[live, pick] == 0)[:, None]
-            fitting = np.where(size[pick] > 0, room[live] // np.maximum(size[pick], 1), np.inf).min(axis=1)
-            copies = np.minimum(np.maximum(fitting // 3, 1), allowed[live, pick] - counts[live, pick]).astype(np.int64)
-            counts[live, pick] += copies
-            room[live] -= size[pick] * copies[:, None]
-            total[live] += worth[pick] * copies
-            allowed[live] *= peaceful[pick]
-        return np.where((total > best_worth)[:, None], counts, best)
+                bulk[live >= unseeded] = self._random.random_sample((int((live >= unseeded).sum()), len(items))) + 1e-9
+            pick, first = (fits / bulk).argmax(axis=1), False
+            had, picked = counts[live, pick], size[pick]
+            room -= setup[pick] * (had == 0)[:, None]
+            fitting = np.where(picked > 0, room / np.maximum(picked, 1), np.inf).min(axis=1)
+            spare = allowed[live, pick] - had
+            copies = np.minimum(np.maximum(fitting // 3, 1), spare).astype(np.int64)
+            counts[live, pick] = had + copies
+            room -= picked * copies[:, None]
+            total += worth[pick] * copies
+            fits &= peaceful[pick]
+            fits[np.arange(len(live)), pick] = copies < spare
+            _rule_out_too_large(fits, room, size + setup, setup, counts[live] if setup.any() else None)
 
 
-def _fits(room: Floats, size: Floats, setup: Floats, counts: Ints) -> NDArray[np.bool_]:
-    fits = np.ones(counts.shape, dtype=np.bool_)
-    for resource in range(size.shape[1]):
-        once = setup[:, resource]
-        fits &= (size[:, resource] + once * (counts == 0) if once.any() else size[:, resource]) <= room[
-            :, resource, None
-        ]
-    return fits
+def _rule_out_too_large(fits: Flags, room: Floats, first_size: Floats, setup: Floats, counts: Ints | None) -> None:
+    for resource in np.flatnonzero(first_size.max(axis=0) > room.min(axis=0)):
+        paid = 0 if counts is None else setup[:, resource] * (counts > 0)
+        fits &= first_size[:, resource] - paid <= room[:, resource, None]

@@ -48,17 +48,30 @@ def group_demands(pods: Iterable[tuple[Pod, Origin]], survey: Survey) -> list[De
     """The pods' demands, largest first."""
     reader, now = survey.reader, survey.cluster.now
     ordered = sorted(pods, key=lambda each: (each[0].metadata.creation_timestamp or now, each[0].key))
-    ladders = [reader.ladder(pod) for pod, _ in ordered]
+    twins: dict[object, Pod] = {}
+    models = [twins.setdefault(_sameness(pod), pod) for pod, _ in ordered]
+    ladders = [reader.ladder(pod) for pod in twins.values()]
     index = GroupIndex(group for ladder in dict.fromkeys(ladders) for group in ladder.groups)
-    sets: dict[tuple[Size, Ladder, tuple[Group, ...], Origin], list[Pod]] = {}
-    for (pod, origin), ladder in zip(ordered, ladders, strict=True):
+    traits = {}
+    for pod, ladder in zip(twins.values(), ladders, strict=True):
         groups = tuple(dict.fromkeys(index.groups_of(pod) + survey.census.repelled.groups_of(pod)))
-        sets.setdefault((reader.size(pod), ladder, groups, origin), []).append(pod)
+        traits[id(pod)] = reader.size(pod), ladder, groups
+    sets: dict[tuple[tuple[Size, Ladder, tuple[Group, ...]], Origin], list[Pod]] = {}
+    for (pod, origin), model in zip(ordered, models, strict=True):
+        sets.setdefault((traits[id(model)], origin), []).append(pod)
     demands = [
         Demand(tuple(Need(size, step.nodes, step.rules, groups) for step in ladder.steps), origin, members)
-        for (size, ladder, groups, origin), members in sets.items()
+        for ((size, ladder, groups), origin), members in sets.items()
     ]
     return sorted(demands, key=_order)
+
+
+def _sameness(pod: Pod) -> object:
+    """Equal for replicas made from one template, which share these objects, unless each has claims of its own."""
+    spec, meta = pod.spec, pod.metadata
+    if spec.volumes or spec.resource_claims:
+        return id(pod)
+    return id(spec), id(pod.status), id(meta.labels), id(meta.owner_references), meta.namespace
 
 
 def groups_in(demands: Sequence[Demand]) -> list[Group]:
