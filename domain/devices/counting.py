@@ -18,18 +18,17 @@ from domain.wire.workloads import DaemonSet
 
 def with_devices(cluster: Cluster) -> Cluster:
     """May be applied again, after some pods or nodes have been read afresh."""
-    reader = DemandReader(cluster)
-    pods, problems = [], {}
+    claimants = {at: pod for at, pod in enumerate(cluster.pods) if pod.spec.resource_claims and not pod.finished}
+    reader = DemandReader(cluster, claimants.values())
+    pods, problems = list(cluster.pods), {}
     counted: set[str] = set()
-    for pod in cluster.pods:
-        if pod.spec.resource_claims and not pod.finished:
-            try:
-                pod = pod.model_copy(update={"spec": _asking(pod.spec, reader.demand(pod), reader.gpu_plans)})
-            except UnmodelledError as error:
-                problems[pod.key] = str(error)
-            if pod.spec.node_name and CLAIMED_GPUS in pod.spec.overhead:
-                counted.update(claim.key for claim in reader.claims_of(pod))
-        pods.append(pod)
+    for at, pod in claimants.items():
+        try:
+            pods[at] = pod.model_copy(update={"spec": _asking(pod.spec, reader.demand(pod), reader.gpu_plans)})
+        except UnmodelledError as error:
+            problems[pod.key] = str(error)
+        if pod.spec.node_name and CLAIMED_GPUS in pods[at].spec.overhead:
+            counted.update(claim.key for claim in reader.claims_of(pod))
     # A bound pod's request stands for its GPUs. Those that anything else holds come off the node instead.
     held = {
         (device.pool, device.device)

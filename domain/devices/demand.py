@@ -1,7 +1,7 @@
 """How many whole GPUs a pod's claims come to, and of which plans."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from domain.catalog.gpus import gpu_model
@@ -17,7 +17,7 @@ class GpuDemand(NamedTuple):
 
 
 class DemandReader:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, claimants: Iterable[Pod]) -> None:
         self._claims = {each.key: each for each in cluster.resource_claims}
         self._templates = {each.key: each for each in cluster.resource_claim_templates}
         self._classes = {each.name: each for each in cluster.device_classes}
@@ -25,7 +25,7 @@ class DemandReader:
         self.gpu_plans = frozenset(self._models)
         self._selected: dict[tuple[str, ...], frozenset[str]] = {}
         self._users: defaultdict[str, list[Pod]] = defaultdict(list)
-        for pod in cluster.pods:
+        for pod in claimants:
             for entry in pod.spec.resource_claims:
                 if entry.resource_claim_name and pod.active:
                     self._users[f"{pod.namespace}/{entry.resource_claim_name}"].append(pod)

@@ -42,7 +42,8 @@ def checked_fields(shape, schema, schemas, path):
 
 async def test_no_field_of_kubernetes_is_taken_for_a_mistake(running_sandbox):
     refused = {}
-    for version in {kind.api_version for kind in KINDS.values() if kind.shape}:
+    not_built_in = {KINDS["VerticalPodAutoscaler"].api_version}
+    for version in {kind.api_version for kind in KINDS.values() if kind.shape} - not_built_in:
         document = await running_sandbox.kube.request(
             "GET", f"/openapi/v3/api{'s' if '/' in version else ''}/{version}"
         )
