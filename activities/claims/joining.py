@@ -8,7 +8,7 @@ from activities.payloads import Step
 from domain import conditions, names
 from domain.disruption.decision import decision_of
 from domain.gates import DRA, TAINT_PROPAGATION
-from domain.lifecycle.initialization import Lack, undeclared_taints, what_it_lacks
+from domain.lifecycle.initialization import Lack, shortfall, undeclared_taints, what_it_lacks
 from domain.lifecycle.registration import holding_patch, registration_patch, still_booting
 from domain.pool_health import PoolHealth, Streak
 from domain.prose import some_of
@@ -73,8 +73,14 @@ async def initialize(handle: ClaimHandle, opener: Opener) -> Step:
         [str(taint) for taint in undeclared_taints(effective, handle.node)] if handle.node else []
     ):
         return await _bear_undeclared(handle, undeclared, happened)
-    requested = tuple(name for name, amount in handle.claim.spec.resources.requests.items() if amount)
-    await handle.services.update_health(handle.claim.pool_name, lambda health: _proven(handle, health, requested))
+    if short := shortfall(handle.claim, await handle.services.snapshot()):
+        # The node may serve other pods, but the next one bought for this pod would be just as short.
+        why = f"its pods need {short.awaited}"
+        handle.services.events.warning(handle.claim, short.reason, f"The node is ready, but {why}")
+        await _count_failure(handle, short.resource, why)
+    else:
+        requested = tuple(name for name, amount in handle.claim.spec.resources.requests.items() if amount)
+        await handle.services.update_health(handle.claim.pool_name, lambda health: _proven(handle, health, requested))
     await _mark_initialized(handle)
     return handle.done(f"{happened}. The node is ready" if happened else "The node is ready")
 

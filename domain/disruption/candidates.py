@@ -13,6 +13,7 @@ from domain.disruption.drift import drift_of
 from domain.disruption.pause import Pause, pauses_covering
 from domain.disruption.protection import Protections
 from domain.state import State
+from domain.validation.readiness import pool_problem
 from domain.wire.meta import format_time
 from domain.wire.node import Node
 from domain.wire.nodeclaim import DRIFTED, INITIALIZED, NodeClaim
@@ -151,7 +152,8 @@ def _judge(
         if "Drifted" not in reasons or claim.grace_period is None:
             return Standing(blocker, blocked=True)
         reasons = ["Drifted"]
-    if stop := state.health_of(pool, cluster).disruption_stop(cluster.now):
+    unusable = pool_problem(pool, cluster)
+    if stop := unusable.message if unusable else state.health_of(pool, cluster).disruption_stop(cluster.now):
         # An empty node needs no replacement, and keeping it would only cost money.
         if "Empty" not in reasons:
             return Standing(stop, blocked=True)

@@ -6,10 +6,12 @@ from datetime import timedelta
 from domain import names
 from domain.cluster import Cluster
 from domain.disruption.hashes import HASH_VERSION, class_hash_annotations, pool_hash_annotations
+from domain.gates import TAINT_PROPAGATION
 from domain.requirements import Requirements
 from domain.validation.problem import Problem
 from domain.validation.readiness import pool_problem
 from domain.wire.nodeclaim import DRIFTED, NodeClaim
+from domain.wire.nodepool import NodePool
 
 # A catalogue that briefly lacks a new plan must not make its nodes churn.
 _YOUNGEST_WITHOUT_A_PLAN = timedelta(hours=1)
@@ -45,8 +47,18 @@ def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:
         stamps |= class_hash_annotations(node_class)
     if claim.status.is_true(DRIFTED):
         # It keeps its old hash, and so stays drifted.
-        return {key: text for key, text in stamps.items() if key not in (names.POOL_HASH, names.CLASS_HASH)}
+        kept = (
+            [names.CLASS_HASH]
+            if pool and _matches_across_the_gate(claim, pool, cluster)
+            else [names.CLASS_HASH, names.POOL_HASH]
+        )
+        return {key: text for key, text in stamps.items() if key not in kept}
     return stamps
+
+
+def _matches_across_the_gate(claim: NodeClaim, pool: NodePool, cluster: Cluster) -> bool:
+    """Whether the pool is unchanged by the hash from before the taint gate was switched, so the drift is another."""
+    return pool_hash_annotations(pool, cluster.gates ^ {TAINT_PROPAGATION}).items() <= claim.annotations.items()
 
 
 def _differs(claim: NodeClaim, wanted: Mapping[str, str], hash_key: str, version_key: str) -> bool:

@@ -1,17 +1,20 @@
 """What a registered node still lacks before it counts as ready for the pods it was bought for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from domain import names
 from domain.catalog.gpus import CLAIMED_GPUS, NVIDIA_DRIVER
-from domain.devices.supply import complete_slices
+from domain.cluster import Cluster
+from domain.devices.supply import complete_slices, whole_gpus
 from domain.lifecycle.taints import is_ephemeral
 from domain.prose import some_of
+from domain.scheduling.requests import pod_requests
 from domain.wire.devices import ResourceSlice
 from domain.wire.meta import Taint
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
+from domain.wire.quantity import CPU, MEMORY, PODS, STORAGE, format_amount
 
 
 @dataclass(frozen=True)
@@ -40,15 +43,32 @@ def what_it_lacks(claim: NodeClaim, node: Node | None, slices: Iterable[Resource
     for resource, amount in claim.spec.resources.requests.items():
         if amount and resource != CLAIMED_GPUS and not node.status.allocatable.get(resource):
             return Lack("ResourceNotRegistered", f"Node {node.name} to advertise {resource}", resource)
-    return None if slices is None else _unpublished(claim, node, slices)
+    return None if slices is None else _unpublished(claim, node, list(slices))
 
 
-def _unpublished(claim: NodeClaim, node: Node, slices: Iterable[ResourceSlice]) -> Lack | None:
+def _unpublished(claim: NodeClaim, node: Node, slices: Sequence[ResourceSlice]) -> Lack | None:
     wanted = {name.strip() for name in claim.annotations.get(names.REQUESTED_DRA_DRIVERS, "").split(",")} - {""}
     published = {spec.driver for spec in complete_slices(slices) if spec.node_name == node.name} if wanted else set()
     if missing := sorted(wanted - published):
         awaited = f"the DRA driver {some_of(missing)} to publish the ResourceSlices of Node {node.name}"
         return Lack("DRADriverPoolsNotPublished", awaited, CLAIMED_GPUS if NVIDIA_DRIVER in missing else "")
+    if claim.spec.resources.requests.get(CLAIMED_GPUS) and not whole_gpus(slices).get(node.name):
+        return Lack(
+            "DRADriverPoolsNotPublished", f"the DRA driver to publish a usable GPU of Node {node.name}", CLAIMED_GPUS
+        )
+    return None
+
+
+def shortfall(claim: NodeClaim, cluster: Cluster) -> Lack | None:
+    """An extended resource of which the node has some, but too little for a pod that it was bought for."""
+    node = cluster.node_of(claim)
+    for resource, requested in claim.spec.resources.requests.items():
+        real = node.status.allocatable.get(resource, 0) if node else 0
+        # The other four are learned from the node, so the same mistake is not made twice.
+        if resource in (CPU, MEMORY, STORAGE, PODS) or not 0 < real < requested:
+            continue
+        if any(pod.unschedulable and real < pod_requests(pod).get(resource, 0) <= requested for pod in cluster.pods):
+            return Lack("ResourceNotRegistered", f"more {resource} than its {format_amount(resource, real)}", resource)
     return None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from domain import names
+from domain.catalog.capacity import GPU
 from domain.cluster import Cluster
 from domain.scheduling.nodes.existing import ClaimPlans, is_held, is_leaving
 from domain.scheduling.options import SchedulingOptions
@@ -25,7 +26,10 @@ class Usage:
         if claim.name not in self._capacities:
             node, plan = self._cluster.node_of(claim), self._plans.of(claim)
             reported = node.status.capacity if node else {}
-            expected = () if claim.initialized and reported else (plan.capacity if plan else {}, claim.status.capacity)
+            expected: tuple[Resources, ...] = plan.capacity if plan else {}, claim.status.capacity
+            if claim.initialized and reported:
+                # A GPU is billed whether or not anything advertises it.
+                expected = ({GPU: claim.status.capacity.get(GPU, 0)},)
             known = {name: amount for source in (*expected, reported) for name, amount in source.items() if amount}
             self._capacities[claim.name] = {**known, NODES: 1}
         return self._capacities[claim.name]

@@ -42,7 +42,11 @@ def daemons_to_come(node: Node, cluster: Cluster) -> set[str]:
     taints = tuple(taint for taint in node.spec.taints if taint.key != names.OPENING_TAINT)
     site = Site({**node.labels, NODE_NAME: node.name}, taints)
     arrived = {daemon_set_key(pod) for pod in cluster.pods_on(node.name)}
-    return {each.key for each in read_daemons(cluster) if each.nodes.admits(site) and each.key not in arrived}
+    return {
+        each.key
+        for each in read_daemons(cluster)
+        if each.runs_on(site, node.status.allocatable) and each.key not in arrived
+    }
 
 
 def daemons_only_patch(node: Node) -> Json:

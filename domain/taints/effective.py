@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from domain.cluster import Cluster
-from domain.validation.node_class import class_taint_problem
 from domain.validation.pool import pool_spec_problem
+from domain.validation.readiness import class_unusable
 from domain.validation.taints import taint_faults
 from domain.wire.meta import Taint
 from domain.wire.nodeclaim import NodeClaim, NodeSpecification
@@ -28,6 +28,9 @@ def effective_claim(claim: NodeClaim, cluster: Cluster) -> NodeClaim | None:
     pool = cluster.pool(claim.pool_name)
     if claim.pool_name and (pool is None or pool_spec_problem(pool, cluster.gates)):
         return None
+    # A change of class is drift, and reaches a node only by replacing it, within budgets.
+    if pool and pool.spec.template.spec.node_class_ref != claim.spec.node_class_ref:
+        return None
     spec = _merged(claim.spec, pool.spec.template.spec if pool else claim.spec, cluster)
     return claim.model_copy(update={"spec": spec}) if spec else None
 
@@ -45,7 +48,7 @@ def _effective_pool(pool: NodePool, cluster: Cluster) -> NodePool:
 
 def _merged(target: SpecT, source: NodeSpecification, cluster: Cluster) -> SpecT | None:
     node_class = cluster.node_class(source.node_class_ref.name)
-    if node_class is None or class_taint_problem(node_class, cluster.gates):
+    if node_class is None or class_unusable(node_class.name, node_class, cluster):
         return None
     if any(taint_faults((*source.taints, *source.startup_taints), cluster.gates)):
         return None

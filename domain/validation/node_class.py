@@ -33,9 +33,7 @@ def class_problem(node_class: LinodeNodeClass, cluster: Cluster) -> Problem | No
     other_fields = {name for name, value in (node_class.spec.model_extra or {}).items() if value not in ("", [], {})}
     if offending := [name for name in _INSTANCE_FIELDS if name in other_fields]:
         return Problem("UnsupportedInstanceFields", f"not supported in lke mode: {', '.join(offending)}")
-    if problem := _version_problem(node_class.spec.lke_k8s_version, lke) or class_taint_problem(
-        node_class, cluster.gates
-    ):
+    if problem := _version_problem(node_class.spec.lke_k8s_version, lke) or _taint_problem(node_class, cluster.gates):
         return problem
     if message := _tag_problem(node_class):
         return Problem("TagValidationFailed", message)
@@ -46,7 +44,7 @@ def class_problem(node_class: LinodeNodeClass, cluster: Cluster) -> Problem | No
     return Problem("AuthorizationFailed", lke.refusal) if lke.refusal else None
 
 
-def class_taint_problem(node_class: LinodeNodeClass, gates: Gates) -> Problem | None:
+def _taint_problem(node_class: LinodeNodeClass, gates: Gates) -> Problem | None:
     faults = list(taint_faults(node_class.spec.taints, gates))
     if node_class.spec.taints and TAINT_PROPAGATION not in gates:
         faults = [f"needs the feature gate {TAINT_PROPAGATION}"]

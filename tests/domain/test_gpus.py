@@ -197,7 +197,7 @@ def test_a_node_bought_for_claims_is_bought_once_and_waits_for_a_complete_pool()
     [bought], joined = after.claims, node("gpu", ONE, allocatable={GPU: 0})
     assert bought.annotations[names.REQUESTED_DRA_DRIVERS] == NVIDIA_DRIVER
     unfinished = [published("gpu", 1), published("gpu", 1, generation=2, resourceSliceCount=2)]
-    for slices in ([], [published("other", 1)], unfinished):
+    for slices in ([], [published("other", 1)], unfinished, [published("gpu", 0)]):
         assert what_it_lacks(bought, joined, slices).reason == "DRADriverPoolsNotPublished"
     assert what_it_lacks(bought, joined, [published("gpu", 1)]) is None
     assert what_it_lacks(bought, joined, None) is None
@@ -230,3 +230,8 @@ def test_tenon_plan_buys_for_the_examples_claims_only_when_asked_to():
     bodies = *others, inference, gpu_device_class()
     assert [each["instanceType"] for each in planned(*bodies, IGNORE_DRA_REQUESTS="false")["launch"]] == [ONE, ONE]
     assert "IGNORE_DRA_REQUESTS" in planned(*bodies)["unschedulable"][0]["reason"]
+
+
+def test_a_daemon_set_that_wants_a_gpu_on_every_node_is_no_reason_to_buy_one():
+    assert plans(dra_plan(daemon_set(resourceClaims=OWN), pod())) == ["g6-standard-1"]
+    assert plans(dra_plan(daemon_set(resourceClaims=OWN), opened(claim()), pod())) == []

@@ -1,17 +1,19 @@
 import pytest
 
 from domain import names
+from domain.disruption.candidates import outlook
 from domain.disruption.drift import drift_of, restamped_hashes
 from domain.disruption.hashes import class_hash_annotations, pool_hash_annotations
 from domain.features import with_features
 from domain.gates import TAINT_PROPAGATION
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.provisioning import plan_provisioning
+from domain.state import State
 from domain.taints.effective import effective_claim
 from domain.taints.reconciling import lke_taints_after, node_patch
 from domain.validation.readiness import pool_problem
 from domain.wire.meta import Taint
-from tests.support.objects import claim, cluster, node, node_class, opened, pod, pool, taint
+from tests.support.objects import CLASS_REF, claim, cluster, node, node_class, opened, pod, pool, taint
 
 ON, OFF = frozenset({TAINT_PROPAGATION}), frozenset()
 
@@ -120,3 +122,25 @@ def test_a_taint_edit_is_drift_only_while_the_gate_stays_off(before, after, drif
     first = seen(annotations)
     restamped = seen(annotations | restamped_hashes(first.claims[0], first))
     assert [bool(drift_of(each.claims[0], each)) for each in (first, restamped)] == [drifts, drifts]
+
+
+def test_neither_an_invalid_class_nor_a_change_of_class_reaches_running_nodes():
+    evicting = [taint("a", "NoExecute")]
+    other = pool(template={"nodeClassRef": {**CLASS_REF, "name": "other"}})
+    assert effective_claim(claim(), cluster(node_class(taints=evicting, firewallID=1), gates=ON)) is None
+    assert effective_claim(claim(), cluster(other, node_class("other", taints=evicting), gates=ON)) is None
+
+
+def test_a_passing_drift_ends_although_the_gate_was_switched_meanwhile():
+    stamps = {**pool_hash_annotations(pool()), **class_hash_annotations(node_class())}
+    drifted = cluster(opened(claim(meta={"annotations": stamps}), "Drifted"), gates=ON)
+    stamps |= restamped_hashes(drifted.claims[0], drifted)
+    reverted = cluster(opened(claim(meta={"annotations": stamps})), gates=ON)
+    assert drift_of(reverted.claims[0], reverted) is None
+
+
+def test_the_nodes_of_an_invalid_class_stay_unless_they_are_empty():
+    nodes = opened(claim("busy")), opened(claim("idle")), pod(node="busy")
+    view = outlook(cluster(node_class(firewallID=1), *nodes), State())
+    assert [(each.name, each.reasons) for each in view.candidates] == [("idle", ("Empty",))]
+    assert "firewallID" in view.kept["busy"].why

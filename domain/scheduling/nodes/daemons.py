@@ -7,7 +7,7 @@ from domain.cluster import Cluster
 from domain.gates import DRA
 from domain.predictions import Workload
 from domain.scheduling.admission_defaults import with_admission_defaults
-from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, required_terms
+from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, Site, required_terms
 from domain.scheduling.pods.ports import HostPort, host_ports
 from domain.scheduling.pods.waiting import uses_dra
 from domain.scheduling.requests import pod_requests
@@ -32,6 +32,11 @@ class Daemon:
     nodes: NodeRules
     # Whether `requests` come from a VerticalPodAutoscaler, and so say nothing of the pods that run already.
     predicted: bool = False
+
+    def runs_on(self, site: Site, allocatable: Resources) -> bool:
+        """Where a device that it asks for is wholly missing its pod stays pending, and is no reason to buy one."""
+        devices = (name for name, amount in self.requests.items() if amount and "/" in name)
+        return self.nodes.admits(site) and all(allocatable.get(name) for name in devices)
 
 
 def daemon_set_key(pod: Pod) -> str | None:

@@ -109,7 +109,7 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         space = Space(allocatable, (), {**(plan.attach_limits if plan else {}), **slots.get(name, {})})
         for pod in pods:
             space = space.after(reader.size(pod))
-        expected = [daemon for daemon in daemons if daemon.nodes.admits(site)]
+        expected = [daemon for daemon in daemons if daemon.runs_on(site, allocatable)]
         arrived = [(key, pod) for pod in pods if (key := daemon_set_key(pod))]
         awaited = tuple(daemon for daemon in expected if all(key != daemon.key for key, _ in arrived))
         staying = {daemon.key for daemon in expected if daemon.predicted and daemon not in awaited}

@@ -89,7 +89,7 @@ class PoolOffers:
         for each in self._types:
             site = Site({**pool_labels(self.pool), **common, **each.labels}, self.pool.spec.template.spec.taints)
             if self._requirements.matches(site.labels):
-                daemons = tuple(daemon for daemon in self._daemons if daemon.nodes.admits(site))
+                daemons = tuple(daemon for daemon in self._daemons if daemon.runs_on(site, each.allocatable))
                 overhead = total(daemon.requests for daemon in daemons)
                 ports = tuple(port for daemon in daemons for port in daemon.ports)
                 space = Space(each.allocatable, (), each.attach_limits).less(overhead, ports)

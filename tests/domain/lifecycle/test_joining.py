@@ -1,12 +1,12 @@
 import pytest
 
 from domain import names
-from domain.lifecycle.initialization import undeclared_taints, what_it_lacks
+from domain.lifecycle.initialization import shortfall, undeclared_taints, what_it_lacks
 from domain.lifecycle.launch_record import LaunchRecord, inherited_record, launch_record
 from domain.lifecycle.pool_request import pool_request
 from domain.lifecycle.registration import registration_patch
 from domain.lifecycle.tags import instance_tags, is_our_pool, pool_tags
-from tests.support.objects import claim, node, taint
+from tests.support.objects import claim, cluster, container, node, pod, taint
 
 BOOT = taint("lke.linode.com/labels-taints", value="waiting")
 DECLARED = claim(taints=[taint("team")], startupTaints=[taint("driver")])
@@ -75,3 +75,11 @@ def test_a_damaged_launch_record_reads_as_a_call_that_may_have_landed():
 def test_another_claims_launch_record_is_not_this_claims():
     copied = claim(meta={"annotations": LaunchRecord(claim_uid="other", pool_id=7).to_annotation()})
     assert (launch_record(copied), inherited_record(copied).pool_id) == (None, 7)
+
+
+@pytest.mark.parametrize(("each_asks", "short"), [("2", True), ("1", False)])
+def test_too_little_of_an_extended_resource_is_a_failure_only_if_a_waiting_pod_can_never_fit(each_asks, short):
+    bought = claim(resources={"requests": {"cpu": "90", "example.com/fuse": "4"}}, status={"nodeName": "lke-1"})
+    waiting = pod(containers=[container(requests={"example.com/fuse": each_asks})])
+    found = shortfall(bought, cluster(bought, node(allocatable={"example.com/fuse": "1"}), waiting))
+    assert (found and found.resource) == ("example.com/fuse" if short else None)
