@@ -143,6 +143,8 @@ def _judge(
     reasons: list[Reason] = ["Drifted"] if drift_of(claim, cluster) else []
     if not isinstance(consolidation, Standing):
         reasons.append(consolidation)
+        if consolidation == "Empty" and movable and pool.spec.disruption.consolidation_policy != "WhenEmpty":
+            reasons.append("Underutilized")
     elif not reasons:
         return consolidation
     if blocker := next(

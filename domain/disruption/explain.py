@@ -44,12 +44,14 @@ def why_kept(claim_name: str, cluster: Cluster, state: State, options: Schedulin
 
 
 def _alone(candidate: Candidate, reason: Reason, view: Outlook, trials: Trials) -> Proposal | Obstacle:
-    if reason == "Empty":
+    if reason == "Empty" and not candidate.pods:
         return Proposal(reason, (candidate,))
     static = candidate.pool.static
     outcome = replace_static([candidate], view, trials) if static else trials.attempt(reason, [candidate])
     if isinstance(outcome, Obstacle):
         return Obstacle(f"it has drifted, but {outcome.why}") if reason == "Drifted" else outcome
+    if reason == "Empty" and outcome.launches:
+        return Obstacle("its pods cost nothing to evict, but fit on no other node")
     objection = Scales(trials.cluster).objection(outcome) if reason == "Underutilized" else None
     return Obstacle(objection) if objection else outcome
 

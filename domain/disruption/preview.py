@@ -57,11 +57,10 @@ class _Future:
         return propose(self.cluster, view, self._options, exhaustive=True).proposal
 
     def _without_circles(self, candidate: Candidate) -> Candidate:
-        """A new node that looks drifted, or empty because its pods cost nothing to evict, would be bought again."""
+        """A new node that looks drifted would be bought again without end."""
         if candidate.name not in self._launched:
             return candidate
-        allowed = "Underutilized" if candidate.pods else "Empty"
-        return replace(candidate, reasons=tuple(each for each in candidate.reasons if each == allowed))
+        return replace(candidate, reasons=tuple(each for each in candidate.reasons if each != "Drifted"))
 
     def provision(self) -> SchedulingResult:
         planned = plan_provisioning(self.cluster, self._options)

@@ -1,7 +1,7 @@
 """The next disruption: empty nodes first, then drifted ones, then those whose pods would cost less elsewhere."""
 
 from domain.cluster import Cluster
-from domain.disruption.candidates import Outlook
+from domain.disruption.candidates import Candidate, Outlook
 from domain.disruption.consolidation import consolidate
 from domain.disruption.decision import is_candidate
 from domain.disruption.proposal import MOST_CANDIDATES, Findings, Proposal
@@ -16,12 +16,25 @@ def propose(cluster: Cluster, view: Outlook, options: SchedulingOptions, *, exha
     if not view.candidates or any(map(_is_being_validated, cluster.claims)):
         return Findings()
     trials = Trials(cluster, options, exhaustive=exhaustive)
-    empty = view.within_budget((each for each in view.eligible("Empty") if each.name not in trials.wanted), "Empty")
-    if empty:
+    if empty := _empty_nodes(view, trials):
         return Findings(Proposal("Empty", tuple(empty[:MOST_CANDIDATES])))
     if drift := next_drift(view, trials):
         return Findings(drift)
     return consolidate(view, trials)
+
+
+def _empty_nodes(view: Outlook, trials: Trials) -> list[Candidate]:
+    unwanted = [each for each in view.eligible("Empty") if each.name not in trials.wanted]
+    if bare := view.within_budget((each for each in unwanted if not each.pods), "Empty"):
+        return bare
+    # Pods that cost nothing to evict leave a node "empty", but it would be bought again at once if they need it.
+    for candidate in trials.share_of(
+        [each for each in unwanted if view.within_budget([each], "Empty")], MOST_CANDIDATES
+    ):
+        outcome = trials.attempt("Empty", [candidate])
+        if isinstance(outcome, Proposal) and not outcome.launches:
+            return [candidate]
+    return []
 
 
 def _is_being_validated(claim: NodeClaim) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from domain import names
+from domain.disruption.drift import drift_of
 from domain.disruption.preview import preview
 from domain.disruption.virtual import carried_out
 from domain.scheduling.provisioning import plan_provisioning
@@ -63,10 +64,21 @@ def test_a_starting_node_is_taken_as_ready():
     )
 
 
-def test_pods_that_cost_nothing_to_evict_do_not_send_it_round_in_circles():
-    made = cluster(pool(), machine("a"), running("a", priority=-(2**26)))
+def test_pods_that_cost_nothing_to_evict_leave_a_node_empty_only_if_they_need_no_new_one():
+    costless = machine("a"), running("a", priority=-(2**26))
 
-    assert outline(made) == ([("g6-standard-2", 1)], {}, {"a": "Empty"})
+    assert outline(cluster(pool(), *costless)) == ([("g6-standard-2", 1)], {}, {"a": "Underutilized"})
+    assert proposed(cluster(pool(policy="WhenEmpty"), *costless)) is None
+    assert proposed(cluster(pool(policy="WhenEmpty"), *costless, machine("b", cpu="1"))).reason == "Empty"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_node_is_never_drifted_from_birth(seed):
+    made, options = random_cluster(seed)
+    launches = {f"new-{number}": each for number, each in enumerate(plan_provisioning(made, options).launches)}
+    after = carried_out(made, launches=launches, placements=(), removed={})
+
+    assert [drift_of(after.claim(name), after) for name in launches] == [None] * len(launches)
 
 
 def scaled_in(seed):
