@@ -96,14 +96,20 @@ class Opener:
         pods = await asyncio.to_thread(pods_to_nominate, [each.claim for each in batch], cluster, services.options)
         nominations = [_Nomination(services, pod, each.node.name) for each in batch for pod in pods[each.claim]]
         deadline = self._deadline(batch, _NOMINATING_SHARE)
-        await _uphold(nominations, lambda each: each.stands and self._in_lull(), deadline)
+        while due := [each for each in nominations if not each.stands]:
+            await asyncio.gather(*(each.make() for each in due))
+            if time.monotonic() > deadline:
+                break
+            # Nominating again while kube-scheduler is still clearing would keep it from ever coming to rest.
+            self._last_stir = time.monotonic()
+            await _until(self._in_lull, deadline)
         # The watch's copies, since a write that has to be tried again would open its node after the others.
         nodes = [services.cache.nodes.objects.get(each.node.name, each.node) for each in batch]
         await asyncio.gather(*(services.kube.update(kinds.NODES, node, opening_patch) for node in nodes))
         for each in batch:
             each.nominated = len(pods[each.claim])
         self._ready.difference_update(batch)
-        await _uphold(nominations, lambda each: not each.waiting_pod, time.monotonic() + _BINDING_SECONDS)
+        await _uphold_until_bound(nominations, time.monotonic() + _BINDING_SECONDS)
 
     def _deadline(self, nodes: Iterable[_Ready], share: float) -> float:
         return min(each.since for each in nodes) + share * self._hold
@@ -155,12 +161,10 @@ class _Nomination:
         return pod.unschedulable and pod.status.nominated_node_name in known
 
 
-async def _uphold(nominations: Sequence[_Nomination], settled: Callable[[_Nomination], bool], deadline: float) -> None:
-    """Makes the nominations, and again any that is cleared, until all are settled."""
-    while not all(map(settled, nominations)):
+async def _uphold_until_bound(nominations: Sequence[_Nomination], deadline: float) -> None:
+    """An attempt that began just before the node opened still clears its pod's nomination."""
+    while any(each.waiting_pod for each in nominations) and time.monotonic() < deadline:
         await asyncio.gather(*(each.make() for each in nominations if each.is_due))
-        if time.monotonic() > deadline:
-            return
         await asyncio.sleep(_LOOK_SECONDS)
 
 

@@ -27,6 +27,7 @@ from domain.wire.nodeclaim import DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATI
 log = structlog.get_logger()
 
 AWAITING_RESUME = "a pause to end"
+_DRAIN_MARKS = (names.TERMINATION_TIMESTAMP, names.GRACE_LEFT, names.MOVING)
 
 
 async def drain(handle: ClaimHandle) -> Step:
@@ -80,13 +81,13 @@ async def _hold(handle: ClaimHandle) -> Step:
 
 
 def shows_a_drain(claim: NodeClaim) -> bool:
-    deadlines = (names.TERMINATION_TIMESTAMP, names.GRACE_LEFT)
-    return claim.status.condition(DRAINED) is not None or any(key in claim.annotations for key in deadlines)
+    return claim.status.condition(DRAINED) is not None or any(key in claim.annotations for key in _DRAIN_MARKS)
 
 
 async def return_to_service(handle: ClaimHandle) -> Step:
+    """The node also leaves its decision, which would otherwise wait on it, or retire it again."""
     await handle.update_node(reopening_patch)
-    await handle.annotate({names.TERMINATION_TIMESTAMP: None, names.GRACE_LEFT: None})
+    await handle.annotate(dict.fromkeys((*_DRAIN_MARKS, names.DECISION)))
     await handle.set_status(without=(DRAINED, DISRUPTION_REASON))
     return handle.done(f"The drain was called off: {names.RETIRING} was removed")
 

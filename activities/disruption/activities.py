@@ -177,7 +177,9 @@ class DisruptionActivities:
         outcome = await asyncio.to_thread(review, decision, cluster, state, services.options, committed=committed)
         kept = tuple(each for each in decision.candidates if each.claim in outcome.keep)
         if not kept:
-            return Verdict(decision=decision, undo=outcome.why or "it no longer saves anything")
+            return Verdict(
+                decision=decision, undo=outcome.why or "it no longer saves anything", replacement_failed=outcome.wasted
+            )
         for claim in candidates:
             if claim.name not in outcome.keep:
                 await self._drop(claim, decision, outcome.why)

@@ -23,6 +23,7 @@ _SHORTHANDS = {
 }
 # A freeze whose windows overlap never ends, so the search for its end has to.
 _MOST_WINDOWS_FOLLOWED = 400
+_FURTHEST_OPENING = timedelta(days=3650)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class Allowance:
             return None
         moment = now
         for _ in range(_MOST_WINDOWS_FOLLOWED):
+            if moment > now + _FURTHEST_OPENING:
+                return None
             ends = [end for rule in freezes if (end := rule.ends_after(moment))]
             if not ends:
                 return moment if moment > now else None

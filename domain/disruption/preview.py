@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 
 from domain.cluster import Cluster
 from domain.disruption.candidates import Candidate, outlook
+from domain.disruption.pause import pauses_covering
 from domain.disruption.proposal import Proposal
+from domain.disruption.protection import Protections, is_drained
 from domain.disruption.search import propose
 from domain.disruption.virtual import after_every_wait, carried_out
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.provisioning import plan_provisioning
 from domain.scheduling.result import Launch, Placement, SchedulingResult
 from domain.state import State
+from domain.wire.nodeclaim import NodeClaim
 from domain.wire.pod import Pod
 
 SURPLUS = "Surplus"
@@ -29,10 +32,10 @@ class Preview:
 
 
 def preview(cluster: Cluster, state: State, options: SchedulingOptions) -> Preview:
-    future = _Future(after_every_wait(cluster), options)
+    future = _Future(after_every_wait(cluster), state, options)
     planned = future.provision()
     # It ends, since each step removes a drifted node, lowers the price, or removes a node at no price.
-    while proposal := future.next_disruption(state):
+    while proposal := future.next_disruption():
         removed = {each.name: proposal.reason for each in proposal.candidates}
         future.apply(proposal.launches, proposal.existing, removed)
         if any(pod.unschedulable for pod in future.cluster.pods):
@@ -43,7 +46,8 @@ def preview(cluster: Cluster, state: State, options: SchedulingOptions) -> Previ
 
 
 class _Future:
-    def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
+    def __init__(self, cluster: Cluster, state: State, options: SchedulingOptions) -> None:
+        self._state = state
         self.cluster = cluster
         self._options = options
         # No real name has a space.
@@ -51,8 +55,8 @@ class _Future:
         self._launched: dict[str, Launch] = {}
         self._removed: dict[str, str] = {}
 
-    def next_disruption(self, state: State) -> Proposal | None:
-        view = outlook(self.cluster, state)
+    def next_disruption(self) -> Proposal | None:
+        view = outlook(self.cluster, self._state)
         view = replace(view, candidates=tuple(map(self._without_circles, view.candidates)))
         return propose(self.cluster, view, self._options, exhaustive=True).proposal
 
@@ -64,9 +68,25 @@ class _Future:
 
     def provision(self) -> SchedulingResult:
         planned = plan_provisioning(self.cluster, self._options)
-        leaving = {each.name: each.retiring or "Deleted" for each in self.cluster.claims if each.leaving}
-        self.apply(planned.launches, planned.existing, leaving | dict.fromkeys(planned.surplus_claims, SURPLUS))
-        return planned
+        reasons = {claim.name: self._why_it_goes(claim, planned) for claim in self.cluster.claims}
+        removed = {name: why for name, why in reasons.items() if why}
+        self.apply(planned.launches, planned.existing, removed)
+        # Pods of those nodes that nothing was planned for have only now turned pending.
+        return self.provision() if removed else planned
+
+    def _why_it_goes(self, claim: NodeClaim, planned: SchedulingResult) -> str:
+        """Empty for a node that stays, or whose drain a pause or a pod would hold up for good."""
+        cluster, node = self.cluster, self.cluster.node_of(claim)
+        why = claim.retiring or (SURPLUS if claim.name in planned.surplus_claims else "")
+        if claim.deleting or (node and node.deleting):
+            why = why or "Deleted"
+        elif not why or pauses_covering(claim, self._state.all_pauses(cluster), cluster.now):
+            return ""
+        protections = Protections(cluster.pdbs, cluster.now)
+        held = any(
+            is_drained(pod) and protections.lasting_blocker(pod) for pod in cluster.pods_on(node.name if node else "")
+        )
+        return "" if held and claim.grace_period is None else why
 
     def apply(self, launches: Iterable[Launch], placements: Iterable[Placement], removed: Mapping[str, str]) -> None:
         named = {next(self._names): launch for launch in launches}

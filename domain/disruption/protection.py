@@ -40,6 +40,12 @@ def is_drained(pod: Pod) -> bool:
     return not pod.finished and not pod.owned_by("Node") and not pod.spec.tolerates(DISRUPTED)
 
 
+def _never_allows(pdb: PodDisruptionBudget) -> bool:
+    # Such as `minAvailable: 1` on one replica.
+    needs_every_pod = pdb.status is not None and 0 < pdb.status.expected_pods <= pdb.status.desired_healthy
+    return needs_every_pod or pdb.spec.max_unavailable in (0, "0%") or pdb.spec.min_available == "100%"
+
+
 class Protections:
     """The cluster's PodDisruptionBudgets, asked about one pod at a time."""
 
@@ -64,7 +70,7 @@ class Protections:
         if len(covering) > 1:
             return f"pod {pod.key} is under several PodDisruptionBudgets ({', '.join(pdb.name for pdb in covering)})"
         for pdb in self._guarding(pod):
-            if pdb.spec.max_unavailable in (0, "0%") or pdb.spec.min_available == "100%":
+            if _never_allows(pdb):
                 return f"PodDisruptionBudget {pdb.key} never allows eviction of pod {pod.key}"
         return None
 

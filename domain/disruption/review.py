@@ -21,6 +21,8 @@ class Review:
     keep: tuple[str, ...]
     # Why the others dropped out.
     why: str = ""
+    # The replacements were bought, and could take no candidate's pods. The same move would fail the same way.
+    wasted: bool = False
 
 
 def review(
@@ -34,15 +36,18 @@ def review(
     if decision.reason == "Empty":
         keep = tuple(each.name for each in valid if each.name not in trials.wanted)
         return Review(keep, why or ("pods are about to land on it" if len(keep) < len(valid) else ""))
+    wasted = committed and not why
     # Once the replacements are paid for, as many candidates go as still fit, the dearest first.
     while valid and (committed or not why):
         misfit = _misfit(decision, valid, trials, committed=committed)
         if misfit is None:
-            return Review(tuple(each.name for each in valid) if _worth_it(decision, valid, cluster) else (), why)
+            if _worth_it(decision, valid, cluster):
+                return Review(tuple(each.name for each in valid), why)
+            break
         why = why or misfit.why
         stuck = [each for each in valid if each.node.name in misfit.nodes]
         valid.remove(min(stuck or valid, key=lambda each: (each.hourly_price, -each.cost, each.name)))
-    return Review((), why)
+    return Review((), why, wasted)
 
 
 def _still_eligible(decision: Decision, view: Outlook) -> tuple[list[Candidate], str]:

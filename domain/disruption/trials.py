@@ -2,17 +2,22 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
 
+from domain import names
 from domain.cluster import Cluster
 from domain.disruption.candidates import Candidate, consolidatable_at
 from domain.disruption.decision import Reason
 from domain.disruption.proposal import Proposal
+from domain.disruption.protection import Protections
 from domain.scheduling.nodes.existing import is_held
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.result import SchedulingResult
 from domain.scheduling.simulation import Simulator
+from domain.wire.meta import format_time
+from domain.wire.nodeclaim import NodeClaim
 from domain.wire.pod import Pod
 
 T = TypeVar("T")
@@ -66,7 +71,9 @@ class Trials:
             without=[each.name for each in candidates], closed=closed, with_pending=False, thorough=thorough
         )
         moving = {pod.key for candidate in candidates for pod in candidate.pods}
-        if obstacle := self._obstacle(result, moving, awaited):
+        if obstacle := self._obstacle(result, moving, awaited) or self._crowded_out(result, moving):
+            return obstacle
+        if reason == "Drifted" and (obstacle := self._stranded_at_the_deadline(candidates)):
             return obstacle
         # Other leaving nodes' pods are provisioning's to buy for.
         launches = [each for each in result.launches if _among(each.pods, moving)]
@@ -81,6 +88,32 @@ class Trials:
         start = int(self.cluster.now.timestamp() // SEARCH_AGAIN_SECONDS) * most % len(items)
         return [*items[start:], *items[:start]][:most]
 
+    @cached_property
+    def _seated(self) -> frozenset[str]:
+        """The pods of leaving nodes that have room on other nodes as things stand."""
+        if not any(node.leaving for node in self.simulator.survey.nodes):
+            return frozenset()
+        return frozenset(pod.key for each in self.simulator.placements() for pod in each.pods if pod.spec.node_name)
+
+    def _crowded_out(self, result: SchedulingResult, moving: set[str]) -> Obstacle | None:
+        unpaid = [pod for launch in result.launches if not _among(launch.pods, moving) for pod in launch.pods]
+        for pod in (*unpaid, *(each.pod for each in result.unschedulable)):
+            if pod.key in self._seated:
+                return Obstacle(f"its pods would take the room of pod {pod.key}, which is leaving its own node")
+        return None
+
+    def _stranded_at_the_deadline(self, candidates: Sequence[Candidate]) -> Obstacle | None:
+        """Nothing is bought yet for a pod that blocks the drain, but the deadline will remove it all the same."""
+        cluster = self.cluster
+        protections = Protections(cluster.pdbs, cluster.now)
+        blocked = {pod.key for each in candidates for pod in each.pods if protections.lasting_blocker(pod)}
+        if not blocked:
+            return None
+        chosen = [each.name for each in candidates]
+        claims = [_overdue(claim, cluster.now) if claim.name in chosen else claim for claim in cluster.claims]
+        simulator = Simulator(replace(cluster, claims=claims), self.simulator.survey.options)
+        return self._obstacle(replace(simulator.simulate(without=chosen, with_pending=False), existing=()), blocked, ())
+
     def _obstacle(self, result: SchedulingResult, moving: set[str], awaited: Collection[str]) -> Obstacle | None:
         if refused := [each for each in result.unschedulable if each.pod.key in moving]:
             why = f"pod {refused[0].pod.key} would have nowhere to go: {refused[0].reason}"
@@ -91,6 +124,11 @@ class Trials:
                 why = f"its pods would need {claim.name}, which is not ready yet"
                 return Obstacle(why, frozenset(pod.spec.node_name for pod in pods))
         return None
+
+
+def _overdue(claim: NodeClaim, now: datetime) -> NodeClaim:
+    annotations = {**claim.annotations, names.TERMINATION_TIMESTAMP: format_time(now)}
+    return claim.model_copy(update={"metadata": claim.metadata.model_copy(update={"annotations": annotations})})
 
 
 def _among(pods: Sequence[Pod], keys: set[str]) -> tuple[Pod, ...]:

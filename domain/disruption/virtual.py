@@ -17,6 +17,7 @@ from domain.wire.node import Node, NodeSpec, NodeStatus
 from domain.wire.nodeclaim import INITIALIZED, LAUNCHED, READY, REGISTERED, NodeClaim, NodeClaimStatus
 from domain.wire.nodepool import Budget, NodePool
 from domain.wire.pod import Pod, PodStatus
+from domain.wire.workloads import PodDisruptionBudget, PodDisruptionBudgetStatus
 
 _OPEN = tuple(Condition(type=kind, status="True") for kind in (LAUNCHED, REGISTERED, INITIALIZED, READY))
 _RUNNING = PodStatus(phase="Running", conditions=(Condition(type=READY, status="True"),))
@@ -27,7 +28,7 @@ def after_every_wait(cluster: Cluster) -> Cluster:
     """`consolidateAfter` has passed, freezes that end have ended, and spent PodDisruptionBudgets have recovered."""
     for decision in {each.id: each for each in filter(None, map(decision_of, cluster.claims))}.values():
         cluster = as_if_undecided(decision, cluster)
-    pdbs = [pdb.model_copy(update={"status": None}) for pdb in cluster.pdbs]
+    pdbs = [_recovered(pdb, cluster) for pdb in cluster.pdbs]
     return replace(cluster, pools=[_without_waits(pool, cluster) for pool in cluster.pools], pdbs=pdbs)
 
 
@@ -54,6 +55,17 @@ def carried_out(
         if pod.reschedulable or pod.spec.node_name not in gone
     ]
     return _all_open(replace(cluster, pods=moved))
+
+
+def _recovered(pdb: PodDisruptionBudget, cluster: Cluster) -> PodDisruptionBudget:
+    """It allows evictions again, unless it needs every pod that there is."""
+    status, selector, least = pdb.status or PodDisruptionBudgetStatus(), pdb.spec.selector, pdb.spec.min_available
+    if not status.expected_pods and selector and isinstance(least, int):
+        guarded = sum(
+            pod.active and pod.namespace == pdb.namespace and selector.matches(pod.labels) for pod in cluster.pods
+        )
+        status = PodDisruptionBudgetStatus(desired_healthy=least, expected_pods=guarded)
+    return pdb.model_copy(update={"status": status.model_copy(update={"disruptions_allowed": 1})})
 
 
 def _without_waits(pool: NodePool, cluster: Cluster) -> NodePool:

@@ -38,6 +38,8 @@ class PodDisruptionBudgetSpec(WireModel):
 
 class PodDisruptionBudgetStatus(WireModel):
     disruptions_allowed: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
 
 
 class PodDisruptionBudget(NamespacedObject):

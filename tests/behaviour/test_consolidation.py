@@ -86,6 +86,7 @@ async def test_a_tight_plan_lands_under_pdbs_and_then_nothing_moves(world):
         await world.until_running(4, "large")
         await world.until_running(6, "small")
         await stays_quiet(world)
+        assert not watch.done()
     finally:
         watch.cancel()
     assert not stranded

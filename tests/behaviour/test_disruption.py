@@ -198,3 +198,28 @@ async def test_r4_a_node_that_never_initializes_goes_at_a_deadline_and_is_tried_
 
     await world.kube.patch("NodePool", "default", {"spec": {"template": {"spec": {"startupTaints": []}}}})
     await world.until_running(1)
+
+
+async def test_a_node_whose_drain_is_called_off_leaves_its_decision(world):
+    slow = {"sandbox.tenon/stop-seconds": "600"}
+    daemon = manifests.daemon_set(annotations=slow, terminationGracePeriodSeconds=600)
+    await world.start(node_pool(), daemon, deployment(replicas=2, cpu="1"))
+    kept, going = map(name_of, await world.until_initialized(2))
+    await world.until_running(2, "agent")
+    await world.scale("web", 0)
+    await world.until(lambda: _none(world.pods))
+    await world.kube.patch("NodePool", "default", {"spec": {"disruption": WHEN_EMPTY}})
+    for name in (kept, going):
+        await world.until_status(f"nodeclaim/{name}", phase="Draining")
+
+    await world.kube.patch("NodePool", "default", {"spec": {"disruption": {"consolidateAfter": "Never"}}})
+    await world.annotate("NodeClaim", kept, {names.RETIRING: None})
+    await world.until_status(f"nodeclaim/{kept}", phase="Serving")
+    await world.sandbox.temporal.wipe()
+    [decided] = world.logged("decided to disrupt")
+    await world.until_status(f"disruption/{decided['decision']}", phase="Draining")
+    assert {names.RETIRING, names.DECISION}.isdisjoint(annotations_of(await world.kube.get("NodeClaim", kept)))
+
+
+async def _none(listing):
+    return not await listing()

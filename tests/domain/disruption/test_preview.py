@@ -18,6 +18,8 @@ from tests.domain.scheduling.checker import faults
 from tests.domain.scheduling.random_clusters import random_cluster
 from tests.support.objects import NOW, claim, cluster, pod
 
+RETIRING = {"annotations": {names.RETIRING: "Expired"}}
+
 
 def outline(made):
     change = preview(made, State(), OPTIONS)
@@ -115,3 +117,30 @@ def test_every_move_is_valid_cheaper_and_allowed_and_the_moves_end(seed):
         made = after
     assert move is None
     assert {each.key for each in made.pods if each.spec.node_name} == pods
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [machine("a", meta=RETIRING), running("a", meta=PROTECTED)],
+        [machine("a", meta={"annotations": {names.RETIRING: "Expired", names.PAUSED: "debugging"}})],
+        [machine("a", "g6-standard-8", cpu="1"), pdb(allowed=0, minAvailable=1)],
+    ],
+    ids=["do-not-disrupt", "paused", "the only replica"],
+)
+def test_a_node_that_could_never_be_drained_is_not_promised_to_go(objects):
+    budgets = [each for each in objects if not isinstance(each, list)]
+    assert outline(cluster(pool(), *(each for each in objects if isinstance(each, list)), pdbs=budgets)) == ([], {}, {})
+
+
+def test_a_pod_that_its_deadline_removes_is_planned_for_or_reported():
+    def left_out(cpu):
+        made = cluster(
+            pool(plans=["g6-standard-2"]),
+            machine("a", meta=RETIRING, terminationGracePeriod="1h"),
+            running("a", cpu, meta=PROTECTED),
+        )
+        result = preview(made, State(), OPTIONS).result
+        return len(result.launches), len(result.unschedulable)
+
+    assert (left_out("1"), left_out("3")) == ((1, 0), (0, 1))
