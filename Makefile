@@ -29,7 +29,8 @@ format: setup
 setup: .venv/.synced
 
 .venv/.synced: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --frozen --python .tools/bin/python
+	@echo "Installing Tenon and its dependencies into .venv"
+	@$(UV) sync --quiet --frozen --python .tools/bin/python
 	@touch $@
 
 $(UV):

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from domain.disruption.explain import why_kept
 from rich.console import RenderableType
 from temporalio.service import RPCError
 
@@ -14,6 +13,7 @@ from activities.claims.handle import leaving_because
 from activities.directory import NODE_ATTRIBUTE, RPC_TIMEOUT, claim_workflow_id
 from activities.kube import kinds
 from domain import names
+from domain.disruption.explain import why_kept
 from domain.lifecycle import phases
 from domain.prose import dollars_per_hour
 from domain.scheduling.provisioning import plan_provisioning
