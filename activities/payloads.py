@@ -136,6 +136,8 @@ class Sweep(BaseModel, frozen=True):
     suspects: tuple[Suspect, ...] = ()
     draining: bool = False
     reports: tuple[str, ...] = ()
+    # Of machines in shared pools that no claim names.
+    leftovers: tuple[str, ...] = ()
 
 
 class HousekeepingInput(BaseModel, frozen=True):

@@ -18,7 +18,6 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from activities.kube.cache import ClusterCache
 from activities.kube.client import KubeClient, in_cluster
 from activities.kube.errors import KubeError
 from worker.errors import UnreachableError, UserError
@@ -65,16 +64,16 @@ async def connect_kube(settings: ConnectionSettings) -> KubeClient:
         ) from None
 
 
-async def load_cluster(cache: ClusterCache) -> None:
+async def load_from_kube(load: Callable[[], Awaitable[None]]) -> None:
     try:
-        await cache.load()
+        await load()
     except KubeError as error:
         raise explain_kube(error) from None
 
 
 def explain_kube(error: KubeError) -> UserError:
     if error.status == 404:
-        fix = "install them with `kubectl apply --server-side -f charts/tenon/files/crds`"
+        fix = "install the chart with crds.install=true, or `kubectl apply --server-side -f charts/tenon/files/crds`"
         return UserError(f"the cluster does not serve the NodePool, NodeClaim and LinodeNodeClass CRDs; {fix}")
     if error.status == 401:
         return UserError("Kubernetes refused the credentials; renew those in KUBECONFIG")

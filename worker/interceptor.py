@@ -1,4 +1,4 @@
-"""What surrounds every activity: heartbeats, its workflow's ID in the logs, and quiet retries."""
+"""What surrounds every activity: heartbeats, its workflow's ID in the logs, quiet retries, and waiting out a rival."""
 
 import asyncio
 from typing import Any
@@ -10,17 +10,25 @@ from temporalio.service import RPCError
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from activities.kube.errors import KubeError
+from activities.kube.rival_watch import RivalWatch
 from activities.linode.errors import LinodeError
 
 log = structlog.get_logger()
 
 
 class ActivitySurroundings(Interceptor):
+    def __init__(self, rivals: RivalWatch) -> None:
+        self._rivals = rivals
+
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _Inbound(next)
+        return _Inbound(next, self._rivals)
 
 
 class _Inbound(ActivityInboundInterceptor):
+    def __init__(self, next: ActivityInboundInterceptor, rivals: RivalWatch) -> None:
+        super().__init__(next)
+        self._rivals = rivals
+
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
         info = activity.info()
         beating = asyncio.create_task(
@@ -28,6 +36,7 @@ class _Inbound(ActivityInboundInterceptor):
         )
         with structlog.contextvars.bound_contextvars(workflow=info.workflow_id, step=info.activity_type):
             try:
+                await self._rivals.until_alone()
                 return await self.next.execute_activity(input)
             except (KubeError, LinodeError, RPCError) as error:
                 # A server's bad moment is expected, and deserves a line rather than a traceback.

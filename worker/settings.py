@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from domain.catalog.lke import LkeFacts
 from domain.gates import DRA, NODE_OVERLAY, Gates
 from domain.lifecycle.tags import LONGEST_CLUSTER_NAME
+from domain.rivals import LEADER_LEASE
 from domain.scheduling.options import SchedulingOptions, parse_scheduler_config
 from domain.timing import Duration, Timing
 from worker.errors import UserError
@@ -129,6 +130,8 @@ class WorkerSettings(ConnectionSettings):
     cluster_endpoint: HttpUrl | None = None
     karpenter_mode: Annotated[Literal["lke", "instance"], AfterValidator(_lke_mode)] = "lke"
     disable_dry_run: bool = False
+    observe_only: bool = False
+    leader_election_name: str = Field(default=LEADER_LEASE, pattern=r"^[a-z0-9.-]+$")
     batch_idle_duration: Duration = Timing().batch_idle
     batch_max_duration: Duration = Timing().batch_max
     tenon_timing: Annotated[Timing, NoDecode, BeforeValidator(_known_waits)] = Timing()

@@ -67,7 +67,8 @@ class HousekeepingWorkflow:
                 HousekeepingActivities.sweep_orphans, self._suspects, summary=summary, timing=self._timing
             )
             self._suspects = swept.suspects
-            workflow.set_current_details("\n".join(f"- {literal(report)}" for report in swept.reports) or "No orphans")
+            lines = [f"- {literal(report)}" for report in (*swept.reports, *swept.leftovers)]
+            workflow.set_current_details("\n".join(lines) or "No orphans")
             rest = self._timing.sweep_period
             if swept.draining:
                 rest = min(rest, self._timing.slow_poll)

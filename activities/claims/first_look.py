@@ -4,7 +4,7 @@ from activities.claims.handle import ClaimHandle
 from activities.payloads import Step
 from domain import names
 from domain.lifecycle.launch_record import LaunchRecord, inherited_record
-from domain.lifecycle.tags import claim_key, pool_tags, tagged_claim
+from domain.lifecycle.tags import claim_key, pool_tags, tagged_claim, without_claim_tag
 
 
 async def first_look(handle: ClaimHandle) -> Step:
@@ -21,7 +21,7 @@ async def _inherit(handle: ClaimHandle, record: LaunchRecord) -> None:
     if pool is None or tagged_claim(pool.tags) not in (claim_key(record.claim_uid), key):
         await handle.annotate({names.LAUNCH: None})
         return
-    others = [tag for tag in pool.tags if tagged_claim([tag]) is None]
+    others = without_claim_tag(pool.tags)
     await services.lke.tag_pool(
         pool, list(dict.fromkeys([*others, *pool_tags(handle.claim, services.lke.cluster.label)]))
     )

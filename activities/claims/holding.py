@@ -6,6 +6,7 @@ import structlog
 
 from activities.kube import kinds
 from activities.kube.errors import KubeError
+from activities.kube.rival_watch import RivalWatch
 from activities.services import Services
 from domain import names
 from domain.lifecycle.launch_record import expected_node_name
@@ -16,13 +17,13 @@ from domain.wire.node import Node
 log = structlog.get_logger()
 
 
-async def hold_new_nodes(services: Services) -> None:
+async def hold_new_nodes(services: Services, rivals: RivalWatch) -> None:
     appeared: asyncio.Queue[Node] = asyncio.Queue()
     services.cache.nodes.on_change(lambda old, new: appeared.put_nowait(new) if new and not old else None)
     async with asyncio.TaskGroup() as tasks:
         while True:
             node = await appeared.get()
-            claims = services.cache.claims.objects.values()
+            claims = () if rivals.rival else services.cache.claims.objects.values()
             if any(each.ours and not each.leaving and expected_node_name(each) == node.name for each in claims):
                 tasks.create_task(_hold(services, node))
 

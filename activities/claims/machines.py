@@ -16,11 +16,12 @@ class Machine:
 
     pool: LkePool
     nodes: tuple[PoolNode, ...]
+    bought_whole: bool = False
 
     @property
     def whole_pool(self) -> bool:
         # `nodes` can lag behind `count`, and a node that is still being added belongs to someone else.
-        return tagged_claim(self.pool.tags) is not None or (self.pool.count <= 1 and self.nodes == self.pool.nodes)
+        return self.nodes == self.pool.nodes and (self.pool.count <= 1 or self.bought_whole)
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,10 @@ def machines_in(pools: list[LkePool], claim: NodeClaim) -> list[Machine]:
     for pool in pools:
         owner = tagged_claim(pool.tags)
         ours = tuple(node for node in pool.nodes if instance is not None and node.instance_id == instance)
-        if owner == key:
-            machines.append(Machine(pool, pool.nodes))
-        elif owner is None and ours:
+        # After a switch back, the Go provider grows Tenon's pools too. The other nodes are then other claims'.
+        if owner == key and (pool.count <= 1 or instance is None):
+            machines.append(Machine(pool, pool.nodes, bought_whole=True))
+        elif owner in (None, key) and ours:
             machines.append(Machine(pool, ours))
     return machines
 

@@ -20,6 +20,7 @@ from domain.disruption.steering import is_moving
 from domain.lifecycle.drain import blocking_volumes, termination_deadline
 from domain.lifecycle.grace_period import run_clock, stop_clock
 from domain.lifecycle.launch_record import launch_record
+from domain.lifecycle.tags import tagged_claim, without_claim_tag
 from domain.prose import some_of
 from domain.wire.meta import format_time
 from domain.wire.nodeclaim import DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED, NodeClaim
@@ -160,6 +161,9 @@ async def _delete(handle: ClaimHandle, machine: Machine) -> Step:
         await services.lke.delete_pool(machine.pool)
         deleted = f"LKE pool {machine.pool.id}"
     else:
+        if tagged_claim(machine.pool.tags):
+            # Or the next look would take what is left of the pool for this claim's.
+            await services.lke.tag_pool(machine.pool, without_claim_tag(machine.pool.tags))
         await services.lke.delete_node(machine.nodes[0])
         deleted = f"node {machine.nodes[0].id} of LKE pool {machine.pool.id}"
     await handle.set_status(conditions.true(INSTANCE_TERMINATING))

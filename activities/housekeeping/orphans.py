@@ -9,6 +9,7 @@ from activities.claims.handle import delete_claim
 from activities.claims.recycling import rebind_if_recycled, remove_node
 from activities.directory import CHANGED, claim_workflow_id
 from activities.drainer import close_node, drain_batch
+from activities.housekeeping.shared_pools import tend_shared_pools
 from activities.identity import is_same_cluster
 from activities.kube import kinds
 from activities.kube.errors import UnreadableObjectError
@@ -31,6 +32,7 @@ async def sweep(services: Services, suspects: Sequence[Suspect]) -> Sweep:
     claims = (await services.kube.list(kinds.CLAIMS, on_unreadable=unreadable.append)).items
     await _delete_claims_without_machines(services, claims, pools)
     await _release_nodes_without_claims(services, claims)
+    leftovers = await tend_shared_pools(services, pools, claims)
     named = {claim_key(each.metadata.uid) for each in (*claims, *(error.outline for error in unreadable))}
     named |= {claim_key(record.claim_uid) for claim in claims if (record := inherited_record(claim))}
     bought = {claim_key(claim.metadata.uid): (claim, launch_record(claim)) for claim in claims}
@@ -50,7 +52,7 @@ async def sweep(services: Services, suspects: Sequence[Suspect]) -> Sweep:
             report = await _remove_orphan(services, pool) if due else ""
             reports += [report] if report else []
             suspected += [] if report is None else [suspect]
-    return Sweep(suspects=tuple(suspected), draining=draining, reports=tuple(reports))
+    return Sweep(suspects=tuple(suspected), draining=draining, reports=tuple(reports), leftovers=tuple(leftovers))
 
 
 async def _delete_claims_without_machines(

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from domain.state import ConfigMap
 from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.event import Event
+from domain.wire.lease import Lease
 from domain.wire.meta import KubeObject
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
@@ -51,6 +52,7 @@ DAEMON_SETS = Kind("apps/v1", "DaemonSet", "daemonsets", DaemonSet)
 REPLICA_SETS = Kind("apps/v1", "ReplicaSet", "replicasets", ReplicaSetOwner)
 JOBS = Kind("batch/v1", "Job", "jobs", JobOwner)
 AUTOSCALERS = Kind("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers", VerticalPodAutoscaler)
+LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases", Lease)
 PDBS = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", PodDisruptionBudget)
 RUNTIME_CLASSES = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", RuntimeClass)
 STORAGE_CLASSES = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", StorageClass)

@@ -43,6 +43,10 @@ def tagged_claim(tags: Iterable[str]) -> str | None:
     return next((tag.partition("=")[2] for tag in tags if tag.startswith(f"{_CLAIM_UID}=")), None)
 
 
+def without_claim_tag(tags: Iterable[str]) -> list[str]:
+    return [tag for tag in tags if tagged_claim([tag]) is None]
+
+
 def instance_tags(claim: NodeClaim, cluster_name: str) -> list[str]:
     tags = [*_shared_tags(claim, cluster_name), f"{_CLAIM_NAME}={_shortened(claim.name)}"]
     node_tag = f"{_NODE_NAME}={claim.status.node_name}"

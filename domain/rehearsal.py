@@ -1,0 +1,55 @@
+"""What the worker would do next, for when it may only observe."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from domain.cluster import Cluster
+from domain.disruption.candidates import outlook
+from domain.disruption.proposal import Proposal
+from domain.disruption.search import propose
+from domain.prose import workloads_of
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.provisioning import plan_provisioning
+from domain.scheduling.result import Launch, SchedulingResult
+from domain.state import State
+from domain.wire.meta import Json
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    provisioning: SchedulingResult = field(default_factory=SchedulingResult)
+    disruption: Proposal | None = None
+
+    def findings(self) -> list[tuple[str, Json]]:
+        """A message and its details for each thing that would be done, or could not be."""
+        found = [("would launch", _launch(launch)) for launch in self.provisioning.launches]
+        refused = Counter(refusal.reason for refusal in self.provisioning.unschedulable)
+        example = {refusal.reason: refusal.pod.key for refusal in self.provisioning.unschedulable}
+        found += [
+            ("could not schedule", {"pods": count, "such_as": example[why], "why": why})
+            for why, count in refused.items()
+        ]
+        found += [("would scale down", {"nodeclaim": name}) for name in self.provisioning.surplus_claims]
+        return [*found, ("would disrupt", _disruption(self.disruption))] if self.disruption else found
+
+
+def rehearse(cluster: Cluster, state: State, options: SchedulingOptions) -> Rehearsal:
+    return Rehearsal(plan_provisioning(cluster, options), propose(cluster, outlook(cluster, state), options).proposal)
+
+
+def _launch(launch: Launch) -> Json:
+    return {
+        "nodepool": launch.pool.name,
+        "plan": launch.instance_type.name,
+        "hourly_price": launch.instance_type.hourly_price,
+        "bought_for": workloads_of(launch.pods) if launch.pods else "the NodePool's replicas",
+    }
+
+
+def _disruption(proposal: Proposal) -> Json:
+    return {
+        "reason": proposal.reason,
+        "nodes": [candidate.node.name for candidate in proposal.candidates],
+        "replacements": [launch.instance_type.name for launch in proposal.launches],
+        "hourly_saving": proposal.hourly_saving,
+    }

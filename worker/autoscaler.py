@@ -1,0 +1,106 @@
+"""The worker at work: Temporal's poller, and the loops that feed it."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from datetime import timedelta
+from typing import Self
+
+from temporalio.service import RPCError
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from activities.claims.activities import ClaimActivities
+from activities.claims.holding import hold_new_nodes
+from activities.directory import Directory
+from activities.disruption.activities import DisruptionActivities
+from activities.housekeeping.activities import HousekeepingActivities
+from activities.kube.rival_watch import RivalWatch
+from activities.scheduling.activities import SchedulingActivities
+from activities.services import Services
+from worker.connections import connect_temporal, load_from_kube, patiently
+from worker.errors import UnreachableError
+from worker.interceptor import ActivitySurroundings
+from worker.relay import Relay
+from worker.settings import WorkerSettings
+from worker.supervisor import Supervisor
+from worker.surroundings import Surroundings
+from workflows.disruption import DisruptionWorkflow
+from workflows.housekeeping import HousekeepingWorkflow
+from workflows.nodeclaim import NodeClaimWorkflow
+from workflows.scheduling import SchedulingWorkflow
+
+WORKFLOWS = (SchedulingWorkflow, HousekeepingWorkflow, NodeClaimWorkflow, DisruptionWorkflow)
+# These hold no state, and importing them afresh for every workflow would cost five times its start.
+WORKFLOW_RUNNER = SandboxedWorkflowRunner(
+    restrictions=SandboxRestrictions.default.with_passthrough_modules(
+        "domain", "activities", "pydantic_core", "annotated_types"
+    )
+)
+
+# Long enough for a create call in flight to be recorded, and within Kubernetes' usual 30 s.
+_GRACE = timedelta(seconds=15)
+_LONGEST_SHUTDOWN_SECONDS = 20
+
+
+class Autoscaler:
+    def __init__(self, services: Services, supervisor: Supervisor, rivals: RivalWatch) -> None:
+        self.services, self.supervisor, self.rivals = services, supervisor, rivals
+        self._worker = _temporal_worker(services, rivals)
+
+    @classmethod
+    async def connect(cls, settings: WorkerSettings, seen: Surroundings) -> Self:
+        patience = seen.timing.startup_wait
+        rivals = RivalWatch(seen.kube, settings.leader_election_name)
+        await patiently(lambda: load_from_kube(rivals.load), patience)
+        temporal = await patiently(connect_temporal, patience)
+        services = seen.services(
+            Directory(temporal, settings.temporal_task_queue, seen.timing), settings.system_namespace
+        )
+        supervisor = Supervisor(services)
+        await patiently(lambda: _first_check(supervisor), patience)
+        return cls(services, supervisor, rivals)
+
+    def loops(self) -> list[Coroutine[None, None, None]]:
+        services = self.services
+        return [
+            self._worker.run(),
+            Relay(services, self.supervisor.check_soon).run(),
+            hold_new_nodes(services, self.rivals),
+            self.rivals.follow(),
+            services.events.deliver(),
+            self.supervisor.supervise(),
+        ]
+
+    def checks(self) -> list[Callable[[], str]]:
+        return [lambda: self.supervisor.problem, lambda: self.rivals.rival]
+
+    async def stop(self) -> None:
+        # Polls to a Temporal that is down never end by themselves.
+        await asyncio.wait([asyncio.create_task(self._worker.shutdown())], timeout=_LONGEST_SHUTDOWN_SECONDS)
+        await self.services.events.flush(1)
+
+
+async def _first_check(supervisor: Supervisor) -> None:
+    try:
+        await supervisor.ensure()
+    except RPCError as error:
+        raise UnreachableError(f"Temporal would not start Tenon's workflows ({error}); check its health") from None
+
+
+def _temporal_worker(services: Services, rivals: RivalWatch) -> Worker:
+    groups = [
+        kind(services) for kind in (ClaimActivities, SchedulingActivities, DisruptionActivities, HousekeepingActivities)
+    ]
+    return Worker(
+        services.workflows.client,
+        task_queue=services.workflows.task_queue,
+        workflows=WORKFLOWS,
+        activities=[getattr(group, name) for group in groups for name in vars(type(group)) if not name.startswith("_")],
+        workflow_runner=WORKFLOW_RUNNER,
+        interceptors=[ActivitySurroundings(rivals)],
+        graceful_shutdown_timeout=_GRACE,
+        # Every node may be waiting in its opening step at once, and that must not delay a launch.
+        max_concurrent_activities=services.options.max_nodes + 100,
+        # How long a workflow stays with a worker that has died before another takes it.
+        sticky_queue_schedule_to_start_timeout=services.timing.heartbeat / 2,
+    )
