@@ -25,7 +25,9 @@ class WorkerProcess:
 
     def __init__(self, sandbox: Sandbox, log: Path, settings: Mapping[str, str] = {}) -> None:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        environment = {**inherited, **sandbox.env, "HEALTH_PROBE_PORT": str(sandbox.free_port()), **settings}
+        ports = {name: str(sandbox.free_port()) for name in ("HEALTH_PROBE_PORT", "METRICS_PORT")}
+        environment = {**inherited, **sandbox.env, **ports, **settings}
+        self.metrics_url = f"http://{environment['HEALTH_PROBE_HOST']}:{environment['METRICS_PORT']}/metrics"
         self.log = log
         self.health_url = f"http://{environment['HEALTH_PROBE_HOST']}:{environment['HEALTH_PROBE_PORT']}"
         with log.open("ab") as output:

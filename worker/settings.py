@@ -137,6 +137,8 @@ class WorkerSettings(ConnectionSettings):
     tenon_timing: Annotated[Timing, NoDecode, BeforeValidator(_known_waits)] = Timing()
     health_probe_host: str = "0.0.0.0"
     health_probe_port: Port = 8081
+    metrics_port: Port = 8080
+    disable_cluster_state_observability: bool = False
     log_level: Literal["debug", "info", "error"] = "info"
     log_output_paths: str = "stdout"
 
