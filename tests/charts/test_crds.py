@@ -196,6 +196,8 @@ async def test_kubectl_finds_the_kinds_by_short_name_and_category(running_sandbo
 
 async def test_every_example_applies(running_sandbox):
     objects = [obj for example in EXAMPLES for obj in yaml.safe_load_all(example.read_text())]
+    # Its CRD is another project's. The test of predictions installs one, and applies that example.
+    objects = [obj for obj in objects if obj["kind"] != "VerticalPodAutoscaler"]
 
     stored = [await try_out(running_sandbox, obj) for obj in objects]
 
