@@ -28,6 +28,8 @@ class Call:
     body: Any
     status: int | None = None
     """None until the outcome is decided. A reply that is then held or lost still has its status."""
+    decided_at: float | None = None
+    """Later than `at` for a request that was held."""
 
 
 class Server:
@@ -65,7 +67,7 @@ class Server:
         if held_request and not await held_request.wait():
             return _hang_up(request)
         reply = self._answer(operation, request, call)
-        call.status = reply.status
+        call.status, call.decided_at = reply.status, time.time()
         if reply.status != 200:
             return reply
         # Both of these promise that the call took effect, so a refused one does not use them up.
