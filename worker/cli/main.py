@@ -7,6 +7,7 @@ import typer
 
 from worker.cli import operate, sandbox
 from worker.cli.demo import demo
+from worker.cli.doctor import doctor
 from worker.cli.plan import plan
 from worker.cli.worker import worker
 from worker.errors import UserError
@@ -20,7 +21,7 @@ commands = typer.Typer(
 )
 
 
-for command in (worker, plan, demo, operate.status, operate.why, operate.pause, operate.resume):
+for command in (worker, plan, demo, operate.status, operate.why, operate.pause, operate.resume, doctor):
     commands.command()(command)
 commands.add_typer(sandbox.app, name="sandbox")
 

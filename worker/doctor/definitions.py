@@ -1,0 +1,69 @@
+"""Whether the cluster's CRDs are this release's. The API server silently drops a field that its CRD lacks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from activities.kube import kinds
+from activities.kube.client import KubeClient
+from domain.gates import NODE_OVERLAY, Gates
+from domain.prose import some_of
+from domain.wire.meta import Json, KubeObject
+from worker.doctor.findings import Finding, failed, unless_any, warning
+from worker.plan.crds import crd_of
+
+_INSTALL = "install or upgrade the chart with crds.install=true, or apply the files in charts/tenon/files/crds"
+
+
+class _Definition(KubeObject):
+    spec: Json = Field(default_factory=dict)
+
+
+_CRDS = kinds.Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", _Definition)
+
+
+async def check_definitions(kube: KubeClient, gates: Gates) -> list[Finding]:
+    wanted: list[kinds.Kind[Any]] = [kinds.POOLS, kinds.CLAIMS, kinds.NODE_CLASSES]
+    findings = []
+    for kind in [*wanted, kinds.OVERLAYS] if NODE_OVERLAY in gates else wanted:
+        ours = crd_of(kind.name)
+        name = ours["metadata"]["name"]
+        installed = await kube.get(_CRDS, name)
+        if installed is None:
+            findings.append(failed(f"the CRD {name} is not installed", _INSTALL))
+        elif installed.deleting:
+            findings.append(
+                failed(
+                    f"the CRD {name} is being deleted, and all of its objects with it",
+                    f"that cannot be undone; once it has gone, {_INSTALL}, and apply your manifests again",
+                )
+            )
+        elif missing := missing_fields(ours["spec"], installed.spec):
+            findings.append(warning(f"the CRD {name} is not this release's, and lacks {some_of(missing)}", _INSTALL))
+    return unless_any(findings, "the CRDs are installed, with every field of this release")
+
+
+def missing_fields(wanted: Json, installed: Json) -> list[str]:
+    served = {each["name"]: each["schema"]["openAPIV3Schema"] for each in installed["versions"] if each["served"]}
+    return [
+        field
+        for version in wanted["versions"]
+        for field in (
+            _missing(version["schema"]["openAPIV3Schema"], served[version["name"]], "")
+            if version["name"] in served
+            else [f"version {version['name']}"]
+        )
+    ]
+
+
+def _missing(wanted: Json, installed: Json, path: str) -> Iterator[str]:
+    if installed.get("x-kubernetes-preserve-unknown-fields"):
+        return
+    if "items" in wanted:
+        yield from _missing(wanted["items"], installed.get("items", {}), path)
+    for name, schema in wanted.get("properties", {}).items():
+        if name in installed.get("properties", {}):
+            yield from _missing(schema, installed["properties"][name], f"{path}{name}.")
+        else:
+            yield f"{path}{name}"

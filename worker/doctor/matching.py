@@ -1,0 +1,94 @@
+"""Whether claims, workflows, nodes and machines match one to one.
+
+They are read at different moments while nodes come and go, so what is on its way in or out is left out.
+"""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from datetime import timedelta
+
+from temporalio.client import Client
+
+from activities.directory import NODE_CLAIM, RPC_TIMEOUT, claim_workflow_id
+from activities.housekeeping.shared_pools import leftovers
+from activities.kube import kinds
+from activities.kube.client import KubeClient
+from activities.linode.lke import Lke
+from activities.linode.models import LkePool, instance_id
+from domain import names
+from domain.cluster import Cluster
+from domain.lifecycle.launch_record import launch_record
+from domain.lifecycle.tags import claim_key, tagged_claim
+from domain.prose import some_of
+from domain.wire.nodeclaim import NodeClaim
+from worker.doctor.findings import Finding, failed, warning
+from worker.doctor.temporal import running
+
+# A claim's workflow starts a moment after the claim exists.
+_JUST_MADE = timedelta(seconds=10)
+_MENDS_ITSELF = "a running worker mends this within three minutes. If it stays, read the worker's log"
+
+
+def claims_and_nodes(cluster: Cluster) -> Iterator[Finding]:
+    settled = [claim for claim in cluster.claims if claim.registered and not claim.leaving]
+    if nodeless := [claim.name for claim in settled if cluster.node_of(claim) is None]:
+        yield failed(f"NodeClaim {some_of(nodeless)} has lost its Node", _MENDS_ITSELF)
+    claimed = {claim.status.provider_id for claim in cluster.claims}
+    for node in cluster.nodes:
+        if names.REGISTERED in node.labels and names.NODE_CLASS in node.labels and node.spec.provider_id not in claimed:
+            fix = f"restore its NodeClaim, or give it up with `kubectl drain {node.name} --ignore-daemonsets`"
+            yield failed(f"Node {node.name} has lost its NodeClaim", fix)
+
+
+async def claims_and_machines(lke: Lke, kube: KubeClient) -> AsyncIterator[Finding]:
+    # Pools first: a claim exists before its pool does, so a listed pool's claim cannot be missed.
+    pools = await lke.pools()
+    claims = [claim for claim in (await kube.list(kinds.CLAIMS)).items if claim.ours]
+    listed = {node.instance_id for pool in pools for node in pool.nodes}
+    for claim in claims:
+        instance = instance_id(claim.status.provider_id)
+        if instance is None or instance in listed or claim.leaving:
+            continue
+        if await lke.instance(instance) is None:
+            yield failed(f"Linode {instance} of NodeClaim {claim.name} no longer exists", _MENDS_ITSELF)
+        elif all(node.instance_id != instance for pool in await lke.pools() for node in pool.nodes):
+            yield failed(
+                f"Linode {instance} of NodeClaim {claim.name} is in no pool with this cluster's tags",
+                "put the pool's tags back, as docs/lifecycle.md lists them, or Tenon can never delete it",
+            )
+    for pool in pools:
+        # It may have gone, and its claim after it, between the two lists.
+        if (why := _is_surplus(pool, claims)) and await lke.pool(pool.id):
+            yield failed(f"LKE pool {pool.id} {why}", "drain its node if it runs pods, and a running worker deletes it")
+    for provider, report in leftovers(lke, pools, claims):
+        if await lke.instance(instance_id(provider) or 0):
+            yield warning(*report.split(". ", 1))
+
+
+async def claims_and_workflows(client: Client, kube: KubeClient, cluster: Cluster) -> AsyncIterator[Finding]:
+    query = f"ExecutionStatus = 'Running' AND WorkflowType = '{NODE_CLAIM}'"
+    listed = {each.id async for each in client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)}
+    claims = {claim_workflow_id(claim.name): claim for claim in cluster.claims}
+    # The list lags, so each mismatch is confirmed at both ends.
+    unattended = [
+        claim.name
+        for workflow_id, claim in claims.items()
+        if workflow_id not in listed and cluster.now - (claim.metadata.creation_timestamp or cluster.now) > _JUST_MADE
+        if not await running(client, workflow_id) and await kube.get(kinds.CLAIMS, claim.name)
+    ]
+    if unattended:
+        yield failed(f"NodeClaim {some_of(unattended)} has no running workflow", _MENDS_ITSELF)
+    for workflow_id in sorted(listed - claims.keys()):
+        if not await kube.get(kinds.CLAIMS, workflow_id.partition("/")[2]) and await running(client, workflow_id):
+            fix = f"temporal workflow signal --workflow-id {workflow_id} --name changed"
+            yield warning(f"the workflow {workflow_id} runs, but its NodeClaim has gone", fix)
+
+
+def _is_surplus(pool: LkePool, claims: Sequence[NodeClaim]) -> str:
+    key, members = tagged_claim(pool.tags), {node.instance_id for node in pool.nodes} - {None}
+    if key is None or any(instance_id(claim.status.provider_id) in members for claim in claims):
+        return ""
+    owner = next((claim for claim in claims if claim_key(claim.metadata.uid) == key), None)
+    if owner is None:
+        return "is billed, but no NodeClaim names it"
+    record = launch_record(owner)
+    return f"is a second machine for NodeClaim {owner.name}" if record and record.pool_id not in (None, pool.id) else ""
