@@ -1,6 +1,7 @@
 """Tenon's workflows as seen from outside: their IDs, signals and queries, and how each is started."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 
 from temporalio.client import Client
@@ -8,6 +9,8 @@ from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSear
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.payloads import ClaimRef, DisruptionInput, DisruptionPlan, NodeClaimInput
+from activities.telemetry import tracing
+from activities.telemetry.lineage import is_coming_up
 from domain import names
 from domain.disruption.pause import Pause
 from domain.markdown import literal
@@ -76,13 +79,15 @@ class Directory:
         plan = claim.instance_type or "A node"
         pool = f" of NodePool {claim.pool_name}" if claim.pool_name else ""
         purpose = f", bought for {bought_for}" if (bought_for := claim.annotations.get(names.BOUGHT_FOR)) else ""
-        ref = ClaimRef(name=claim.name, uid=claim.metadata.uid)
-        start = NodeClaimInput(claim=ref, timing=self._timing, searchable=self.searchable)
         # Also given here so that, were they unregistered, the start would fail rather than the workflow stall.
         known = [SearchAttributePair(POOL_ATTRIBUTE, claim.pool_name)] if self.searchable else []
-        await self._start(
-            NODE_CLAIM, claim_workflow_id(claim.name), start, f"{plan}{pool}{purpose}", _node_guide(claim), known
-        )
+        workflow_id, launching = claim_workflow_id(claim.name), is_coming_up(claim)
+        with (
+            _start_span(NODE_CLAIM, workflow_id, claim.annotations.get(names.TRACE, "")) if launching else nullcontext()
+        ):
+            ref = ClaimRef(name=claim.name, uid=claim.metadata.uid, trace=tracing.hand_on() if launching else "")
+            start = NodeClaimInput(claim=ref, timing=self._timing, searchable=self.searchable)
+            await self._start(NODE_CLAIM, workflow_id, start, f"{plan}{pool}{purpose}", _node_guide(claim), known)
 
     async def start_decision(self, plan: DisruptionPlan) -> None:
         start = DisruptionInput(plan=plan, timing=self._timing)
@@ -127,6 +132,10 @@ class Directory:
             static_summary=as_summary(literal(summary)),
             rpc_timeout=RPC_TIMEOUT,
         )
+
+
+def _start_span(workflow: str, workflow_id: str, parent: str) -> AbstractContextManager[object]:
+    return tracing.step(f"start workflow {workflow}", {"temporal.workflow.id": workflow_id}, parent=parent)
 
 
 def _node_guide(claim: NodeClaim) -> str:

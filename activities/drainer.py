@@ -7,7 +7,9 @@ import structlog
 from activities.kube import kinds
 from activities.kube.errors import KubeError
 from activities.services import Services
+from activities.telemetry.instruments import DRAINED_PODS, EVICTIONS
 from domain import names
+from domain.disruption.decision import decision_of
 from domain.lifecycle.drain import next_batch
 from domain.lifecycle.registration import taints_patch
 from domain.lifecycle.taints import DISRUPTED
@@ -18,6 +20,8 @@ from domain.wire.pod import Pod
 log = structlog.get_logger()
 
 _OUR_EXCLUSION = "karpenter"
+# Karpenter's word for every drain that no decision began.
+_INVOLUNTARY = "Forceful Termination"
 
 
 async def drain_batch(services: Services, node: Node, why: str, deadline: datetime | None = None) -> str:
@@ -28,6 +32,8 @@ async def drain_batch(services: Services, node: Node, why: str, deadline: dateti
     for pod, grace in batch.delete:
         log.info("deleting pod at the deadline", pod=pod.key, node=node.name)
         await services.kube.delete(kinds.PODS, pod, grace_seconds=grace)
+        if not pod.deleting:
+            _count_drained(services, pod)
         message = (
             f"Deleting the pod to meet the node's termination time of {format_time(deadline or datetime.now(UTC))}"
         )
@@ -64,9 +70,18 @@ async def evict(services: Services, pod: Pod, why: str) -> str | None:
     except KubeError as error:
         if error.status == 0:
             raise
+        EVICTIONS.labels(error.status).inc()
         # 429 is a spent PDB and 500 several PDBs. A webhook may say anything, and must not hold up other pods.
         return str(error)
+    EVICTIONS.labels(200 if evicted else 404).inc()
     if evicted:
+        _count_drained(services, pod)
         log.info("evicted pod", pod=pod.key, node=pod.spec.node_name)
         services.events.normal(pod, "Evicted", f"Evicted pod from Node {pod.spec.node_name}: {why}")
     return None
+
+
+def _count_drained(services: Services, pod: Pod) -> None:
+    claims = (claim for claim in services.cache.claims.objects.values() if claim.status.node_name == pod.spec.node_name)
+    decision = next(filter(None, map(decision_of, claims)), None)
+    DRAINED_PODS.labels(decision.reason if decision else _INVOLUNTARY).inc()

@@ -13,6 +13,8 @@ from domain.wire.meta import Json, WireModel
 class ClaimRef(BaseModel, frozen=True):
     name: str
     uid: str
+    # Here and below, a W3C traceparent. Empty when nothing is traced.
+    trace: str = ""
 
 
 class ClaimView(WireModel):
@@ -77,6 +79,7 @@ class Admission(BaseModel, frozen=True):
     planned_at: AwareDatetime
     # The decision that they are replacements for, if any.
     decision: str = ""
+    trace: str = ""
 
 
 class ProvisioningRound(BaseModel, frozen=True):
@@ -98,6 +101,7 @@ class DisruptionPlan(BaseModel, frozen=True):
     decision: Decision
     # Lost with Temporal's database. A decision that is resumed without them goes on only if they already exist.
     replacements: tuple[Json, ...] = ()
+    trace: str = ""
 
 
 class DisruptionInput(BaseModel, frozen=True):

@@ -84,6 +84,8 @@ SIGNALLED_PAUSE = "tenon/pause"
 OWNED_TAINTS = "tenon/owned-taints"
 LKE_TAINTS = "tenon/lke-taints"
 GRACE_LEFT = "tenon/grace-left"
+TRACE = "tenon/traceparent"
+REPORTER = "tenon/reporter"
 
 # Taint keys
 DISRUPTED_TAINT = f"{KARPENTER}/disrupted"

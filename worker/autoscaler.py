@@ -24,6 +24,7 @@ from worker.relay import Relay
 from worker.settings import WorkerSettings
 from worker.supervisor import Supervisor
 from worker.surroundings import Surroundings
+from worker.telemetry.reporter import Reporter
 from workflows.disruption import DisruptionWorkflow
 from workflows.housekeeping import HousekeepingWorkflow
 from workflows.nodeclaim import NodeClaimWorkflow
@@ -43,8 +44,8 @@ _LONGEST_SHUTDOWN_SECONDS = 20
 
 
 class Autoscaler:
-    def __init__(self, services: Services, supervisor: Supervisor, rivals: RivalWatch) -> None:
-        self.services, self.supervisor, self.rivals = services, supervisor, rivals
+    def __init__(self, services: Services, supervisor: Supervisor, rivals: RivalWatch, reporter: Reporter) -> None:
+        self.services, self.supervisor, self.rivals, self.reporter = services, supervisor, rivals, reporter
         self._worker = _temporal_worker(services, rivals)
 
     @classmethod
@@ -58,7 +59,11 @@ class Autoscaler:
         )
         supervisor = Supervisor(services)
         await patiently(lambda: _first_check(supervisor), patience)
-        return cls(services, supervisor, rivals)
+        reporter = Reporter(
+            seen.kube, rivals, settings.system_namespace, settings.metrics_port, seen.timing.supervision_period
+        )
+        await reporter.renew()
+        return cls(services, supervisor, rivals, reporter)
 
     def loops(self) -> list[Coroutine[None, None, None]]:
         services = self.services
@@ -69,6 +74,7 @@ class Autoscaler:
             self.rivals.follow(),
             services.events.deliver(),
             self.supervisor.supervise(),
+            self.reporter.run(),
         ]
 
     def checks(self) -> list[Callable[[], str]]:
@@ -77,7 +83,7 @@ class Autoscaler:
     async def stop(self) -> None:
         # Polls to a Temporal that is down never end by themselves.
         await asyncio.wait([asyncio.create_task(self._worker.shutdown())], timeout=_LONGEST_SHUTDOWN_SECONDS)
-        await self.services.events.flush(1)
+        await asyncio.gather(self.services.events.flush(1), self.reporter.resign())
 
 
 async def _first_check(supervisor: Supervisor) -> None:
@@ -97,7 +103,7 @@ def _temporal_worker(services: Services, rivals: RivalWatch) -> Worker:
         workflows=WORKFLOWS,
         activities=[getattr(group, name) for group in groups for name in vars(type(group)) if not name.startswith("_")],
         workflow_runner=WORKFLOW_RUNNER,
-        interceptors=[ActivitySurroundings(rivals)],
+        interceptors=[ActivitySurroundings(rivals, services.cache)],
         graceful_shutdown_timeout=_GRACE,
         # Every node may be waiting in its opening step at once, and that must not delay a launch.
         max_concurrent_activities=services.options.max_nodes + 100,

@@ -4,14 +4,16 @@ import logging
 import sys
 
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
 
+from activities.telemetry import tracing
 from worker.errors import UserError
 
 
 def configure_logs(level: str, paths: str) -> None:
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
+        _keep_trace,
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True, key="time"),
     ]
@@ -35,6 +37,12 @@ def configure_logs(level: str, paths: str) -> None:
         logger_factory=lambda *_: logging.getLogger("tenon"),
         wrapper_class=structlog.stdlib.BoundLogger,
     )
+
+
+def _keep_trace(_logger: object, _level: str, entry: EventDict) -> EventDict:
+    """So that the trace ID on a line always leads somewhere."""
+    tracing.keep()
+    return entry
 
 
 def _handler(path: str) -> logging.Handler:

@@ -7,13 +7,16 @@ import sys
 from contextlib import AsyncExitStack, suppress
 
 import structlog
+from aiohttp import web
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 
 from worker.autoscaler import Autoscaler
-from worker.health import Readiness, serve_health
+from worker.health import Readiness, listen, serve_health
 from worker.observer import Observer
 from worker.settings import WorkerSettings
 from worker.surroundings import Surroundings, look_around
+from worker.telemetry.metrics import Metrics
+from worker.telemetry.traces import sending_traces
 
 log = structlog.get_logger()
 
@@ -30,9 +33,13 @@ async def run_worker(settings: WorkerSettings) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     readiness = Readiness()
+    metrics = Metrics(observe_only=settings.observe_only, each_node=not settings.disable_cluster_state_observability)
     async with AsyncExitStack() as stack:
-        await stack.enter_async_context(serve_health(settings.health_probe_host, settings.health_probe_port, readiness))
-        starting = asyncio.create_task(_start(settings, stack))
+        stack.enter_context(sending_traces())
+        host, routes = settings.health_probe_host, [web.get("/metrics", metrics.serve)]
+        await stack.enter_async_context(serve_health(host, settings.health_probe_port, readiness))
+        await stack.enter_async_context(listen(host, settings.metrics_port, "METRICS_PORT", routes))
+        starting = asyncio.create_task(_start(settings, stack, metrics))
         await _first_of(stop, starting)
         if not starting.done():
             starting.cancel()
@@ -43,9 +50,14 @@ async def run_worker(settings: WorkerSettings) -> None:
     log.info("stopped")
 
 
-async def _start(settings: WorkerSettings, stack: AsyncExitStack) -> tuple[Surroundings, Autoscaler | Observer]:
+async def _start(
+    settings: WorkerSettings, stack: AsyncExitStack, metrics: Metrics
+) -> tuple[Surroundings, Autoscaler | Observer]:
     seen = await look_around(settings, stack)
-    return seen, Observer(seen) if settings.observe_only else await Autoscaler.connect(settings, seen)
+    metrics.watch(seen)
+    role = Observer(seen) if settings.observe_only else await Autoscaler.connect(settings, seen)
+    metrics.follow(role)
+    return seen, role
 
 
 async def _serve(seen: Surroundings, role: Autoscaler | Observer, readiness: Readiness, stop: asyncio.Event) -> None:

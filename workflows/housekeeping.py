@@ -9,9 +9,10 @@ from temporalio.common import RawValue
 
 from activities import directory
 from activities.housekeeping.activities import HousekeepingActivities
-from activities.payloads import HousekeepingInput
+from activities.payloads import HousekeepingInput, Sweep
 from domain.markdown import literal
 from domain.timing import Timing
+from domain.wire.meta import format_time
 from workflows.calls import call, history_is_long, wait_until
 from workflows.signals import read_model
 
@@ -24,6 +25,8 @@ class HousekeepingWorkflow:
         self._suspects = start.suspects
         self._changed = False
         self._worker_starts = 0
+        self._swept = Sweep()
+        self._last_sweep = ""
 
     @workflow.run
     async def run(self, start: HousekeepingInput) -> None:
@@ -46,6 +49,10 @@ class HousekeepingWorkflow:
             self._timing = read_model(arguments, Timing) or self._timing
             self._worker_starts += 1
 
+    @workflow.query(name=directory.STATUS, description="The machines that the last sweep left running")
+    def status(self) -> dict[str, object]:
+        return {"lastSweep": self._last_sweep, "orphans": self._swept.reports, "leftovers": self._swept.leftovers}
+
     async def _refresh_statuses(self) -> None:
         while True:
             self._changed = False
@@ -66,7 +73,7 @@ class HousekeepingWorkflow:
             swept = await call(
                 HousekeepingActivities.sweep_orphans, self._suspects, summary=summary, timing=self._timing
             )
-            self._suspects = swept.suspects
+            self._suspects, self._swept, self._last_sweep = swept.suspects, swept, format_time(workflow.now())
             lines = [f"- {literal(report)}" for report in (*swept.reports, *swept.leftovers)]
             workflow.set_current_details("\n".join(lines) or "No orphans")
             rest = self._timing.sweep_period

@@ -16,7 +16,9 @@ from activities.kube import kinds
 from activities.kube.client import parse
 from activities.kube.patches import annotations_patch
 from activities.payloads import Admission, DisruptionPlan, Progress, Verdict
+from activities.scheduling.drafts import annotated
 from activities.services import Services
+from activities.telemetry import instruments, tracing
 from domain import names
 from domain.cluster import Cluster
 from domain.devices.counting import with_devices
@@ -64,13 +66,19 @@ class DisruptionActivities:
                 node, pool = cache.nodes.objects.get(claim.status.node_name), cache.pools.objects.get(claim.pool_name)
                 for about in (claim, node, pool):
                     self._services.events.normal(about, "ConsolidationApproved", message)
+        labels = instruments.decision_labels(decision)
+        instruments.DECISIONS.labels(*labels).inc()
+        for pool_name in {member.node_pool for member in decision.candidates}:
+            instruments.POOL_DECISIONS.labels(pool_name, *labels).inc()
 
     @activity.defn
     async def request_replacements(self, plan: DisruptionPlan) -> None:
         """Only `scheduling` spends, so it is asked to."""
         decision = plan.decision
-        manifests = tuple(_recording(manifest, decision) for manifest in plan.replacements)
-        admission = Admission(manifests=manifests, planned_at=datetime.now(UTC), decision=decision.id)
+        manifests = tuple(annotated(manifest, decision.to_annotation()) for manifest in plan.replacements)
+        admission = Admission(
+            manifests=manifests, planned_at=datetime.now(UTC), decision=decision.id, trace=tracing.hand_on()
+        )
         await self._services.workflows.signal(SCHEDULING, ADMIT, admission)
 
     @activity.defn
@@ -152,6 +160,8 @@ class DisruptionActivities:
             await marks.forget(services, claim)
         for claim in await marks.live_members(services, decision, decision.candidates):
             await self._drop(claim, decision, verdict.undo)
+        if verdict.replacement_failed:
+            instruments.FAILED_DECISIONS.labels(*instruments.decision_labels(decision)).inc()
 
     async def _replacement_lost(self, decision: Decision, member: Member, claim: NodeClaim | None) -> Verdict:
         now = datetime.now(UTC)
@@ -176,6 +186,9 @@ class DisruptionActivities:
         state = state.model_copy(update={"pauses": (*state.pauses, *pauses)})
         outcome = await asyncio.to_thread(review, decision, cluster, state, services.options, committed=committed)
         kept = tuple(each for each in decision.candidates if each.claim in outcome.keep)
+        if failed := len(decision.candidates) - len(kept):
+            kind = instruments.consolidation_type(decision.reason, len(decision.candidates))
+            instruments.FAILED_VALIDATIONS.labels(kind).inc(failed)
         if not kept:
             return Verdict(
                 decision=decision, undo=outcome.why or "it no longer saves anything", replacement_failed=outcome.wasted
@@ -209,11 +222,3 @@ class DisruptionActivities:
         for about in (claim, self._services.cache.nodes.objects.get(claim.status.node_name)):
             self._services.events.normal(about, reason, f"Called off disruption/{decision.id}: {why}")
         await (marks.forget if claim.leaving else marks.release)(self._services, claim)
-
-
-def _recording(manifest: Json, decision: Decision) -> Json:
-    metadata = manifest["metadata"]
-    return {
-        **manifest,
-        "metadata": {**metadata, "annotations": {**metadata["annotations"], **decision.to_annotation()}},
-    }

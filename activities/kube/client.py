@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from activities.kube.errors import KubeError, UnreadableObjectError
 from activities.kube.kinds import PODS, Kind, T
+from activities.telemetry.calls import kube_call
 from domain.wire.meta import Json, KubeObject, NamespacedObject
 from domain.wire.pod import Pod
 
@@ -24,6 +25,7 @@ _PAGE_SIZE = 500
 _CONFLICT_RETRIES = 8
 
 OnUnreadable = Callable[[UnreadableObjectError], None]
+OnWrite = Callable[[KubeObject | None, KubeObject], None]
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class KubeClient:
         api.user_agent = "tenon"
         self._limiter = AsyncLimiter(burst, burst / qps)
         self.host: str = api.configuration.host
+        self._on_write: OnWrite = lambda _old, _new: None
 
     @classmethod
     async def connect(cls, kubeconfig: str | None, *, qps: float = 200, burst: int = 300) -> "KubeClient":
@@ -69,6 +72,10 @@ class KubeClient:
 
     async def close(self) -> None:
         await self._api.close()
+
+    def on_write(self, listener: OnWrite) -> None:
+        """Calls the listener with an object's state before and after each create and patch that this client wins."""
+        self._on_write = listener
 
     async def get(self, kind: Kind[T], key: str) -> T | None:
         try:
@@ -104,22 +111,26 @@ class KubeClient:
         """The new object, or None if one of that name exists."""
         try:
             path = kind.collection(manifest["metadata"].get("namespace", ""))
-            return parse(kind, await self._call("POST", path, body=manifest))
+            created = parse(kind, await self._call("POST", path, body=manifest))
         except KubeError as error:
             if error.status != 409:
                 raise
             return None
+        self._on_write(None, created)
+        return created
 
     async def patch(self, kind: Kind[T], seen: T, patch: Json, *, status: bool = False) -> T | None:
         """Compare-and-set: None if the object has changed or gone since it was seen."""
         metadata = {**patch.get("metadata", {}), "resourceVersion": seen.metadata.resource_version}
         path = kind.path(seen.key) + ("/status" if status else "")
         try:
-            return parse(kind, await self._call("PATCH", path, body={**patch, "metadata": metadata}))
+            written = parse(kind, await self._call("PATCH", path, body={**patch, "metadata": metadata}))
         except KubeError as error:
             if error.status not in (404, 409):
                 raise
             return None
+        self._on_write(seen, written)
+        return written
 
     async def update(self, kind: Kind[T], seen: T, change: Callable[[T], Json], *, status: bool = False) -> T | None:
         """Applies `change`, asking it again whenever someone else wrote first. None if the object has gone."""
@@ -174,9 +185,11 @@ class KubeClient:
         return True
 
     async def _call(self, method: str, path: str, *, query: Mapping[str, str] = {}, body: Json | None = None) -> Json:
-        async with self._request(method, path, query, body, _CALL_TIMEOUT) as response:
-            reply: Json = json.loads(await response.read())
-            return reply
+        with kube_call(method, path) as call:
+            async with self._request(method, path, query, body, _CALL_TIMEOUT) as response:
+                call.status = response.status
+                reply: Json = json.loads(await response.read())
+                return reply
 
     @asynccontextmanager
     async def _request(

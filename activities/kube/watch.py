@@ -1,6 +1,7 @@
 """One kind, kept in memory by a list and then a watch."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Generic
@@ -25,11 +26,16 @@ class Watched(Generic[T]):
         self.unreadable: dict[str, UnreadableObjectError] = {}
         # Whether the copy is following the API server. It is not before the first list, or during an outage.
         self.current = False
+        self._interrupted_at: float | None = None
         self._kube = kube
         self._namespace = namespace
         self._fields = fields
         self._version = ""
         self._listeners: list[Callable[[T | None, T | None], None]] = []
+
+    @property
+    def interrupted_seconds(self) -> float:
+        return 0 if self.current or self._interrupted_at is None else time.monotonic() - self._interrupted_at
 
     def on_change(self, listener: Callable[[T | None, T | None], None]) -> None:
         """Calls the listener with an object's old and new state. None stands for not existing."""
@@ -44,6 +50,8 @@ class Watched(Generic[T]):
                 await self._watch()
                 delay = _FIRST_RETRY_SECONDS
             except KubeError as error:
+                if self.current or self._interrupted_at is None:
+                    self._interrupted_at = time.monotonic()
                 self.current = False
                 if error.status in (410, 504):
                     # The version is too old, or too new after etcd was restored.

@@ -16,6 +16,8 @@ from linode_api4 import LinodeClient as Sdk
 from requests.adapters import HTTPAdapter
 
 from activities.linode.errors import LookAgainError, WaitError, classify
+from activities.telemetry.calls import LINODE_QUEUE_SECONDS, linode_call
+from activities.telemetry.tracing import Call
 from domain.wire.meta import Json
 
 _THREADS = 16
@@ -29,6 +31,13 @@ class _TimeoutAdapter(HTTPAdapter):
 
     def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:
         return super().send(request, *args, **{**kwargs, "timeout": self._seconds})
+
+
+async def _take_turn(limit: AsyncLimiter) -> None:
+    began = None if limit.has_capacity() else time.monotonic()
+    await limit.acquire()
+    if began is not None:
+        LINODE_QUEUE_SECONDS.inc(time.monotonic() - began)
 
 
 class LinodeClient:
@@ -50,7 +59,7 @@ class LinodeClient:
 
     async def call(self, method: str, path: str, body: Json | None = None, *, send_by: float | None = None) -> Json:
         """With `send_by`, a time.time(), the call is dropped rather than sent late."""
-        await self._general_limit.acquire()
+        await _take_turn(self._general_limit)
         return await self._send(method, path, send_by, data=body)
 
     async def list(self, path: str, filters: Json | None = None) -> list[Json]:
@@ -58,7 +67,7 @@ class LinodeClient:
         rows: dict[object, Json] = {}
         totals, page, pages = set(), 1, 1
         while page <= pages:
-            await self._paged_limit.acquire()
+            await _take_turn(self._paged_limit)
             reply = await self._send("get", f"{path}?page={page}&page_size={_PAGE_SIZE}", None, filters=filters)
             try:
                 rows.update((row["id"], row) for row in reply["data"])
@@ -71,18 +80,21 @@ class LinodeClient:
         return list(rows.values())
 
     async def _send(self, method: str, path: str, send_by: float | None, **arguments: Json | None) -> Json:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._threads, lambda: self._send_now(method, path, send_by, arguments)
-        )
+        with linode_call(method, path) as call:
+            return await asyncio.get_running_loop().run_in_executor(
+                self._threads, lambda: self._send_now(call, path, send_by, arguments)
+            )
 
-    def _send_now(self, method: str, path: str, send_by: float | None, arguments: dict[str, Json | None]) -> Json:
+    def _send_now(self, call: Call, path: str, send_by: float | None, arguments: dict[str, Json | None]) -> Json:
         if (seconds := self._throttled_until - time.monotonic()) > 0:
             raise WaitError("Linode has asked for a pause in calls", seconds)
         if send_by is not None and time.time() > send_by:
             raise WaitError("the call waited too long behind others", 1)
+        call.status = 0
         try:
-            reply = getattr(self._sdk(), method)(path, **arguments)
+            reply = getattr(self._sdk(), call.method.lower())(path, **arguments)
         except ApiError as error:
+            call.status = error.status
             failure = classify(error.status, error.json, error.response.headers)
             if isinstance(failure, WaitError):
                 self._throttled_until = time.monotonic() + failure.seconds
@@ -90,6 +102,8 @@ class LinodeClient:
         except (requests.RequestException, ValueError, TypeError, AttributeError) as error:
             # The last three are the SDK tripping over a body that is not Linode's JSON.
             raise LookAgainError(f"no usable reply from Linode at {self.base_url} ({type(error).__name__})") from None
+        # Linode has no other code for success.
+        call.status = 200
         if isinstance(reply, list):
             # A region's availability comes as a bare array, or by some accounts as a page.
             return {"data": reply}

@@ -11,10 +11,12 @@ from activities.payloads import DisruptionPlan
 from activities.scheduling.block_events import report_blocks, report_candidates, report_unconsolidatable
 from activities.scheduling.drafts import draft, name_launches, random_suffix
 from activities.services import Services
+from activities.telemetry import tracing
+from activities.telemetry.instruments import SEARCH_SECONDS, consolidation_type
 from domain import names
 from domain.cluster import Cluster
 from domain.disruption.candidates import Outlook, outlook
-from domain.disruption.decision import Decision, Member, decision_of
+from domain.disruption.decision import REASONS, Decision, Member, decision_of
 from domain.disruption.futility import FUTILE, Streak, extended
 from domain.disruption.proposal import Proposal
 from domain.disruption.search import propose
@@ -41,8 +43,10 @@ class Searcher:
         if self._fruitless and self._fruitless[0] == situation and time.monotonic() < self._fruitless[1]:
             return None
         cluster, state = await services.fresh_snapshot()
+        began = time.monotonic()
         findings = await asyncio.to_thread(lambda: propose(cluster, outlook(cluster, state), services.options))
         proposal = findings.proposal
+        _time_search(proposal, view, time.monotonic() - began)
         kept = findings.unconsolidatable
         if proposal and proposal.reason == "Underutilized":
             self._streak = await asyncio.to_thread(extended, self._streak, proposal, cluster)
@@ -69,11 +73,10 @@ async def reserve(services: Services, plan: DisruptionPlan) -> bool:
         )
         if len(allowed) < len(decision.candidates):
             return False
+    record = {**decision.to_annotation(), names.TRACE: tracing.hand_on() or None}
     for claim in claims:
         await services.kube.update(
-            kinds.CLAIMS,
-            claim,
-            lambda current: {} if decision_of(current) else annotations_patch(current, decision.to_annotation()),
+            kinds.CLAIMS, claim, lambda current: {} if decision_of(current) else annotations_patch(current, record)
         )
     await services.workflows.start_decision(plan)
     if decision.reason != "Drifted":
@@ -99,7 +102,14 @@ def _plan(proposal: Proposal, cluster: Cluster) -> DisruptionPlan:
     drafts = tuple(draft(name, launch, cluster) for name, launch in launches.items())
     for manifest in drafts:
         manifest["metadata"]["annotations"][names.BOUGHT_FOR] += f" ({decision.summary})"
-    return DisruptionPlan(decision=decision, replacements=drafts)
+    return DisruptionPlan(decision=decision, replacements=drafts, trace=tracing.hand_on())
+
+
+def _time_search(proposal: Proposal | None, view: Outlook, seconds: float) -> None:
+    # A search that finds nothing has gone on to the last reason that has candidates.
+    reason = proposal.reason if proposal else next(filter(view.eligible, reversed(REASONS)))
+    candidates = proposal.candidates if proposal else view.eligible(reason)
+    SEARCH_SECONDS.labels(reason.lower(), consolidation_type(reason, len(candidates))).observe(seconds)
 
 
 def _situation(view: Outlook, cluster: Cluster) -> int:

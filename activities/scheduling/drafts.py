@@ -32,3 +32,8 @@ def draft(name: str, launch: Launch, cluster: Cluster, annotations: Mapping[str,
     purpose = workloads_of(launch.pods) if launch.pods else f"the replicas of NodePool {launch.pool.name}"
     manifest["metadata"]["annotations"] |= {names.BOUGHT_FOR: purpose, **annotations}
     return manifest
+
+
+def annotated(manifest: Json, annotations: Mapping[str, str]) -> Json:
+    metadata = manifest["metadata"]
+    return {**manifest, "metadata": {**metadata, "annotations": {**(metadata.get("annotations") or {}), **annotations}}}

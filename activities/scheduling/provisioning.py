@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -14,8 +15,10 @@ from activities.kube import kinds
 from activities.kube.errors import KubeError
 from activities.kube.patches import annotations_patch
 from activities.payloads import Admission, ProvisioningRound
-from activities.scheduling.drafts import draft, name_launches
+from activities.scheduling.drafts import annotated, draft, name_launches
 from activities.services import Services
+from activities.telemetry import tracing
+from activities.telemetry.instruments import PLANNING_SECONDS, POD_DECISION_SECONDS, UNFINISHED_PLANNING
 from domain import names
 from domain.cluster import Cluster
 from domain.disruption.decision import decision_of
@@ -44,15 +47,19 @@ async def plan_round(services: Services) -> ProvisioningRound:
     if not _might_need_nodes(cluster):
         return ProvisioningRound(pauses=(await services.state.read()).all_pauses(cluster))
     cluster, state = await services.fresh_snapshot()
-    result = await asyncio.to_thread(plan_provisioning, cluster, services.options)
+    result = await _plan(services, cluster)
     pauses = state.all_pauses(cluster)
     for claim in filter(None, map(cluster.claim, result.surplus_claims)):
         if not pauses_covering(claim, pauses, cluster.now):
             await services.kube.patch(kinds.CLAIMS, claim, annotations_patch(claim, {names.RETIRING: SCALED_DOWN}))
     manifests = _drafts(services, result, cluster)
     _report(services, result, cluster)
+    admission = None
+    if manifests:
+        tracing.keep({"tenon.launches": len(manifests), "tenon.unschedulable_pods": len(result.unschedulable)})
+        admission = Admission(manifests=manifests, planned_at=datetime.now(UTC), trace=tracing.hand_on())
     return ProvisioningRound(
-        admission=Admission(manifests=manifests, planned_at=datetime.now(UTC)) if manifests else None,
+        admission=admission,
         more=len(manifests) < len(result.launches),
         unschedulable_pods=len(result.unschedulable),
         pauses=pauses,
@@ -82,6 +89,16 @@ async def admit(services: Services, admission: Admission) -> list[str]:
     return admitted
 
 
+async def _plan(services: Services, cluster: Cluster) -> SchedulingResult:
+    began = time.monotonic()
+    UNFINISHED_PLANNING.set_function(lambda: time.monotonic() - began)
+    try:
+        with PLANNING_SECONDS.time():
+            return await asyncio.to_thread(plan_provisioning, cluster, services.options)
+    finally:
+        UNFINISHED_PLANNING.set_function(lambda: 0)
+
+
 def _readable(manifests: Iterable[Json]) -> Iterator[tuple[Json, NodeClaim]]:
     """They can come in a signal, and one that raised would be retried for ever with all spending locked."""
     for manifest in manifests:
@@ -109,7 +126,15 @@ def _drafts(services: Services, result: SchedulingResult, cluster: Cluster) -> t
             break
         manifests.append(manifest)
         _tell_nominated(services, launch.pods, f"nodeclaim/{name}")
+        _time_decisions(launch.pods)
     return tuple(manifests)
+
+
+def _time_decisions(pods: Iterable[Pod]) -> None:
+    now = datetime.now(UTC)
+    for pod in pods:
+        if pod.unschedulable and (tried := pod.status.condition("PodScheduled")) and tried.last_transition_time:
+            POD_DECISION_SECONDS.observe(max(0, (now - tried.last_transition_time).total_seconds()))
 
 
 def _report(services: Services, result: SchedulingResult, cluster: Cluster) -> None:
@@ -141,6 +166,9 @@ def _refusal(admission: Admission, wanted: NodeClaim, cluster: Cluster, services
 
 
 async def _create(services: Services, manifest: Json) -> str | None:
+    # A watch starts the claim's workflow, perhaps on another replica, and finds the trace there.
+    if trace := tracing.hand_on():
+        manifest = annotated(manifest, {names.TRACE: trace})
     try:
         await services.kube.create(kinds.CLAIMS, manifest)
     except KubeError as error:

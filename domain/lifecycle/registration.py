@@ -62,6 +62,7 @@ _CLAIM_ONLY = (
     names.RETIRING,
     names.SIGNALLED_PAUSE,
     names.LKE_TAINTS,
+    names.TRACE,
 )
 
 

@@ -1,0 +1,48 @@
+from datetime import timedelta
+
+import pytest
+from prometheus_client import generate_latest
+
+from activities.kube.cache import ClusterCache
+from activities.telemetry.instruments import REGISTRY
+from domain import names
+from domain.lifecycle.repair import lasting_fault
+from domain.timing import Timing
+from domain.wire.node import Node
+from tests.support.objects import NOW, claim, opened, pod
+from tests.support.telemetry import Scrape
+from worker.telemetry.ledger import Ledger
+
+NOT_READY = {"type": "Ready", "status": "False", "lastTransitionTime": NOW - timedelta(hours=1)}
+FAULT = lasting_fault(Node.model_validate({"status": {"conditions": [NOT_READY]}}), NOW, Timing())
+
+
+@pytest.mark.parametrize(
+    ("annotations", "reason", "mode"),
+    [
+        ({names.RETIRING: "Expired"}, "expired", "eventual"),
+        ({names.RETIRING: "ScaledDown"}, "scaled_down", "eventual"),
+        ({names.DELETION_REASON: f"repair: {FAULT}"}, "unhealthy", "forceful"),
+        ({names.DELETION_REASON: "Linode 7 no longer exists"}, "garbage_collected", "eventual"),
+        ({names.DELETION_REASON: "too late"}, "registration_timeout", "eventual"),
+        ({names.DELETION_REASON: "its Node was deleted"}, None, None),
+    ],
+)
+def test_a_claim_that_goes_is_counted_once_under_its_reason(annotations, reason, mode):
+    cache, pool_name = ClusterCache(None, "kube-system", frozenset()), f"pool-{reason}"
+    cache.pods.objects = {"web": pod(node="a"), "agent": pod("agent", node="a", owner="DaemonSet/agent")}
+    ledger = Ledger(cache, "us-east")
+    serving, leaving, deleted = (
+        opened(claim("a", pool=pool_name, meta={"annotations": each}, terminationGracePeriod="1h"))[0]
+        for each in ({}, annotations, {names.DELETION_REASON: "drained", **annotations})
+    )
+
+    ledger.on_warning(serving, "RegistrationTimeout", "too late")
+    ledger.on_write(serving, leaving)
+    ledger.on_write(leaving, deleted)
+
+    found = Scrape(generate_latest(REGISTRY).decode())
+    for name in ("karpenter_nodeclaims_disrupted_total", "karpenter_pods_disruption_initiated_total"):
+        series = found.series(name, nodepool=pool_name)
+        counted = [(each.labels["reason"], each.labels["termination_mode"], each.value) for each in series]
+        assert counted == ([(reason, mode, 1)] if reason else [])

@@ -1,0 +1,1 @@
+"""Sending traces, and serving /metrics."""
