@@ -12,8 +12,6 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
-from worker.errors import UserError
-
 log = structlog.get_logger()
 
 _LAST_EXPORT_SECONDS = 2
@@ -22,11 +20,8 @@ _LAST_EXPORT_SECONDS = 2
 def start_provider(protocol: str) -> TracerProvider:
     # It would log every retry and every dropped span, and quote a header that it cannot read.
     logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
-    try:
-        provider = TracerProvider(resource=_resource(), shutdown_on_exit=False)
-        provider.add_span_processor(BatchSpanProcessor(_Reporting(_exporter(protocol))))
-    except (ValueError, RuntimeError, OSError) as error:
-        raise UserError(f"cannot send traces ({error}); check the OTEL_* variables") from None
+    provider = TracerProvider(resource=_resource(), shutdown_on_exit=False)
+    provider.add_span_processor(BatchSpanProcessor(_Reporting(_exporter(protocol))))
     log.info("sending traces", protocol=protocol)
     return provider
 

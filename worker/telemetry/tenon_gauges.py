@@ -81,4 +81,5 @@ def _pools(page: Page, cluster: Cluster, state: State) -> None:
 
 def _leaving_since(claim: NodeClaim) -> datetime | None:
     drain = claim.status.condition(DRAINED) if claim.leaving else None
-    return min(filter(None, (claim.metadata.deletion_timestamp, drain and drain.last_transition_time)), default=None)
+    moments = claim.metadata.deletion_timestamp, drain.last_transition_time if drain else None
+    return min(filter(None, moments), default=None)

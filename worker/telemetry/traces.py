@@ -111,9 +111,13 @@ def sending_traces() -> Iterator[None]:
     if protocol is None:
         yield
         return
-    from worker.telemetry.otlp import start_provider, stop_provider
+    try:
+        # The SDK reads some of its variables as it is imported.
+        from worker.telemetry.otlp import start_provider, stop_provider
 
-    provider = start_provider(protocol)
+        provider = start_provider(protocol)
+    except (ValueError, RuntimeError, OSError) as error:
+        raise UserError(f"cannot send traces ({error}); check the OTEL_* variables") from None
     tracing.install(provider.get_tracer("tenon"))
     try:
         yield
