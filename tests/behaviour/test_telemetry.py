@@ -155,6 +155,7 @@ EXPECTED = {
     of("karpenter_nodes_allocatable", resource_type="cpu", managed="true"): 4,
     of("karpenter_nodepools_usage", resource_type="cpu"): 4,
     of("karpenter_pods_drained_total"): 1,
+    of("karpenter_pods_eviction_requests_total", code="200"): 1,
     of("karpenter_pods_state", namespace="default"): 2,
     of("karpenter_scheduler_unschedulable_pods_count"): 1,
     of("karpenter_voluntary_disruption_decisions_total", decision="delete", reason="empty"): 1,

@@ -6,7 +6,6 @@ A watch would show it to all of them.
 
 import re
 from collections import deque
-from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from activities.kube.cache import ClusterCache
@@ -17,7 +16,8 @@ from domain.disruption.decision import decision_of
 from domain.wire.duration import parse_nillable
 from domain.wire.meta import KubeObject
 from domain.wire.node import Node
-from domain.wire.nodeclaim import DRAINED, INSTANCE_TERMINATING, NodeClaim
+from domain.wire.nodeclaim import DRAINED, INSTANCE_TERMINATING, NodeClaim, NodeSpecification
+from domain.wire.nodepool import NodePool
 from worker.telemetry.summary import Summary
 
 _WHY = ("reason", "nodepool", "capacity_type", "consolidation_policy", "termination_mode")
@@ -71,6 +71,7 @@ _FAILURES = {
     "LaunchFailed": "launch_failed",
     "TaintValidationFailed": "launch_failed",
 }
+_OTHER_REASONS = ("empty", "underutilized", "drifted", "expired", "scaled_down", "unhealthy", "garbage_collected")
 _REPAIR = re.compile(r"repair: (\w+)")
 _MACHINE_GONE = re.compile(r"Linode \d+ no longer exists")
 _REMEMBERED_FAILURES = 1000
@@ -82,16 +83,16 @@ class Ledger:
         self._region = region
         self._failures: deque[tuple[str, str, str]] = deque(maxlen=_REMEMBERED_FAILURES)
 
-    def open_accounts(self, pool_names: Iterable[str]) -> None:
-        """Prometheus sees no increase in a series that is born at 1."""
-        for pool in pool_names:
-            _CLAIMS_CREATED.labels("provisioned", pool, "false")
-            _CLAIMS_TERMINATED.labels(pool, names.ON_DEMAND, self._region)
-            _NODES_CREATED.labels(pool, self._region)
-            _NODES_TERMINATED.labels(pool, self._region)
-            _READY_SECONDS.labels(pool)
-            for reason in _FAILURES.values():
-                _CLAIMS_DISRUPTED.labels(reason, pool, names.ON_DEMAND, "", self._usual_mode(pool))
+    def open_accounts(self, pool: NodePool) -> None:
+        """Prometheus sees no increase in a series that is born above 0, and would miss a whole first batch."""
+        for reason in ("provisioned", "drifted", "underutilized"):
+            _CLAIMS_CREATED.labels(reason, pool.name, "false")
+        for reason in (*_FAILURES.values(), *_OTHER_REASONS):
+            _CLAIMS_DISRUPTED.labels(*self._labels(reason, pool.name, pool.spec.template.spec))
+        _CLAIMS_TERMINATED.labels(pool.name, names.ON_DEMAND, self._region)
+        _NODES_CREATED.labels(pool.name, self._region)
+        _NODES_TERMINATED.labels(pool.name, self._region)
+        _READY_SECONDS.labels(pool.name)
 
     def on_warning(self, about: KubeObject, reason: str, message: str) -> None:
         if isinstance(about, NodeClaim) and reason in _FAILURES:
@@ -138,10 +139,7 @@ class Ledger:
         return next((reason for *cause, reason in self._failures if cause == [claim.metadata.uid, why]), "")
 
     def _disrupted(self, claim: NodeClaim, reason: str) -> None:
-        pool, node_name = self._cache.pools.objects.get(claim.pool_name), claim.status.node_name
-        policy = pool.spec.disruption.consolidation_policy if pool and reason in ("empty", "underutilized") else ""
-        mode = "forceful" if reason == "unhealthy" else _termination_mode(claim.spec.termination_grace_period)
-        labels = reason, claim.pool_name, names.ON_DEMAND, _snake_case(policy), mode
+        labels, node_name = self._labels(reason, claim.pool_name, claim.spec), claim.status.node_name
         pods = self._cache.pods.objects.values() if node_name else ()
         _CLAIMS_DISRUPTED.labels(*labels).inc()
         _PODS_DISRUPTED.labels(*labels).inc(sum(pod.spec.node_name == node_name and pod.reschedulable for pod in pods))
@@ -154,9 +152,11 @@ class Ledger:
         _NODE_TERMINATION_SECONDS.observe(_since(min(filter(None, deletions), default=None)), nodepool=pool)
         _LIFETIME_SECONDS.labels(pool).observe(_since(node.metadata.creation_timestamp))
 
-    def _usual_mode(self, pool_name: str) -> str:
+    def _labels(self, reason: str, pool_name: str, spec: NodeSpecification) -> tuple[str, ...]:
         pool = self._cache.pools.objects.get(pool_name)
-        return _termination_mode(pool.spec.template.spec.termination_grace_period if pool else None)
+        policy = pool.spec.disruption.consolidation_policy if pool and reason in ("empty", "underutilized") else ""
+        mode = "forceful" if reason == "unhealthy" else _termination_mode(spec.termination_grace_period)
+        return reason, pool_name, names.ON_DEMAND, _snake_case(policy), mode
 
 
 def _is_released(old: KubeObject, new: KubeObject) -> bool:

@@ -77,8 +77,9 @@ class Metrics:
             page.family("tenon_reporter", "1 on the replica that serves the cluster's gauges.")(acting.reporter.chosen)
 
     async def _report(self, page: Page, seen: Surroundings, acting: Autoscaler) -> None:
-        if self._ledger:
-            self._ledger.open_accounts(pool.name for pool in seen.cache.pools.objects.values() if pool.ours)
+        for pool in seen.cache.pools.objects.values():
+            if self._ledger and pool.ours:
+                self._ledger.open_accounts(pool)
         if not acting.reporter.chosen:
             return
         behind = max(acting.reporter.overdue_seconds, *(watch.interrupted_seconds for watch in seen.cache.watches))

@@ -9,10 +9,11 @@ from domain import names
 from domain.lifecycle.repair import lasting_fault
 from domain.timing import Timing
 from domain.wire.node import Node
-from tests.support.objects import NOW, claim, opened, pod
+from tests.support.objects import NOW, claim, opened, pod, pool
 from tests.support.telemetry import Scrape
 from worker.telemetry.ledger import Ledger
 
+DISRUPTED = "karpenter_nodeclaims_disrupted_total"
 NOT_READY = {"type": "Ready", "status": "False", "lastTransitionTime": NOW - timedelta(hours=1)}
 FAULT = lasting_fault(Node.model_validate({"status": {"conditions": [NOT_READY]}}), NOW, Timing())
 
@@ -37,12 +38,15 @@ def test_a_claim_that_goes_is_counted_once_under_its_reason(annotations, reason,
         for each in ({}, annotations, {names.DELETION_REASON: "drained", **annotations})
     )
 
+    ledger.open_accounts(pool(pool_name, template={"terminationGracePeriod": "1h"}))
+    opened_at_zero = Scrape(generate_latest(REGISTRY).decode()).series(DISRUPTED, nodepool=pool_name)
     ledger.on_warning(serving, "RegistrationTimeout", "too late")
     ledger.on_write(serving, leaving)
     ledger.on_write(leaving, deleted)
 
     found = Scrape(generate_latest(REGISTRY).decode())
-    for name in ("karpenter_nodeclaims_disrupted_total", "karpenter_pods_disruption_initiated_total"):
-        series = found.series(name, nodepool=pool_name)
+    assert len(found.series(DISRUPTED, nodepool=pool_name)) == len(opened_at_zero)
+    for name in (DISRUPTED, "karpenter_pods_disruption_initiated_total"):
+        series = [each for each in found.series(name, nodepool=pool_name) if each.value]
         counted = [(each.labels["reason"], each.labels["termination_mode"], each.value) for each in series]
         assert counted == ([(reason, mode, 1)] if reason else [])
