@@ -11,6 +11,8 @@ from sandbox.tasks import together
 SYSTEM_PLAN = "g6-standard-2"
 SYSTEM_TAINT = {"key": "CriticalAddonsOnly", "value": "true", "effect": "NoSchedule"}
 DAEMON_REQUESTS: dict[str, dict[str, str]] = {"calico-node": {"cpu": "250m"}, "kube-proxy": {}, "csi-linode-node": {}}
+STORAGE_CLASS = "linode-block-storage-retain"
+SPARE_VOLUMES = tuple(f"spare-volume-{number}" for number in range(5))
 PACKAGE = Path(__file__).parent
 # A wheel carries the chart's CRDs inside this package; a checkout has them only in the chart.
 CRD_FOLDERS = (PACKAGE / "crds", PACKAGE.parent / "charts" / "tenon" / "files" / "crds")
@@ -25,6 +27,8 @@ def read_crds() -> list[Object]:
 
 
 async def install_crds(kube: Kube, crds: list[Object]) -> None:
+    """And the block storage, which also outlasts every reset."""
+    await together(*map(kube.apply, _block_storage()))
     try:
         await together(*map(kube.apply, crds))
     except KubeError as error:
@@ -55,6 +59,28 @@ async def is_settled(kube: Kube, system_node: str) -> bool:
 
 def _is_ready(pod: Object) -> bool:
     return any((c["type"], c["status"]) == ("Ready", "True") for c in pod["status"].get("conditions", []))
+
+
+def _block_storage() -> list[Object]:
+    """LKE's default class. Nothing here provisions, so a few volumes stand ready for its claims."""
+    driver = "linodebs.csi.linode.com"
+    storage_class: Object = {
+        "kind": "StorageClass",
+        "metadata": {"name": STORAGE_CLASS, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        "provisioner": driver,
+        "reclaimPolicy": "Retain",
+        "allowVolumeExpansion": True,
+    }
+    spec = {"storageClassName": STORAGE_CLASS, "capacity": {"storage": "100Gi"}, "accessModes": ["ReadWriteOnce"]}
+    volumes: list[Object] = [
+        {
+            "kind": "PersistentVolume",
+            "metadata": {"name": name},
+            "spec": {**spec, "csi": {"driver": driver, "volumeHandle": name}},
+        }
+        for name in SPARE_VOLUMES
+    ]
+    return [storage_class, *volumes]
 
 
 def _daemon_set(name: str, requests: dict[str, str]) -> Object:

@@ -79,6 +79,7 @@ class Sweeper:
         for _ in range(MOST_PASSES):
             found = await self._remove_all(unclean)
             if not found:
+                await self._free_volumes()
                 return await self._delete_events()
             # A controller may make one more of these before it sees that their owner is gone.
             unclean = found | {"ReplicaSet", "Pod"}
@@ -96,6 +97,12 @@ class Sweeper:
             found += strays
         await together(*(self._finalize(obj) for obj in found if obj["kind"] == "Namespace"))
         return {obj["kind"] for obj in found}
+
+    async def _free_volumes(self) -> None:
+        """The spare volumes are kept, and one that was claimed stays so until it is told otherwise."""
+        for volume in await self._kube.list("PersistentVolume"):
+            if "claimRef" in volume["spec"]:
+                await self._kube.patch("PersistentVolume", volume["metadata"]["name"], {"spec": {"claimRef": None}})
 
     async def _delete_events(self) -> None:
         events = await self._kube.list("Event", metadata_only=True)

@@ -21,12 +21,14 @@ _INHERITED = ("HOME", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "LD_LIBRARY_PATH
 
 
 class WorkerProcess:
-    """Starts at once. `settings` go over the sandbox's own."""
+    """Starts at once. `settings` go over the sandbox's own, or stand alone if they are `complete`."""
 
-    def __init__(self, sandbox: Sandbox, log: Path, settings: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self, sandbox: Sandbox, log: Path, settings: Mapping[str, str] = {}, *, complete: bool = False
+    ) -> None:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         ports = {name: str(sandbox.free_port()) for name in ("HEALTH_PROBE_PORT", "METRICS_PORT")}
-        environment = {**inherited, **sandbox.env, **ports, **settings}
+        environment = dict(settings) if complete else {**inherited, **sandbox.env, **ports, **settings}
         self.metrics_url = f"http://{environment['HEALTH_PROBE_HOST']}:{environment['METRICS_PORT']}/metrics"
         self.log = log
         self.health_url = f"http://{environment['HEALTH_PROBE_HOST']}:{environment['HEALTH_PROBE_PORT']}"

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from sandbox.cluster import Sandbox, SandboxOptions
-from sandbox.servers.binaries import ensure_binaries
+from sandbox.servers.binaries import SANDBOX, ensure_binaries
 
 OUTWARD_PREFIXES = ("LINODE_", "TEMPORAL_", "KUBERNETES_", "OTEL_", "HELM_", "CLUSTER_", "KARPENTER_")
 PROXIES = pytest.StashKey[dict]()
@@ -39,10 +39,19 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-async def sandbox_binaries(pytestconfig):
-    """The cached programs. A first download is the only step that may use the user's proxy."""
-    with mock.patch.dict(os.environ, pytestconfig.stash[PROXIES]):
-        return await ensure_binaries(print)
+def download(pytestconfig):
+    """Finds a toolset in the cache. A first download is the only step that may use the user's proxy."""
+
+    async def download(toolset):
+        with mock.patch.dict(os.environ, pytestconfig.stash[PROXIES]):
+            return await ensure_binaries(print, toolset)
+
+    return download
+
+
+@pytest.fixture(scope="session")
+async def sandbox_binaries(download):
+    return await download(SANDBOX)
 
 
 @pytest.fixture(scope="session")
@@ -58,3 +67,10 @@ async def sandbox(running_sandbox, monkeypatch):
     for name, value in running_sandbox.env.items():
         monkeypatch.setenv(name, value)
     return running_sandbox
+
+
+@pytest.fixture
+async def spare_sandbox(sandbox_binaries, tmp_path):
+    """A sandbox for one test, which may do what no reset undoes, such as deleting the CRDs."""
+    async with Sandbox(SandboxOptions(tmp_path / "sandbox", join_seconds=0.3)) as running:
+        yield running

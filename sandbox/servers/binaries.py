@@ -31,6 +31,29 @@ Report = Callable[[str], object]
 
 
 @dataclass(frozen=True)
+class Toolset:
+    """Packages that are downloaded together, into a folder of their own."""
+
+    name: str
+    packages: tuple[str, ...]
+    programs: tuple[str, ...]
+    title: str
+    megabytes: int
+
+    @property
+    def prefix(self) -> Path:
+        # The name changes with the packages, so that two releases of Tenon can share one cache.
+        fingerprint = hashlib.sha256(repr((self.packages, _platform())).encode()).hexdigest()[:10]
+        return cache_directory() / f"{self.name}-{fingerprint}"
+
+    def missing_from(self, prefix: Path) -> list[str]:
+        return [program for program in self.programs if not os.access(prefix / "bin" / program, os.X_OK)]
+
+
+SANDBOX = Toolset("sandbox", PACKAGES, SERVERS + CLIENTS, "Kubernetes and Temporal", 220)
+
+
+@dataclass(frozen=True)
 class Binaries:
     search_path: str
     """Folders, written as in PATH."""
@@ -51,22 +74,20 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "tenon"
 
 
-async def ensure_binaries(report: Report) -> Binaries:
+async def ensure_binaries(report: Report, toolset: Toolset = SANDBOX) -> Binaries:
     """The user's own programs if named, or else the cached ones. Only an empty cache uses the network."""
     if os.name != "posix":
         raise SandboxError("The sandbox does not run on Windows itself: run it inside WSL.")
     if own := os.environ.get("TENON_SANDBOX_PATH"):
         folders = (Path(folder).expanduser().absolute() for folder in own.split(os.pathsep) if folder)
         binaries = Binaries(os.pathsep.join(map(str, folders)))
-        for program in SERVERS:
+        for program in (each for each in toolset.programs if each not in CLIENTS):
             binaries.find(program)
         return binaries
-    # The name changes with the packages, so that two releases of Tenon can share one cache.
-    fingerprint = hashlib.sha256(repr((PACKAGES, _platform())).encode()).hexdigest()[:10]
-    prefix = cache_directory() / f"sandbox-{fingerprint}"
+    prefix = toolset.prefix
     try:
-        if _missing_from(prefix):
-            await _fill_cache(prefix, report)
+        if toolset.missing_from(prefix):
+            await _fill_cache(toolset, report)
     except OSError as error:
         raise SandboxError(
             f"Cannot write the sandbox's programs to {prefix.parent} ({error.strerror or error}): "
@@ -79,11 +100,8 @@ def _platform() -> str:
     return f"{platform.system()} {platform.machine()}"
 
 
-def _missing_from(prefix: Path) -> list[str]:
-    return [program for program in SERVERS + CLIENTS if not os.access(prefix / "bin" / program, os.X_OK)]
-
-
-async def _fill_cache(prefix: Path, report: Report) -> None:
+async def _fill_cache(toolset: Toolset, report: Report) -> None:
+    prefix = toolset.prefix
     prefix.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{prefix}.lock")
     if not _try_to_take(lock):
@@ -93,12 +111,14 @@ async def _fill_cache(prefix: Path, report: Report) -> None:
     # Only a finished download is renamed into place, so an interrupted one is simply begun again.
     staging = Path(f"{prefix}.partial")
     try:
-        if not _missing_from(prefix):
+        if not toolset.missing_from(prefix):
             return
         shutil.rmtree(staging, ignore_errors=True)
-        report(f"Downloading Kubernetes and Temporal from conda-forge into {prefix.parent} (about 220 MB, once)...")
-        await _with_progress(asyncio.create_task(_download(staging, prefix)), report)
-        if missing := _missing_from(staging / "prefix"):
+        report(
+            f"Downloading {toolset.title} from conda-forge into {prefix.parent} (about {toolset.megabytes} MB, once)..."
+        )
+        await _with_progress(asyncio.create_task(_download(staging, toolset)), report)
+        if missing := toolset.missing_from(staging / "prefix"):
             raise SandboxError(f"conda-forge's packages for {_platform()} lack {', '.join(missing)}: {USE_YOUR_OWN}.")
         shutil.rmtree(prefix, ignore_errors=True)
         (staging / "prefix").rename(prefix)
@@ -127,7 +147,7 @@ async def _with_progress(download: asyncio.Task[None], report: Report) -> None:
     download.result()
 
 
-async def _download(staging: Path, final_prefix: Path) -> None:
+async def _download(staging: Path, toolset: Toolset) -> None:
     # Imported here because it is large, and a warm cache never needs it.
     from rattler import Gateway, VirtualPackage, install, solve
     from rattler.exceptions import SolverError
@@ -135,11 +155,13 @@ async def _download(staging: Path, final_prefix: Path) -> None:
     bars = sys.stderr.isatty()
     try:
         gateway = Gateway(cache_dir=staging / "index", show_progress=bars)
-        records = await solve(["conda-forge"], PACKAGES, gateway=gateway, virtual_packages=VirtualPackage.detect())
+        records = await solve(
+            ["conda-forge"], toolset.packages, gateway=gateway, virtual_packages=VirtualPackage.detect()
+        )
         await install(
             records,
             target_prefix=staging / "prefix",
-            alternative_target_prefix=final_prefix,
+            alternative_target_prefix=toolset.prefix,
             cache_dir=staging / "packages",
             show_progress=bars,
         )

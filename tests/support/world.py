@@ -1,8 +1,10 @@
 """A sandbox with real workers on it, and the questions that tests ask of the two."""
 
 import asyncio
+import itertools
 import json
 import os
+import re
 import sys
 from datetime import timedelta
 
@@ -12,6 +14,7 @@ from temporalio.service import RPCError
 from domain import names
 from sandbox.worker_process import WorkerProcess
 from tests.support import manifests
+from tests.support.chart_pods import chart_kubeconfig, installed_environment
 from tests.support.waiting import eventually
 
 SHORT_WAITS = {
@@ -64,10 +67,31 @@ class World:
         self.sandbox, self.kube, self.linode, self.machines = sandbox, sandbox.kube, sandbox.linode, sandbox.machines
         self.log = directory / "worker.log"
         self.workers = []
+        self._accounts = itertools.count()
         self._system_pools = set(sandbox.linode.pools)
         self._temporal = None
+        self.expects_refusals = False
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        """Whatever the test did, no worker may have crashed a step, leaked the token or lacked a permission."""
+        self.close()
+        log = self.log.read_text() if self.log.exists() else ""
+        print(log[-20_000:])
+        assert self.linode.token not in log
+        assert "Traceback" not in log
+        assert self.expects_refusals or not re.findall(r"system:serviceaccount:\S+ cannot .*", log)
+        assert not self.machines.killed_pods
+
+    def kubeconfig_for(self, **settings):
+        """That of a new ServiceAccount, with just what the chart grants a worker with these settings."""
+        return chart_kubeconfig(self.sandbox, self.log.parent, f"tenon-{next(self._accounts)}", settings)
 
     def spawn_worker(self, waits=None, **settings):
+        if "KUBECONFIG" not in settings:
+            settings["KUBECONFIG"] = self.kubeconfig_for(**settings)
         timing = ",".join(f"{name}={wait}" for name, wait in {**SHORT_WAITS, **(waits or {})}.items())
         self.workers.append(WorkerProcess(self.sandbox, self.log, {"TENON_TIMING": timing, **settings}))
         return self.workers[-1]
@@ -76,6 +100,12 @@ class World:
         worker = self.spawn_worker(waits, **settings)
         await worker.until_ready()
         return worker
+
+    async def spawn_installed_worker(self, namespace="kube-system"):
+        """A worker with exactly the environment of the release `tenon`, and none of the sandbox's."""
+        environment = await installed_environment(self.sandbox, self.log.parent, namespace)
+        self.workers.append(WorkerProcess(self.sandbox, self.log, environment, complete=True))
+        return self.workers[-1]
 
     async def start(self, *objects, waits=None, **settings):
         """Applies the class `default` and the objects, and starts a worker."""
