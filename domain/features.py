@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from domain import gates
+from domain.annotations import mistakes
 from domain.cluster import Cluster
 from domain.devices.counting import with_devices
 from domain.overlays import resolve_overlays, with_overlays
@@ -32,6 +33,7 @@ def with_features(cluster: Cluster) -> Cluster:
 
 def feature_notes(cluster: Cluster) -> Iterator[str]:
     """What a reader of a plan or a status should know about the features, and about objects that have no effect."""
+    yield from map(str, mistakes(cluster))
     if gates.NODE_OVERLAY in cluster.gates:
         yield from _overlay_notes(cluster)
     elif cluster.overlays:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
+from activities.annotation_events import report_mistakes
 from activities.services import Services
 from domain import names
 from domain.cluster import Cluster
@@ -28,6 +29,7 @@ def report_blocks(services: Services, view: Outlook, cluster: Cluster) -> None:
     for pod in cluster.pods:
         if names.DO_NOT_DISRUPT in pod.annotations and pod.active:
             _report_protection(services, pod, cluster)
+    report_mistakes(services, cluster)
 
 
 def report_unconsolidatable(services: Services, reasons: Mapping[str, str], cluster: Cluster) -> None:
