@@ -83,7 +83,9 @@ def allowance(pool: NodePool, cluster: Cluster) -> Allowance:
     counted = [
         claim
         for claim in cluster.claims
-        if claim.pool_name == pool.name and claim.initialized and not claim.status.is_true(INSTANCE_TERMINATING)
+        if claim.pool_name == pool.name and not claim.status.is_true(INSTANCE_TERMINATING)
+        # One that was restored from a backup has no status, and if it is draining it never gets one.
+        if claim.initialized or is_candidate(claim)
     ]
     nodes, busy = len(counted), sum(_is_busy(claim, cluster) for claim in counted)
     rules = []

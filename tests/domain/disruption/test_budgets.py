@@ -1,11 +1,12 @@
 """How many nodes a pool's budgets let go."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from domain.disruption.budgets import allowance
-from tests.domain.disruption.scenes import TERMINATING, changed, machine, move, pool
+from tests.domain.disruption.scenes import TERMINATING, changed, decided, drifted, machine, move, pool
 from tests.support.objects import NOW, claim, cluster, opened
 
 # NOW is noon on a Monday.
@@ -56,6 +57,13 @@ def test_33_starting_and_terminating_machines_are_not_counted_at_all():
     uncounted = [claim("starting"), *opened(claim("going", meta=TERMINATING), "InstanceTerminating")]
 
     assert allowed({"nodes": "50%"}, others=uncounted).left("Empty", NOW) == 2
+
+
+def test_a_draining_node_still_uses_up_budget_once_restored_without_its_status():
+    _, moving = decided(cluster(pool(budgets=[{"nodes": "1"}]), drifted("a", cpu="3"), drifted("b", cpu="3")), "moving")
+    claims = [changed(each, status={"conditions": []}) if each.retiring else each for each in moving.claims]
+
+    assert allowance(moving.pools[0], replace(moving, claims=claims)).left("Drifted", NOW) == 0
 
 
 def test_each_pool_gives_up_no_more_empty_nodes_than_its_budget():
