@@ -27,10 +27,13 @@ from domain.disruption.review import review
 from domain.gates import DRA
 from domain.pool_health import PoolHealth, Streak
 from domain.prose import some_of
+from domain.scheduling.limits import overdrawn
 from domain.wire.meta import Json
 from domain.wire.nodeclaim import NodeClaim
 
 log = structlog.get_logger()
+
+OVER_LIMIT = "OverLimit"
 
 Stage = Literal["new", "replacing", "draining"]
 
@@ -157,6 +160,11 @@ class DisruptionActivities:
         for claim in await marks.live_members(services, decision, decision.replacements):
             if not claim.initialized and not claim.deleting:
                 await delete_claim(services, claim, f"disruption/{decision.id} was undone: {verdict.undo}")
+            elif not claim.leaving and overdrawn(claim, (await services.fresh_snapshot())[0]):
+                # Drained rather than deleted, since it may have pods by now, and a pause must hold for them.
+                await services.kube.update(
+                    kinds.CLAIMS, claim, lambda current: annotations_patch(current, {names.RETIRING: OVER_LIMIT})
+                )
             await marks.forget(services, claim)
         for claim in await marks.live_members(services, decision, decision.candidates):
             await self._drop(claim, decision, verdict.undo)

@@ -12,9 +12,11 @@ from domain.disruption.candidates import Candidate, consolidatable_at
 from domain.disruption.decision import Reason
 from domain.disruption.proposal import Proposal
 from domain.disruption.protection import Protections
+from domain.scheduling.limits import limit_reached
 from domain.scheduling.nodes.existing import is_held
 from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.result import SchedulingResult
+from domain.scheduling.requests import pod_requests
+from domain.scheduling.result import Launch, Refusal, SchedulingResult
 from domain.scheduling.simulation import Simulator
 from domain.wire.meta import format_time
 from domain.wire.nodeclaim import NodeClaim
@@ -77,6 +79,8 @@ class Trials:
             return obstacle
         # Other leaving nodes' pods are provisioning's to buy for.
         launches = [each for each in result.launches if _among(each.pods, moving)]
+        if obstacle := self._taken_by_waiting_pods(launches):
+            return obstacle
         launches[:1] = [replace(first, elsewhere=result.existing) for first in launches[:1]]
         existing = [replace(each, pods=pods) for each in result.existing if (pods := _among(each.pods, moving))]
         return Proposal(reason, tuple(candidates), tuple(launches), tuple(existing))
@@ -100,6 +104,21 @@ class Trials:
         for pod in (*unpaid, *(each.pod for each in result.unschedulable)):
             if pod.key in self._seated:
                 return Obstacle(f"its pods would take the room of pod {pod.key}, which is leaving its own node")
+        return None
+
+    @cached_property
+    def _refused(self) -> tuple[Refusal, ...]:
+        return self.simulator.simulate(without=()).unschedulable
+
+    def _taken_by_waiting_pods(self, launches: Sequence[Launch]) -> Obstacle | None:
+        """A pod that only a limit keeps waiting would fill the replacement, and the old node could then never go."""
+        for launch in launches:
+            at_limit = [limit_reached(launch.pool, name) for name in launch.pool.spec.limits]
+            room = launch.instance_type.allocatable
+            for refusal in self._refused if at_limit else ():
+                fits = all(amount <= room.get(name, 0) for name, amount in pod_requests(refusal.pod).items())
+                if fits and any(words in refusal.reason for words in at_limit):
+                    return Obstacle(f"pod {refusal.pod.key} would take its replacement, as it waits: {refusal.reason}")
         return None
 
     def _stranded_at_the_deadline(self, candidates: Sequence[Candidate]) -> Obstacle | None:

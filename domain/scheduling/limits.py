@@ -5,7 +5,8 @@ from collections.abc import Collection
 from domain import names
 from domain.catalog.capacity import GPU
 from domain.cluster import Cluster
-from domain.scheduling.nodes.existing import ClaimPlans, is_held, is_leaving
+from domain.disruption.decision import decision_of
+from domain.scheduling.nodes.existing import ClaimPlans, is_held
 from domain.scheduling.options import SchedulingOptions
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodepool import NODES, NodePool
@@ -38,9 +39,8 @@ class Usage:
         counted = (
             claim
             for claim in self._cluster.claims
-            if claim.pool_name == pool_name
-            and claim.name not in without
-            and (with_leaving or not is_leaving(claim, self._cluster.node_of(claim)))
+            # Not by its Node's deletion: if LKE has recycled the machine, the claim stays.
+            if claim.pool_name == pool_name and claim.name not in without and (with_leaving or not claim.leaving)
         )
         return total([_NOTHING, *map(self.of_claim, counted)])
 
@@ -78,6 +78,16 @@ def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -
     headroom = usage.headroom(pool, {each.name for each in cluster.claims if replacing and is_held(each)})
     exceeded = exceeded_limit(usage.of_claim(claim), headroom)
     return limit_reached(pool, exceeded) if exceeded else None
+
+
+def overdrawn(replacement: NodeClaim, cluster: Cluster) -> bool:
+    """Whether the replacement's pool is past a limit for as long as the nodes that it was to replace stay."""
+    pool, own = cluster.pool(replacement.pool_name), decision_of(replacement)
+    if pool is None or pool.static:
+        return False
+    replaced = {each.claim for each in own.candidates} if own else set()
+    held_by_others = {each.name for each in cluster.claims if is_held(each)} - replaced
+    return any(left < 0 for left in Usage(cluster).headroom(pool, held_by_others).values())
 
 
 def exceeded_limit(capacity: Resources, headroom: Resources) -> str | None:

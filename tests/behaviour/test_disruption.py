@@ -223,3 +223,18 @@ async def test_a_node_whose_drain_is_called_off_leaves_its_decision(world):
 
 async def _none(listing):
     return not await listing()
+
+
+async def test_a_replacement_that_a_new_pod_takes_is_given_back_rather_than_kept_past_the_limit(world):
+    await world.start(node_pool(limits={"cpu": "2"}), deployment(cpu="1500m"))
+    [old] = await world.until_initialized()
+    launch = world.linode.hold_request("create_pool")
+    await drift(world)
+    await launch.reached.wait()
+    await world.apply(deployment("late", cpu="1500m"))
+    await world.until(lambda: world.pods("late"))
+    launch.release()
+
+    await world.until(lambda: world.linode.calls("delete_pool"))
+    [kept] = await world.until_initialized()
+    assert (name_of(kept), len(await world.running())) == (name_of(old), 1)
