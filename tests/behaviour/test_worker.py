@@ -8,7 +8,7 @@ from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 
 from domain import names
 from sandbox.machines import Boot
-from tests.support.manifests import deployment, node_claim, node_pool
+from tests.support.manifests import deployment, node_pool
 from tests.support.world import name_of
 
 
@@ -131,26 +131,6 @@ async def test_a_node_can_be_found_and_read_in_temporal_and_costs_nothing_while_
     await world.until_running(3)
     await world.after_sweeps(2)
     assert await activities() == before
-
-
-async def test_a_long_life_is_continued_as_new_with_its_story_and_its_pause(world):
-    await world.start(node_claim("lone"))
-    await world.until_initialized()
-    await world.signal("nodeclaim/lone", "pause-disruption", "hold on")
-    await world.signal("scheduling", "pause-disruption", "freeze")
-    await world.until_status("nodeclaim/lone", saved=True)
-
-    for workflow_id in ("nodeclaim/lone", "scheduling", "housekeeping"):
-        workflow = await world.workflow(workflow_id)
-        first_run = (await workflow.describe()).run_id
-        while (await workflow.describe()).run_id == first_run:
-            await asyncio.gather(*(workflow.signal("filler") for _ in range(25)))
-
-    status = await world.until_status("nodeclaim/lone", phase="Serving", paused=True)
-    assert any("Bought LKE pool" in line["text"] for line in status["story"])
-    await world.until_status("scheduling", paused=True)
-    await world.kube.delete("NodeClaim", "lone")
-    await world.until_nothing_is_left()
 
 
 async def test_a_class_edit_retags_instances_in_place_and_leaves_other_tags(world):

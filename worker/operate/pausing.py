@@ -21,6 +21,7 @@ from domain.disruption.steering import is_moving
 from domain.lifecycle.launch_record import expected_node_name
 from domain.lifecycle.phases import DELETED
 from domain.prose import some_of
+from domain.wire.duration import parse_duration
 from domain.wire.meta import Json
 from domain.wire.nodeclaim import NodeClaim
 from worker.display import heading, plain
@@ -45,17 +46,21 @@ async def pause(request: Request) -> Json:
     async with open_session(temporal="needed") as session:
         scope = await _scope(session, request, must_exist=True)
         under_way = _decisions(await _claims(session, scope))
+        sent_at = datetime.now(UTC)
         await _send(
             session, scope, PAUSE, {"reason": request.reason, "for": request.duration, "nodePool": scope.node_pool}
         )
         await _until(request, "pause", lambda: _is_saved(session, scope), lambda: _is_heeded(session, scope))
-        claims = await _claims(session, scope)
+        claims, outcome = await _claims(session, scope), await _outcome(session, scope)
+        ran_out = request.duration and datetime.now(UTC) >= sent_at + parse_duration(request.duration)
+        if not outcome["paused"] and not ran_out and (claims or not scope.node_claim):
+            raise UnreachableError("the pause is not in force: Temporal lost it, or someone has resumed; pause again")
         draining = _decisions(claims)
         ended = {
             key: await session.workflow_status(decision_workflow_id(key)) for key in under_way.keys() - draining.keys()
         }
         return {
-            **await _outcome(session, scope),
+            **outcome,
             "rolledBack": [
                 {"id": key, "summary": under_way[key].summary}
                 for key, status in sorted(ended.items())
