@@ -4,8 +4,11 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 # Sandbox tests mostly wait, so a few run side by side, each on its own control plane.
 JOBS ?= 3
+# The long fault campaign: which runs, and how many side by side. Each keeps about one core busy.
+SEEDS ?= 1-20
+RUNS_AT_ONCE ?= 1
 
-.PHONY: demo test quick lint format setup
+.PHONY: demo test quick campaign histories lint format setup
 
 demo: setup
 	$(BIN)/tenon demo
@@ -15,6 +18,12 @@ test: lint
 
 quick: setup
 	$(BIN)/pytest -q -m "not sandbox"
+
+campaign: setup
+	$(BIN)/python -m tests.campaign --seeds $(SEEDS) --jobs $(RUNS_AT_ONCE) $(if $(BLIND),--blind)
+
+histories: setup
+	$(BIN)/python -m tests.releases
 
 lint: setup
 	$(BIN)/ruff check .

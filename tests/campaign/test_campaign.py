@@ -1,0 +1,35 @@
+"""The short form of the fault campaign, and the proof that its judge can fail. `make campaign` runs the long one."""
+
+import pytest
+
+from tests.campaign.report import describe
+from tests.campaign.run import Script, run
+
+HAND = (
+    "reply lost",
+    "worker killed while buying",
+    "watches stale",
+    "Linode 5xx",
+    "Temporal wiped",
+    "write late",
+    "machine deleted",
+    "workflows terminated",
+)
+
+
+@pytest.mark.timeout(900)
+async def test_a_short_campaign_breaks_no_rule(sandbox, tmp_path):
+    outcome = await run(sandbox, tmp_path, Script(seed=1, faults=HAND, seconds=40, fewest_faults=len(HAND)))
+
+    print((tmp_path / "diary.log").read_text())
+    assert not outcome.breaches, describe(outcome)
+
+
+@pytest.mark.timeout(900)
+async def test_without_the_look_before_a_create_call_the_judge_finds_a_machine_bought_twice(sandbox, tmp_path):
+    script = Script(seed=1, faults=("reply lost",), seconds=0, fewest_faults=1, blind=True)
+
+    outcome = await run(sandbox, tmp_path, script)
+
+    assert outcome.surplus_within == 1
+    assert "bought twice" in {each.rule for each in outcome.breaches}
