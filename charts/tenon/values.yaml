@@ -161,7 +161,7 @@ temporal:
     resources:
       requests: {cpu: 10m, memory: 64Mi}
   postgresql:
-    # A volume is tied to the major version that made it.
+    # A Debian variant, whose user is 999. A volume is tied to the major version that made it.
     image: {repository: docker.io/library/postgres, tag: 16.14-bookworm}
     # A Secret of your own that holds `password`. Set it wherever the chart is rendered without a cluster, as by Argo CD.
     passwordSecretRef: ""

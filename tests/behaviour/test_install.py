@@ -58,6 +58,9 @@ async def test_the_bundled_release_is_installed_upgraded_and_uninstalled(spare_w
     assert upgraded["spec"]["versions"][0]["additionalPrinterColumns"] == wanted["additionalPrinterColumns"]
     assert annotations_of(upgraded)["meta.helm.sh/release-namespace"] == "kube-system"
 
+    await shell.run("helm upgrade tenon charts/tenon -n kube-system -f tenon-values.yaml --set crds.install=false")
+    assert await kube.get("NodePool", "default")
+
     volume = uids(await kube.list("PersistentVolumeClaim", "kube-system"))
     await shell.run(commands_in("maintenance.md", "Starting afresh"))
     await shell.run("kubectl -n kube-system rollout status statefulset/tenon-postgresql --timeout 2m")
@@ -85,14 +88,14 @@ async def test_a_worker_runs_on_exactly_what_the_chart_gives_it_and_leaves_nothi
         await world.until_initialized()
 
         shell.container = await installed_environment(sandbox, tmp_path)
-        commands = re.findall(r"kubectl .* -- tenon (?!doctor).*", notes)
-        assert len(commands) == 3
+        commands = re.findall(r"kubectl .* -- tenon .*", notes)
+        assert len(commands) == 4
         for command in (*commands, f"kubectl exec deploy/tenon -- tenon why pod/{name_of(pod)}"):
             assert "refused" not in await shell.run(command)
         await shell.run(commands_in("maintenance.md", "Back up"))
         assert "kind: NodeClaim" in (shell.directory / "tenon-objects.yaml").read_text()
 
-        # Its pod would have ended with the release, and so would never have been refused.
+        # The worker is stopped where its pod would end.
         leaving, uninstall, rest = commands_in("maintenance.md", "Giving the nodes back").partition("helm uninstall")
         await shell.run(leaving)
         assert await worker.stop() == 0

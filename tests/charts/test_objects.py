@@ -3,11 +3,17 @@
 import base64
 import hashlib
 import itertools
+import os
+from unittest import mock
 
 import pytest
+import yaml
 
 from sandbox.baseline import read_crds
-from tests.support.chart import container_of, named, of_kind, pod_spec
+from tests.support.chart import CHART, container_of, named, of_kind, pod_spec
+from tests.support.chart_pods import environment_of
+from worker.doctor.permissions import needed_permissions
+from worker.doctor.role import Role
 
 UNMANAGED = {"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}
 READS = {"get", "list", "watch"}
@@ -90,6 +96,32 @@ def test_a_password_that_is_made_anew_restarts_the_database_and_the_server_toget
         assert annotations["checksum/password"] == hashlib.sha256(password.encode()).hexdigest()
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"observeOnly": True},
+        {"ignoreDRARequests": False},
+        {"featureGates": {"nodeOverlay": True, "nodeRepair": True}},
+        {"featureGates": {"predictionEnabled": True, "machineTaintPropagation": True, "staticCapacity": True}},
+    ],
+)
+def test_the_chart_grants_what_the_doctor_asks_for_and_only_reads_beyond_that(render, settings):
+    objects = render({"settings": settings, "region": "us-ord"}, namespace="ops")
+    environment = environment_of(container_of(named(objects, "Deployment", "tenon"), "controller"), objects)
+    with mock.patch.dict(os.environ, environment, clear=True):
+        needed = {
+            (each.namespace, each.group, f"{each.resource}/{each.subresource}".rstrip("/"), each.verb, each.name)
+            for each in needed_permissions(Role(), kube=None)
+        }
+
+    assert needed - grants(objects) == set()
+    beyond = grants(objects) - needed
+    assert {verb for *_, verb, _ in beyond} <= READS
+    if not settings.get("observeOnly"):
+        assert {resource for _, _, resource, *_ in beyond} == {"events", "deployments", "customresourcedefinitions"}
+
+
 def test_only_instance_mode_touches_secrets_and_an_observer_only_reads(render):
     instance = {"region": "us-ord", "settings": {"mode": "instance"}}
     usual = grants(render(namespace="ops"))
@@ -111,6 +143,36 @@ def test_a_setting_grants_the_same_whether_it_is_a_value_or_a_variable(render):
 
     assert grants(render({"settings": {"featureGates": gates, "ignoreDRARequests": False}})) == grants(by_variable)
     assert grants(by_variable) > grants(render())
+
+
+def test_monitoring_is_opt_in_and_carries_the_files_unchanged(render):
+    on = {"enabled": True, "additionalLabels": {"release": "prometheus"}}
+    values = {
+        "serviceMonitor": {**on, "endpointConfig": {"interval": "15s"}},
+        "prometheusRule": on,
+        "grafanaDashboard": {"enabled": True, "namespace": "monitoring"},
+        "tracing": {"endpoint": "http://collector:4318"},
+    }
+    objects, files = render(values), CHART / "files" / "monitoring"
+
+    monitor, service = named(objects, "ServiceMonitor", "tenon"), named(objects, "Service", "tenon")
+    scraped = monitor["spec"]["selector"]["matchLabels"].items()
+    assert [each for each in of_kind(objects, "Service") if scraped <= each["metadata"]["labels"].items()] == [service]
+    assert monitor["spec"]["endpoints"] == [{"port": "http-metrics", "path": "/metrics", "interval": "15s"}]
+    assert service["spec"]["ports"] == [{"name": "http-metrics", "port": 8080, "targetPort": "http-metrics"}]
+    assert selected(objects, service["spec"]["selector"]) == {"tenon"}
+    assert service["spec"]["publishNotReadyAddresses"]
+    rules, dashboard = named(objects, "PrometheusRule", "tenon"), named(objects, "ConfigMap", "tenon-dashboard")
+    assert rules["spec"] == yaml.safe_load((files / "alerts.yaml").read_text())
+    assert rules["metadata"]["labels"]["release"] == monitor["metadata"]["labels"]["release"] == "prometheus"
+    assert dashboard["data"] == {"tenon.json": (files / "dashboard.json").read_text()}
+    assert (dashboard["metadata"]["namespace"], dashboard["metadata"]["labels"]["grafana_dashboard"]) == (
+        "monitoring",
+        "1",
+    )
+    endpoint = {"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "http://collector:4318"}
+    assert endpoint in container_of(workloads(objects)["tenon"], "controller")["env"]
+    assert len(render()) == len(objects) - 3
 
 
 def test_the_longest_release_name_leaves_every_name_valid_and_distinct(render):

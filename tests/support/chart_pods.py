@@ -82,6 +82,8 @@ class _Administrator:
 
     def _post(self, path, body):
         headers = {"Authorization": f"Bearer {self._config['users'][0]['user']['token']}"}
-        reply = requests.post(self._url + path, json=body, headers=headers, verify=self._authority, timeout=60)
+        with requests.Session() as session:
+            session.trust_env = False
+            reply = session.post(self._url + path, json=body, headers=headers, verify=self._authority, timeout=60)
         assert reply.ok, reply.text
         return reply.json()

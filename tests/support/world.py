@@ -80,10 +80,13 @@ class World:
         self.close()
         log = self.log.read_text() if self.log.exists() else ""
         print(log[-20_000:])
-        assert self.linode.token not in log
-        assert "Traceback" not in log
-        assert self.expects_refusals or not re.findall(r"system:serviceaccount:\S+ cannot .*", log)
-        assert not self.machines.killed_pods
+        assert self.linode.token not in log, "the token is in the log"
+        assert "Traceback" not in log, "a step crashed"
+        refusals = set(re.findall(r"system:serviceaccount:\S+ cannot .*", log))
+        # An API server that restarts refuses everyone until it has read the roles again.
+        excused = self.expects_refusals or self.sandbox.control_plane._controllers_lost_contact
+        assert excused or not refusals, f"the chart does not grant this: {refusals}"
+        assert not self.machines.killed_pods, f"pods lost their machine: {self.machines.killed_pods}"
 
     def kubeconfig_for(self, **settings):
         """That of a new ServiceAccount, with just what the chart grants a worker with these settings."""

@@ -111,8 +111,12 @@ roles:
     rules:
       - apiGroups: [""]
         resources: [configmaps]
+        resourceNames: [tenon-state]
+        verbs: [list, watch]
+      - apiGroups: [""]
+        resources: [configmaps]
         resourceNames: [tenon-state, tenon-worker]
-        verbs: [get, list, watch{{ if $writes }}, patch{{ end }}]
+        verbs: [get{{ if $writes }}, patch{{ end }}]
       {{- if $writes }}
       # Kubernetes cannot limit a create to a name.
       - apiGroups: [""]
