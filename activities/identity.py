@@ -5,6 +5,7 @@ Were it another, no claim would name that cluster's pools and no pod would seem 
 
 from collections.abc import Collection
 
+from activities.linode.instances import Instances
 from activities.linode.lke import Lke
 from activities.linode.models import instance_id
 from domain.wire.node import Node
@@ -21,3 +22,11 @@ async def is_same_cluster(lke: Lke, nodes: Collection[Node]) -> bool:
         if (instance := await lke.instance(number)) and instance.lke_cluster_id == lke.cluster.id:
             return True
     return False
+
+
+async def has_bought_any(instances: Instances, nodes: Collection[Node]) -> bool:
+    """Whether a Node is a plain Linode that was bought for this Kubernetes, under the name that it goes by now."""
+    ownership, joined = instances.ownership, {instance_id(node.spec.provider_id) for node in nodes}
+    return any(
+        each.id in joined and ownership.name_tag in each.tags for each in await instances.tagged(ownership.uid_tag)
+    )

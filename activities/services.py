@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from activities.class_checks import ClassChecks
 from activities.directory import SCHEDULING, Directory, claim_workflow_id
 from activities.kube import kinds
+from activities.kube.bootstrap import Bootstrap
 from activities.kube.cache import ClusterCache
 from activities.kube.client import KubeClient
 from activities.kube.errors import KubeError
 from activities.kube.events import EventRecorder
 from activities.kube.state_store import StateStore
 from activities.linode.catalog import CatalogSource
+from activities.linode.instances import Instances
 from activities.linode.lke import Lke
-from activities.linode.models import PoolNode, provider_id
+from activities.linode.models import Member, provider_id
 from domain import names
 from domain.cluster import Cluster
 from domain.disruption.pause import Pause, annotated_pauses, pauses_covering
@@ -36,7 +39,10 @@ class Services:
     events: EventRecorder
     state: StateStore
     lke: Lke
+    instances: Instances
+    bootstrap: Bootstrap
     plans: CatalogSource
+    class_checks: ClassChecks
     workflows: Directory
     timing: Timing
     options: SchedulingOptions
@@ -64,15 +70,14 @@ class Services:
         listing = await self.kube.list(kinds.CLAIMS, on_unreadable=lambda _: None)
         return [claim for claim in listing.items if claim.ours]
 
-    async def live_nodes_of(self, members: Iterable[PoolNode]) -> list[Node]:
+    async def live_nodes_of(self, members: Iterable[Member]) -> list[Node]:
         """By provider ID as well as by name: a Node that was missed would lose its machine undrained."""
         members = list(members)
         providers = {provider_id(member.instance_id) for member in members if member.instance_id}
         await self._until_watching()
         watched = {node.name for node in self.cache.nodes.objects.values() if node.spec.provider_id in providers}
-        nodes = [
-            await self.kube.get(kinds.NODES, name) for name in sorted(watched.union(map(self.lke.node_name, members)))
-        ]
+        named = watched.union(member.node_name for member in members)
+        nodes = [await self.kube.get(kinds.NODES, name) for name in sorted(named)]
         return [node for node in nodes if node]
 
     async def live_pauses(self, claims: Iterable[NodeClaim]) -> tuple[Pause, ...]:

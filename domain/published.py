@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from domain.catalog.instance_facts import InstanceFacts
 from domain.catalog.instance_types import Catalog
 from domain.catalog.lke import LkeFacts
 from domain.catalog.plans import Plan
@@ -21,6 +22,7 @@ class Published(BaseModel, frozen=True):
     gates: tuple[str, ...] = ()
     sold_out: tuple[str, ...] = ()
     lke: LkeFacts = LkeFacts()
+    instances: InstanceFacts | None = None
 
     @classmethod
     def of(cls, catalog: Catalog, options: SchedulingOptions, gates: Gates) -> "Published":
@@ -32,6 +34,7 @@ class Published(BaseModel, frozen=True):
             gates=tuple(sorted(gates)),
             sold_out=tuple(sorted(plan for _, plan in catalog.unavailable)),
             lke=catalog.lke,
+            instances=catalog.instances,
         )
 
     @classmethod
@@ -44,7 +47,8 @@ class Published(BaseModel, frozen=True):
     @property
     def catalog(self) -> Catalog:
         unavailable = frozenset(("", plan) for plan in self.sold_out)
-        return Catalog(self.plans, self.region, self.memory_overhead, unavailable, lke=self.lke)
+        instances = self.instances and self.instances.model_copy(update={"trusting": True})
+        return Catalog(self.plans, self.region, self.memory_overhead, unavailable, lke=self.lke, instances=instances)
 
     def to_data(self) -> dict[str, str]:
         return {_KEY: self.model_dump_json(by_alias=True)}

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import NoReturn, Self
 
 from sandbox import baseline
+from sandbox.bootstrap import bootstrap_objects
 from sandbox.directory import OWNER_VARIABLE, Directory
 from sandbox.linode import Linode
 from sandbox.linode.account import Cluster
 from sandbox.machines import Boot, Machines
+from sandbox.machines.objects import KUBELET_VERSION
 from sandbox.servers.binaries import Binaries, Report, ensure_binaries
 from sandbox.servers.control_plane import CONTROLLERS, ControlPlane
 from sandbox.servers.ports import LOOPBACK, Ports
@@ -31,6 +33,8 @@ class SandboxOptions:
     cluster_name: str = "sandbox"
     region: str = "us-ord"
     tier: str = "standard"
+    mode: str = "lke"
+    """Only what the worker is told. Both pools and plain Linodes can always be bought."""
 
 
 class Sandbox:
@@ -111,8 +115,18 @@ class Sandbox:
         # Before the controllers, because the garbage collector looks for new kinds only every 30 s.
         await baseline.install_crds(self.kube, self._crds)
         await self._processes.wait_until(lambda: baseline.are_served(self.kube, self._crds), "kube-apiserver")
+        await self._allow_joining()
         await together(self.control_plane.start_controllers(), self._sweeper.keep_what_exists())
         await self._add_what_lke_provides()
+
+    async def _allow_joining(self) -> None:
+        objects = bootstrap_objects(self.kube.url, self.control_plane.authority, KUBELET_VERSION)
+
+        async def has_namespaces() -> bool:
+            return all([await self.kube.get("Namespace", name) for name in ("kube-system", "kube-public")])
+
+        await self._processes.wait_until(has_namespaces, "kube-apiserver")
+        await together(*map(self.kube.create, objects))
 
     async def _reset_kubernetes(self) -> None:
         await self.control_plane.recover()
@@ -143,6 +157,7 @@ class Sandbox:
             "LINODE_TOKEN": self.linode.token,
             "LINODE_REGION": self.options.region,
             "CLUSTER_NAME": self.options.cluster_name,
+            "KARPENTER_MODE": self.options.mode,
             "METRICS_PORT": str(self._ports.take()),
             "HEALTH_PROBE_PORT": str(self._ports.take()),
             "HEALTH_PROBE_HOST": LOOPBACK,

@@ -3,12 +3,23 @@
 from typing import Annotated, Literal, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from domain.catalog.lke import LkeFacts
 from domain.gates import DRA, NODE_OVERLAY, Gates
+from domain.instances.control_plane import ca_hashes_of, endpoint_of
+from domain.lifecycle.launch_record import Mode
 from domain.lifecycle.tags import LONGEST_CLUSTER_NAME
 from domain.rivals import LEADER_LEASE
 from domain.scheduling.options import SchedulingOptions, parse_scheduler_config
@@ -17,7 +28,7 @@ from worker.errors import UserError
 
 _WHEN_MISSING = {
     "LINODE_TOKEN": "set it to a Linode API token with the scopes lke:read_write and linodes:read_write",
-    "CLUSTER_NAME": "set it to the label of your LKE cluster",
+    "CLUSTER_NAME": "set it to the label of your LKE cluster, or in instance mode to any name for the cluster",
 }
 
 
@@ -64,12 +75,6 @@ def _token(token: SecretStr) -> SecretStr:
     if not text or not all("!" <= character <= "~" for character in text):
         raise ValueError("is blank or holds characters that no token has; copy it again")
     return SecretStr(text)
-
-
-def _lke_mode(mode: str) -> str:
-    if mode != "lke":
-        raise ValueError("instance mode is not available in this version; use lke")
-    return mode
 
 
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
@@ -127,8 +132,9 @@ class WorkerSettings(ConnectionSettings):
     linode_api_version: Literal["v4", "v4beta"] = "v4beta"
     linode_client_timeout: float = Field(default=10, gt=0, le=120)
     cluster_name: Annotated[str, AfterValidator(_fits_in_a_tag)]
+    karpenter_mode: Mode = "lke"
     cluster_endpoint: HttpUrl | None = None
-    karpenter_mode: Annotated[Literal["lke", "instance"], AfterValidator(_lke_mode)] = "lke"
+    cluster_ca_bundle: str | None = None
     disable_dry_run: bool = False
     observe_only: bool = False
     leader_election_name: str = Field(default=LEADER_LEASE, pattern=r"^[a-z0-9.-]+$")
@@ -141,6 +147,17 @@ class WorkerSettings(ConnectionSettings):
     disable_cluster_state_observability: bool = False
     log_level: Literal["debug", "info", "error"] = "info"
     log_output_paths: str = "stdout"
+
+    @field_validator("cluster_endpoint", "cluster_ca_bundle")
+    @classmethod
+    def _joinable(cls, text: str | None, info: ValidationInfo) -> str | None:
+        if text and info.data.get("karpenter_mode") == "instance":
+            (endpoint_of if info.field_name == "cluster_endpoint" else ca_hashes_of)(text)
+        return text
+
+    @property
+    def named_region(self) -> str | None:
+        return self.region if "region" in self.model_fields_set else None
 
     @property
     def timing(self) -> Timing:

@@ -25,7 +25,7 @@ class Phase:
     summary: str
 
 
-LAUNCHING = Phase(phases.LAUNCHING, ClaimActivities.launch_pool, "Buy a one-node LKE pool")
+LAUNCHING = Phase(phases.LAUNCHING, ClaimActivities.launch_pool, "Buy the machine, and see that it starts")
 REGISTERING = Phase(phases.REGISTERING, ClaimActivities.register_node, "See whether the machine has joined")
 INITIALIZING = Phase(phases.INITIALIZING, ClaimActivities.initialize_node, "See whether the node is ready for pods")
 SERVING = Phase(phases.SERVING, ClaimActivities.review_node, "Check for expiry, drift and pauses")

@@ -1,10 +1,11 @@
 """The first step of every run: read the claim, and settle what it inherited from a backup or a copy."""
 
 from activities.claims.handle import ClaimHandle
+from activities.machines.modes import supplier_for
 from activities.payloads import Step
 from domain import names
 from domain.lifecycle.launch_record import LaunchRecord, inherited_record
-from domain.lifecycle.tags import claim_key, pool_tags, tagged_claim, without_claim_tag
+from domain.lifecycle.tags import claim_key
 
 
 async def first_look(handle: ClaimHandle) -> Step:
@@ -17,12 +18,11 @@ async def _inherit(handle: ClaimHandle, record: LaunchRecord) -> None:
     """A claim restored from a backup takes its old machine back. A copy of a living claim buys its own."""
     services, key = handle.services, claim_key(handle.claim.metadata.uid)
     original_lives = any(claim.metadata.uid == record.claim_uid for claim in await services.live_claims())
-    pool = None if original_lives or record.pool_id is None else await services.lke.pool(record.pool_id)
-    if pool is None or tagged_claim(pool.tags) not in (claim_key(record.claim_uid), key):
+    machine = None
+    if not original_lives and record.machine_id is not None:
+        machine = await supplier_for(services, record.mode).get(record.machine_id)
+    if machine is None or machine.owner not in (claim_key(record.claim_uid), key):
         await handle.annotate({names.LAUNCH: None})
         return
-    others = without_claim_tag(pool.tags)
-    await services.lke.tag_pool(
-        pool, list(dict.fromkeys([*others, *pool_tags(handle.claim, services.lke.cluster.label)]))
-    )
+    await machine.give_to(handle.claim)
     await handle.annotate(record.model_copy(update={"claim_uid": handle.claim.metadata.uid}).to_annotation())

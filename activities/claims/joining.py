@@ -4,11 +4,13 @@ from datetime import UTC, datetime, timedelta
 
 from activities.claims.handle import ClaimHandle
 from activities.claims.opening import Opener, pods_waiting_for
+from activities.machines.modes import revoke_token
 from activities.payloads import Step
 from domain import conditions, names
 from domain.disruption.decision import decision_of
 from domain.gates import DRA, TAINT_PROPAGATION
 from domain.lifecycle.initialization import Lack, shortfall, undeclared_taints, what_it_lacks
+from domain.lifecycle.launch_record import launch_record
 from domain.lifecycle.registration import holding_patch, registration_patch, still_booting
 from domain.pool_health import PoolHealth, Streak
 from domain.prose import some_of
@@ -37,12 +39,26 @@ async def register(handle: ClaimHandle) -> Step:
         return await _await_node(
             handle, f"Node {node.name} to get its provider ID" if node else "the machine to join the cluster"
         )
-    effective = await handle.effective_claim()
-    owned = ownership(effective.spec.taints) if TAINT_PROPAGATION in services.gates else {}
-    await handle.update_node(lambda current: registration_patch(effective, current, owned))
+    await _take_node(handle)
+    await revoke_token(services, claim)
     await services.update_health(claim.pool_name, lambda health: health.after_registration(claim.name))
     await handle.set_status(conditions.true(REGISTERED), nodeName=node.name)
     return handle.done(f"Node {node.name} joined, and was given its labels and taints")
+
+
+async def _take_node(handle: ClaimHandle) -> None:
+    effective, record = await handle.effective_claim(), launch_record(handle.claim)
+    born_with = record.build.taints if record and record.build else ()
+    # Those that the pool has dropped since the launch are Tenon's to remove too.
+    owned = ownership({each.identity: each for each in (*born_with, *effective.spec.taints)}.values())
+    # A startup taint that the kubelet registered with may have been lifted already, and must not come back.
+    had = {taint.identity for taint in born_with}
+    startup = tuple(taint for taint in effective.spec.startup_taints if taint.identity not in had)
+    wanted = effective.model_copy(update={"spec": effective.spec.model_copy(update={"startup_taints": startup})})
+    # A node that has never been open can be held however late this is.
+    await handle.update_node(lambda node: holding_patch(node) if node.has_taint(names.UNREGISTERED_TAINT) else {})
+    annotations = owned if TAINT_PROPAGATION in handle.services.gates else {}
+    await handle.update_node(lambda node: registration_patch(wanted, node, annotations))
 
 
 async def _await_node(handle: ClaimHandle, awaited: str) -> Step:

@@ -5,21 +5,21 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from activities.claims.handle import ClaimHandle
-from activities.claims.machines import find_machines, machines_in
 from activities.kube import kinds
+from activities.kube.bootstrap import NotJoinableError
 from activities.kube.patches import annotations_patch, finalizer_patch
-from activities.linode.errors import AccountError, LinodeError, LookAgainError, SoldOutError, WaitError
-from activities.linode.models import LkePool, provider_id
+from activities.linode.create_limit import Turn
+from activities.linode.errors import AccountError, LinodeError, LookAgainError, RefusedError, SoldOutError, WaitError
+from activities.linode.models import provider_id
+from activities.machines.modes import find_machines, supplier_for
+from activities.machines.supplier import Machine, Order, Supplier
 from activities.payloads import Step
 from domain import conditions, names
 from domain.catalog.instance_types import InstanceType
-from domain.gates import TAINT_PROPAGATION
-from domain.lifecycle.launch_record import LaunchRecord, launch_record
-from domain.lifecycle.pool_request import enterprise_fields, lke_taints, pool_request
+from domain.lifecycle.launch_record import LaunchRecord, Mode, launch_record
 from domain.prose import dollars_per_hour
 from domain.scheduling.claims import instance_type_for
 from domain.state import Avoidance
-from domain.taints.reconciling import sent_to_lke
 from domain.validation.readiness import class_unusable
 from domain.validation.taints import taint_faults
 from domain.wire.duration import format_duration
@@ -33,6 +33,8 @@ _MOST_FAILED_CREATES = 3
 # A create call goes out within this time of its stamp or not at all, which bounds when it can land.
 _SEND_WINDOW = timedelta(seconds=5)
 _LONGEST_ERROR = 300
+_CREATING = {"lke": "creating LKE pool", "instance": "creating Linode"}
+_ITS_TURN = "its turn under Linode's limit on new instances"
 
 
 async def launch(handle: ClaimHandle) -> Step:
@@ -47,76 +49,84 @@ async def launch(handle: ClaimHandle) -> Step:
         step = await _advance(handle)
     except LinodeError as error:
         step = handle.waiting(f"Linode to answer ({error})", polling=True)
+    except NotJoinableError as error:
+        await _explain(handle, "ClusterNotJoinable", str(error))
+        step = handle.waiting(f"the cluster to let a machine join ({error})", polling=True)
     # The deadline comes after the look: a machine bought before an outage may be running pods by now.
-    if step.waiting_for and handle.node is None and _is_overdue(handle):
+    if step.waiting_for not in ("", _ITS_TURN) and handle.node is None and _is_overdue(handle):
         return await _time_out(handle, step.waiting_for)
     return step
 
 
 def _is_overdue(handle: ClaimHandle) -> bool:
     deadline, record = handle.services.timing.launch_deadline, launch_record(handle.claim)
-    # A pool that was bought late has the whole time to get its machine.
+    # A machine that was bought late has the whole time to come up.
     if record and record.outcome == "created" and record.sent_at and datetime.now(UTC) < record.sent_at + deadline:
         return False
     return handle.time_left(deadline, after=LAUNCHED) <= timedelta(0)
 
 
 async def _advance(handle: ClaimHandle) -> Step:
-    record = launch_record(handle.claim)
+    services, record = handle.services, launch_record(handle.claim)
     if record and record.outcome == "created":
-        return await _await_instance(handle, record)
+        machine = await supplier_for(services, record.mode).recorded(handle.claim, record)
+        return await _bring_up(handle, record, machine)
     if record and record.outcome == "sent":
-        search = await find_machines(handle.services.lke, handle.claim)
+        search = await find_machines(services, handle.claim)
         if search.machines:
-            return await _bought(handle, record, search.machines[0].pool)
+            return await _bought(handle, record, search.machines[0])
         if not search.conclusive and record.failures < _MOST_FAILED_CREATES:
             left = record.settles_at - datetime.now(UTC) if record.settles_at else None
             return handle.waiting(
                 "a create call with no clear reply to show, before trying again", recheck=left, polling=True
             )
     if record and record.failures >= _MOST_FAILED_CREATES:
-        await _avoid(handle, record.plan, handle.claim.pool_name, record.error)
-        return await handle.give_up("LaunchFailed", f"{record.failures} create calls failed; the last: {record.error}")
-    return await _create(handle, record)
+        return await _fail(handle, record, f"{record.failures} create calls failed; the last: {record.error}")
+    supplier = supplier_for(services, services.plans.mode)
+    async with supplier.turn() as turn:
+        if not turn.granted:
+            return handle.waiting(_ITS_TURN, recheck=timedelta(0))
+        return await _create(handle, record, supplier, turn)
 
 
-async def _create(handle: ClaimHandle, previous: LaunchRecord | None) -> Step:
+async def _create(handle: ClaimHandle, previous: LaunchRecord | None, supplier: Supplier, turn: Turn) -> Step:
     services, class_name = handle.services, handle.claim.spec.node_class_ref.name
-    node_class, cluster = await services.kube.get(kinds.NODE_CLASSES, class_name), await services.snapshot()
+    node_class = await services.kube.get(kinds.NODE_CLASSES, class_name)
+    if node_class:
+        await services.class_checks.ensure(node_class)
+    cluster = await services.snapshot()
     if problem := class_unusable(class_name, node_class, cluster):
         return await handle.give_up("NodeClassNotReady", problem.message)
     if fault := next(
         taint_faults((*handle.claim.spec.taints, *handle.claim.spec.startup_taints), services.gates), None
     ):
         return await handle.give_up("TaintValidationFailed", f"spec.taints and startupTaints: {fault}")
+    seen = cluster.node_class(class_name)
+    # The plan is chosen by the watch's copy, and must hold the disks of the class that is sent.
+    if node_class is None or seen is None or seen.spec != node_class.spec:
+        return handle.waiting(f"LinodeNodeClass {class_name} to be seen", polling=True)
     plan = instance_type_for(handle.claim, cluster)
     if plan is None:
-        if cluster.node_class(class_name) is None:
-            return handle.waiting(f"LinodeNodeClass {class_name} to be seen", polling=True)
         return await handle.give_up(
             "InsufficientCapacityError", "no available plan meets its requirements and requests"
         )
-    effective = await handle.effective_claim()
-    if TAINT_PROPAGATION in services.gates:
-        await handle.annotate(sent_to_lke(lke_taints(effective.spec.taints)))
+    order = await supplier.order(await handle.effective_claim(), node_class, plan)
     now = datetime.now(UTC)
-    record = await _stamp(handle, previous, plan, now)
+    record = await _stamp(handle, previous, plan, supplier.mode, order, now)
     if record is None:
         await handle.reread()
         return handle.waiting("another writer to finish with the NodeClaim", recheck=timedelta(0))
-    request = pool_request(effective, plan.name, {**plan.labels, **handle.claim.labels}, services.lke.cluster.label)
-    if node_class and cluster.catalog.lke.enterprise:
-        request |= enterprise_fields(node_class)
-    log.info("creating LKE pool", nodeclaim=handle.claim.name, plan=plan.name, attempt=record.creates)
+    log.info(_CREATING[supplier.mode], nodeclaim=handle.claim.name, plan=plan.name, attempt=record.creates)
+    turn.used = True
     try:
-        pool = await services.lke.create_pool(request, send_by=(now + _SEND_WINDOW).timestamp())
+        machine = await order.send((now + _SEND_WINDOW).timestamp())
     except LinodeError as error:
         return await _create_failed(handle, record, error)
-    return await _bought(handle, record, pool)
+    return await _bought(handle, record, machine)
 
 
 async def _stamp(
-    handle: ClaimHandle, previous: LaunchRecord | None, plan: InstanceType, now: datetime
+    handle: ClaimHandle, previous: LaunchRecord | None, plan: InstanceType, mode: Mode, order: Order, now: datetime
 ) -> LaunchRecord | None:
     """Wins the right to send one create call, or None if the claim has changed since it was read."""
     services = handle.services
@@ -125,14 +135,17 @@ async def _stamp(
     in_flight = _SEND_WINDOW + timedelta(seconds=services.lke.timeout_seconds)
     record = LaunchRecord(
         claim_uid=handle.claim.metadata.uid,
+        mode=mode,
         plan=plan.name,
+        node_name=order.node_name,
+        build=order.build,
         creates=previous.creates + 1 if previous else 1,
         failures=previous.failures if previous else 0,
         sent_at=now,
         settles_at=now + in_flight + services.timing.settle,
     )
     stamped = await services.kube.patch(
-        kinds.CLAIMS, handle.claim, annotations_patch(handle.claim, record.to_annotation())
+        kinds.CLAIMS, handle.claim, annotations_patch(handle.claim, {**order.annotations, **record.to_annotation()})
     )
     if stamped is None:
         return None
@@ -155,8 +168,7 @@ async def _create_failed(handle: ClaimHandle, record: LaunchRecord, error: Linod
         await _avoid(handle, record.plan, "", "sold out")
         return await handle.give_up("InsufficientCapacityError", f"{record.plan} is sold out. {message}")
     reason = error.reason if isinstance(error, AccountError) else "LaunchFailed"
-    await handle.set_status(conditions.unknown(LAUNCHED, reason, message))
-    handle.services.events.warning(handle.claim, reason, message)
+    await _explain(handle, reason, message)
     happened = f"Asked Linode for a {record.plan}, without success. {message}"
     if isinstance(error, WaitError):
         return handle.waiting("Linode to take calls again", recheck=timedelta(seconds=error.seconds), happened=happened)
@@ -165,41 +177,57 @@ async def _create_failed(handle: ClaimHandle, record: LaunchRecord, error: Linod
     return handle.waiting("another try", polling=True, happened=happened)
 
 
-async def _bought(handle: ClaimHandle, record: LaunchRecord, pool: LkePool) -> Step:
-    node_name = handle.services.lke.node_name(pool.nodes[0]) if pool.nodes else ""
-    update = {"outcome": "created", "plan": pool.type, "pool_id": pool.id, "node_name": node_name, "settles_at": None}
-    await _rewrite(handle, record.model_copy(update=update))
-    price = handle.services.plans.catalog.hourly_price(pool.type)
-    happened = f"Bought LKE pool {pool.id}: one {pool.type}" + (f" at {dollars_per_hour(price)}" if price else "")
+async def _explain(handle: ClaimHandle, reason: str, message: str) -> None:
+    await handle.set_status(conditions.unknown(LAUNCHED, reason, message))
+    handle.services.events.warning(handle.claim, reason, message)
+
+
+async def _fail(handle: ClaimHandle, record: LaunchRecord, why: str) -> Step:
+    await _avoid(handle, record.plan, handle.claim.pool_name, record.error)
+    return await handle.give_up("LaunchFailed", why)
+
+
+async def _bought(handle: ClaimHandle, record: LaunchRecord, machine: Machine) -> Step:
+    node_name = machine.members[0].node_name if machine.members else ""
+    update = {"plan": machine.plan, "node_name": node_name, "settles_at": None, "failures": 0}
+    record = record.naming(machine.mode, machine.id).model_copy(update=update)
+    await _rewrite(handle, record)
+    price = handle.services.plans.catalog.hourly_price(machine.plan)
+    happened = f"Bought {machine.title}: one {machine.plan}" + (f" at {dollars_per_hour(price)}" if price else "")
     current = launch_record(handle.claim)
-    if current and current.pool_id == pool.id and pool.nodes and (instance := pool.nodes[0].instance_id):
-        await _mark_launched(handle, pool, instance)
-        return handle.done(f"{happened}, Linode {instance}")
-    return handle.waiting(f"LKE to give pool {pool.id} its Linode", polling=True, happened=happened)
+    if current is None or (current.mode, current.machine_id) != (machine.mode, machine.id):
+        return handle.waiting("another writer to finish with the NodeClaim", polling=True, happened=happened)
+    step = await _bring_up(handle, record, machine)
+    return step.model_copy(update={"happened": f"{happened}. {step.happened}" if step.happened else happened})
 
 
-async def _await_instance(handle: ClaimHandle, record: LaunchRecord) -> Step:
-    lke = handle.services.lke
-    listed = machines_in([pool for pool in await lke.pools() if pool.id == record.pool_id], handle.claim)
-    machines = listed or (await find_machines(lke, handle.claim)).machines
-    pool = next((machine.pool for machine in machines if machine.pool.id == record.pool_id), None)
-    if pool is None or not pool.nodes or pool.nodes[0].instance_id is None:
-        return handle.waiting(f"LKE to give pool {record.pool_id} its Linode", polling=True)
-    await _rewrite(handle, record.model_copy(update={"node_name": lke.node_name(pool.nodes[0])}))
-    await _mark_launched(handle, pool, pool.nodes[0].instance_id)
-    return handle.done(f"LKE started Linode {pool.nodes[0].instance_id}")
+async def _bring_up(handle: ClaimHandle, record: LaunchRecord, machine: Machine | None) -> Step:
+    try:
+        progress = await supplier_for(handle.services, record.mode).bring_up(handle.claim, record, machine)
+    except (RefusedError, SoldOutError) as error:
+        record = record.model_copy(update={"failures": record.failures + 1, "error": str(error)[:_LONGEST_ERROR]})
+        await _rewrite(handle, record)
+        if record.failures >= _MOST_FAILED_CREATES:
+            return await _fail(handle, record, f"its machine could not be finished: {record.error}")
+        await _explain(handle, "LaunchFailed", record.error)
+        return handle.waiting("another try", polling=True, happened=f"Could not finish the machine. {record.error}")
+    if progress.awaited or machine is None or (instance := machine.members[0].instance_id) is None:
+        return handle.waiting(progress.awaited, polling=True, happened=progress.happened)
+    await _rewrite(handle, record.model_copy(update={"node_name": machine.members[0].node_name}))
+    await _mark_launched(handle, record, instance)
+    return handle.done(progress.happened)
 
 
-async def _mark_launched(handle: ClaimHandle, pool: LkePool, instance: int) -> None:
+async def _mark_launched(handle: ClaimHandle, record: LaunchRecord, instance: int) -> None:
     cluster = await handle.services.snapshot()
     node_class = cluster.node_class(handle.claim.spec.node_class_ref.name)
     types = cluster.catalog.instance_types(node_class, handle.claim.pool_name) if node_class else []
-    predicted: Json = {}
-    if plan := next((each for each in types if each.name == pool.type), None):
+    fields: Json = {"imageID": record.build.image} if record.build else {}
+    if plan := next((each for each in types if each.name == record.plan), None):
         labels = {names.NODE_CLASS: handle.claim.spec.node_class_ref.name, **plan.labels}
         await handle.update(lambda claim: _missing_labels_patch(claim, labels))
-        predicted = {"capacity": format_resources(plan.capacity), "allocatable": format_resources(plan.allocatable)}
-    await handle.set_status(conditions.true(LAUNCHED), providerID=provider_id(instance), **predicted)
+        fields |= {"capacity": format_resources(plan.capacity), "allocatable": format_resources(plan.allocatable)}
+    await handle.set_status(conditions.true(LAUNCHED), providerID=provider_id(instance), **fields)
 
 
 def _missing_labels_patch(claim: NodeClaim, labels: dict[str, str]) -> Json:
@@ -211,7 +239,9 @@ async def _rewrite(handle: ClaimHandle, record: LaunchRecord) -> None:
     def change(claim: NodeClaim) -> Json:
         # An attempt that Temporal gave up on can still be running, and must not overwrite what came after it.
         current = launch_record(claim)
-        overtaken = current and (current.creates != record.creates or current.pool_id not in (None, record.pool_id))
+        overtaken = current and (
+            current.creates != record.creates or current.names_another_than(record.mode, record.machine_id)
+        )
         return {} if overtaken else annotations_patch(claim, record.to_annotation())
 
     await handle.update(change)
@@ -222,8 +252,8 @@ async def _time_out(handle: ClaimHandle, awaited: str) -> Step:
     why = f"not launched within {format_duration(services.timing.launch_deadline)}; it was waiting for {awaited}"
     record = launch_record(claim)
     if record and record.outcome == "created":
-        # A pool that never gets its Linode may be how LKE says "sold out".
-        await _avoid(handle, record.plan, "", why)
+        # A pool that never gets its Linode may be how LKE says "sold out". A plain Linode's trouble may be its class's.
+        await _avoid(handle, record.plan, "" if record.mode == "lke" else claim.pool_name, why)
     await services.update_health(claim.pool_name, lambda health: health.after_registration(claim.name, why))
     return await handle.give_up("LaunchTimeout", why)
 

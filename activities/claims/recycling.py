@@ -21,6 +21,7 @@ async def rebind_if_recycled(services: Services, claim: NodeClaim, old_node: Nod
         claim.leaving
         or record is None
         or record.pool_id is None
+        or not services.lke.cluster.id
         or old_instance is None
         or (old_node and old_node.ready)
     ):

@@ -8,19 +8,19 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from activities.claims.handle import ClaimHandle, leaving_because
-from activities.claims.machines import Machine, find_machines
 from activities.drainer import drain_batch, reopening_patch
 from activities.kube import kinds
 from activities.kube.patches import finalizer_patch
 from activities.linode.errors import LinodeError
 from activities.linode.models import instance_id
+from activities.machines.modes import find_machines, revoke_token
+from activities.machines.supplier import Machine
 from activities.payloads import Step
 from domain import conditions, names
 from domain.disruption.steering import is_moving
 from domain.lifecycle.drain import blocking_volumes, termination_deadline
 from domain.lifecycle.grace_period import run_clock, stop_clock
 from domain.lifecycle.launch_record import launch_record
-from domain.lifecycle.tags import tagged_claim, without_claim_tag
 from domain.prose import some_of
 from domain.wire.meta import format_time
 from domain.wire.nodeclaim import DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED, NodeClaim
@@ -99,7 +99,7 @@ async def _machine_is_gone(handle: ClaimHandle) -> bool:
     if instance is None or (handle.node and handle.node.ready):
         return False
     try:
-        return await handle.services.lke.instance(instance) is None
+        return await handle.services.instances.get(instance) is None
     except LinodeError:
         return False
 
@@ -129,17 +129,18 @@ async def delete_machine(handle: ClaimHandle) -> Step:
     """Ends by releasing the finalizers, in the same step that saw nothing left, so no history can skip the look."""
     if not handle.claim.deleting:
         return handle.done()
-    lke, instance = handle.services.lke, instance_id(handle.claim.status.provider_id)
+    services, instance = handle.services, instance_id(handle.claim.status.provider_id)
     try:
-        search = await find_machines(lke, handle.claim)
+        search = await find_machines(services, handle.claim)
         if search.machines:
             return await _delete(handle, search.machines[0])
         if not search.conclusive:
             return handle.waiting(
                 "a create call with no clear reply to show, so that it leaves nothing behind", polling=True
             )
-        if instance is not None and await lke.instance(instance):
-            return handle.waiting(f"Linode {instance} to go, which is in none of Tenon's pools", polling=True)
+        if instance is not None and (left := await services.instances.get(instance)):
+            why = "" if left.status == "deleting" else ", which is not tagged as this claim's or in a pool that is"
+            return handle.waiting(f"Linode {instance} to go{why}", polling=True)
     except LinodeError as error:
         return handle.waiting(f"Linode to confirm the deletion ({error})", polling=True)
     return await _release(handle)
@@ -148,30 +149,22 @@ async def delete_machine(handle: ClaimHandle) -> Step:
 async def _delete(handle: ClaimHandle, machine: Machine) -> Step:
     services, claim = handle.services, handle.claim
     # The last look before the point of no return, which also covers a Node that joined late and a duplicate's.
-    for node in await services.live_nodes_of(machine.nodes):
+    for node in await services.live_nodes_of(machine.members):
         if awaited := await drain_batch(services, node, leaving_because(claim), termination_deadline(claim)):
             return handle.waiting(f"{awaited} (Node {node.name})", polling=True)
     if (record := launch_record(claim)) and record.outcome == "sent":
         # The unclear call has shown itself, so there is no settling time left to wait out.
-        await handle.annotate(
-            record.model_copy(update={"outcome": "created", "pool_id": machine.pool.id}).to_annotation()
-        )
-    log.info("deleting machine", nodeclaim=claim.name, pool=machine.pool.id)
-    if machine.whole_pool:
-        await services.lke.delete_pool(machine.pool)
-        deleted = f"LKE pool {machine.pool.id}"
-    else:
-        if tagged_claim(machine.pool.tags):
-            # Or the next look would take what is left of the pool for this claim's.
-            await services.lke.tag_pool(machine.pool, without_claim_tag(machine.pool.tags))
-        await services.lke.delete_node(machine.nodes[0])
-        deleted = f"node {machine.nodes[0].id} of LKE pool {machine.pool.id}"
+        await handle.annotate(record.naming(machine.mode, machine.id).to_annotation())
+    log.info("deleting machine", nodeclaim=claim.name, machine=machine.title)
+    deleted = await machine.delete()
     await handle.set_status(conditions.true(INSTANCE_TERMINATING))
     return handle.waiting("Linode to confirm the deletion", polling=True, happened=f"Deleted {deleted}")
 
 
 async def _release(handle: ClaimHandle) -> Step:
     kube = handle.services.kube
+    if not handle.claim.registered:
+        await revoke_token(handle.services, handle.claim)
     if handle.node is not None:
         await handle.update_node(lambda node: finalizer_patch(node, names.TERMINATION_FINALIZER, present=False))
     if handle.node is not None:
@@ -181,5 +174,5 @@ async def _release(handle: ClaimHandle) -> Step:
     patch = finalizer_patch(handle.claim, names.TERMINATION_FINALIZER, present=False)
     if patch and await kube.patch(kinds.CLAIMS, handle.claim, patch) is None:
         return handle.waiting("another writer to finish with the NodeClaim", recheck=timedelta(0))
-    bought = handle.claim.status.provider_id or (record and record.pool_id)
+    bought = handle.claim.status.provider_id or (record and record.machine_id)
     return handle.done("Linode confirmed that the machine is gone" if bought else "Nothing was bought")

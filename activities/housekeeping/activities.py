@@ -18,6 +18,7 @@ class HousekeepingActivities:
         self._services = services
         self._tagger = InstanceTagger(services)
         self._announcer = PredictionAnnouncer(services)
+        self._published_facts = services.plans.catalog.instances
 
     @activity.defn
     async def refresh_statuses(self) -> None:
@@ -28,14 +29,21 @@ class HousekeepingActivities:
             await propagate_taints(self._services)
         if gates.PREDICTION in self._services.gates:
             await self._announcer.announce()
+        if self._services.plans.catalog.instances != self._published_facts:
+            # At once, or `tenon why` would disagree with the class's status.
+            await self._publish()
         await self._tagger.tag_instances()
 
     @activity.defn
     async def resume_work(self) -> None:
-        services = self._services
-        await resumption.resume_work(services)
-        await services.state.publish(Published.of(services.plans.catalog, services.options, services.gates))
+        await resumption.resume_work(self._services)
+        await self._publish()
 
     @activity.defn
     async def sweep_orphans(self, suspects: tuple[Suspect, ...]) -> Sweep:
         return await orphans.sweep(self._services, suspects)
+
+    async def _publish(self) -> None:
+        services, catalog = self._services, self._services.plans.catalog
+        await services.state.publish(Published.of(catalog, services.options, services.gates))
+        self._published_facts = catalog.instances

@@ -8,7 +8,7 @@ import structlog
 from activities.kube import kinds
 from activities.kube.patches import annotations_patch
 from activities.linode.errors import LinodeError
-from activities.linode.models import instance_id
+from activities.linode.models import Instance, instance_id
 from activities.services import Services
 from domain import names
 from domain.lifecycle.tags import instance_tags
@@ -47,19 +47,22 @@ class InstanceTagger:
                 return
 
     async def _tag(self, claim: NodeClaim, user_tags: list[str]) -> None:
-        lke, number = self._services.lke, instance_id(claim.status.provider_id)
-        instance = None if number is None else await lke.instance(number)
-        if instance and instance.lke_cluster_id == lke.cluster.id:
+        instances, number = self._services.instances, instance_id(claim.status.provider_id)
+        instance = None if number is None else await instances.get(number)
+        if instance and (own_tags := self._own_tags(instance, claim)):
             withdrawn = set(_last_applied(claim)).difference(user_tags)
-            tags = [
-                *(tag for tag in instance.tags if tag not in withdrawn),
-                *instance_tags(claim, lke.cluster.label),
-                *user_tags,
-            ]
+            tags = [*(tag for tag in instance.tags if tag not in withdrawn), *own_tags, *user_tags]
             if set(tags) != set(instance.tags):
-                await lke.tag_instance(instance, list(dict.fromkeys(tags)))
+                await instances.tag(instance, list(dict.fromkeys(tags)))
         applied = {names.TAGGED: "true", names.LAST_APPLIED_USER_TAGS: json.dumps(user_tags, separators=(",", ":"))}
         await self._services.kube.update(kinds.CLAIMS, claim, lambda current: annotations_patch(current, applied))
+
+    def _own_tags(self, instance: Instance, claim: NodeClaim) -> list[str]:
+        """Empty for an instance that is not this cluster's."""
+        instances, cluster = self._services.instances, self._services.lke.cluster
+        if instances.is_ours(instance):
+            return instances.ownership.descriptive_tags(claim)
+        return instance_tags(claim, cluster.label) if cluster.id and instance.lke_cluster_id == cluster.id else []
 
 
 def _last_applied(claim: NodeClaim) -> list[str]:

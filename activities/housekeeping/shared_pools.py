@@ -6,7 +6,6 @@ import structlog
 
 from activities.linode.lke import Lke
 from activities.linode.models import LkePool, instance_id, provider_id
-from activities.services import Services
 from domain.lifecycle.launch_record import inherited_record
 from domain.lifecycle.tags import claim_key, tagged_claim, without_claim_tag
 from domain.wire.nodeclaim import NodeClaim
@@ -14,19 +13,11 @@ from domain.wire.nodeclaim import NodeClaim
 log = structlog.get_logger()
 
 
-async def tend_shared_pools(services: Services, pools: Sequence[LkePool], claims: Sequence[NodeClaim]) -> list[str]:
-    """Returns a report for each leftover. None is ever deleted: no tag proves that a claim bought it."""
+async def untag_grown_pools(lke: Lke, pools: Sequence[LkePool], claims: Sequence[NodeClaim]) -> None:
     for pool in pools:
         if _has_outgrown_its_claim(pool, claims):
             log.info("pool is shared now", pool=pool.id)
-            await services.lke.tag_pool(pool, without_claim_tag(pool.tags))
-    nodes = {node.spec.provider_id: node for node in services.cache.nodes.objects.values()}
-    reports = []
-    for provider, report in leftovers(services.lke, pools, claims):
-        log.warning("leftover machine", report=report)
-        services.events.warning(nodes.get(provider), "LeftoverMachine", report)
-        reports.append(report)
-    return reports
+            await lke.tag_pool(pool, without_claim_tag(pool.tags))
 
 
 def leftovers(lke: Lke, pools: Sequence[LkePool], claims: Sequence[NodeClaim]) -> Iterator[tuple[str, str]]:

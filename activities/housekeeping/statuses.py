@@ -10,7 +10,8 @@ from activities.kube.errors import KubeError
 from activities.kube.patches import annotations_patch, finalizer_patch, status_patch
 from activities.services import Services
 from domain import conditions, names
-from domain.catalog.observations import observe
+from domain.catalog.instance_facts import Reference
+from domain.catalog.observations import observe, still_of_use
 from domain.cluster import Cluster
 from domain.disruption.candidates import last_pod_event
 from domain.disruption.drift import restamped_hashes
@@ -20,7 +21,9 @@ from domain.prose import some_of
 from domain.scheduling.limits import pool_usage
 from domain.state import State
 from domain.statuses import claim_conditions, pool_conditions
+from domain.validation.instance_class import PENDING
 from domain.validation.node_class import class_problem
+from domain.wire.instance_settings import instance_settings
 from domain.wire.meta import Json, format_time
 from domain.wire.nodeclaim import CONSOLIDATABLE, DRIFTED, NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
@@ -66,7 +69,8 @@ async def _remember(services: Services, cluster: Cluster) -> None:
 
     def learned(state: State) -> State:
         health = {name: each for name, each in state.pool_health.items() if name in pools}
-        return state.model_copy(update={"observed": observe(state.observed, cluster.nodes), "pool_health": health})
+        observed = still_of_use(observe(state.observed, cluster.nodes), cluster.node_classes)
+        return state.model_copy(update={"observed": observed, "pool_health": health})
 
     if learned(services.cache.state).changed_data(services.cache.state):
         await _alone(services.state.update(learned))
@@ -99,13 +103,27 @@ async def _refresh_class(services: Services, node_class: LinodeNodeClass, cluste
 
     def status(current: LinodeNodeClass) -> Json:
         problem = class_problem(current, cluster)
-        if problem:
-            services.events.warning(current, problem.reason, problem.message, quiet=timedelta(minutes=15))
         validation = conditions.unless(conditions.VALIDATION_SUCCEEDED, problem)
-        return status_patch(current, current.status, [validation], ready_when=conditions.CLASS_READY_WHEN)
+        if problem and problem.reason == PENDING:
+            validation = conditions.unknown(validation.type, problem.reason, problem.message)
+        elif problem:
+            services.events.warning(current, problem.reason, problem.message, quiet=timedelta(minutes=15))
+        images = {"linodeImages": [] if problem else _images(current, cluster)}
+        return status_patch(
+            current, current.status, [validation], ready_when=conditions.CLASS_READY_WHEN, fields=images
+        )
 
     if current := await kube.update(kinds.NODE_CLASSES, node_class, metadata):
         await kube.update(kinds.NODE_CLASSES, current, status, status=True)
+
+
+def _images(node_class: LinodeNodeClass, cluster: Cluster) -> list[Json]:
+    facts = cluster.catalog.instances
+    if facts is None:
+        return []
+    image = instance_settings(node_class).image
+    found = facts.of(Reference("image", image))
+    return [{"id": image, **({"label": found.label, "deprecated": found.deprecated} if found else {})}]
 
 
 async def _refresh_pool(services: Services, pool: NodePool, cluster: Cluster) -> None:

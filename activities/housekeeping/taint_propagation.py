@@ -1,14 +1,15 @@
 """Carries taint edits from classes and pools to running nodes."""
 
-from activities.claims.machines import find_machines
 from activities.kube import kinds
 from activities.kube.patches import annotations_patch
 from activities.linode.errors import LinodeError
+from activities.machines.modes import find_machines
+from activities.machines.pools import PoolMachine
 from activities.services import Services
 from domain import names
 from domain.cluster import Cluster
+from domain.lifecycle.launch_record import launch_record
 from domain.lifecycle.pool_request import lke_taints
-from domain.lifecycle.tags import tagged_claim
 from domain.taints.effective import effective_claim
 from domain.taints.reconciling import last_sent_to_lke, lke_taints_after, node_patch, sent_to_lke, would_evict
 from domain.wire.node import Node
@@ -28,7 +29,8 @@ async def _propagate(services: Services, claim: NodeClaim, node: Node, cluster: 
     if effective is None:
         return
     wanted, sent = lke_taints(effective.spec.taints), last_sent_to_lke(claim, lke_taints(claim.spec.taints))
-    lke_is_behind = sent != set(map(str, wanted))
+    record = launch_record(claim)
+    lke_is_behind = sent != set(map(str, wanted)) and not (record and record.mode == "instance")
     if not lke_is_behind and not node_patch(node, claim, effective):
         return
     if would_evict(node, effective) and (pauses := await services.live_pauses([claim])):
@@ -45,8 +47,8 @@ async def _propagate(services: Services, claim: NodeClaim, node: Node, cluster: 
 
 async def _update_lke(services: Services, claim: NodeClaim, sent: set[str], effective: NodeClaim) -> None:
     wanted = lke_taints(effective.spec.taints)
-    for machine in (await find_machines(services.lke, claim)).machines:
+    for machine in (await find_machines(services, claim)).machines:
         # A pool that several nodes share is left alone, as one of them may be paused.
-        if tagged_claim(machine.pool.tags):
+        if isinstance(machine, PoolMachine) and machine.owner:
             await services.lke.taint_pool(machine.pool, lke_taints_after(machine.pool.taints, sent, wanted))
     await services.kube.update(kinds.CLAIMS, claim, lambda current: annotations_patch(current, sent_to_lke(wanted)))

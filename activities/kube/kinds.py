@@ -8,7 +8,7 @@ from domain.state import ConfigMap
 from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.event import Event
 from domain.wire.lease import Lease
-from domain.wire.meta import KubeObject
+from domain.wire.meta import KubeObject, NamespacedObject
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
@@ -43,6 +43,8 @@ PODS = Kind("v1", "Pod", "pods", Pod)
 NODES = Kind("v1", "Node", "nodes", Node)
 NAMESPACES = Kind("v1", "Namespace", "namespaces", Namespace)
 CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps", ConfigMap)
+# Only the metadata is parsed, so no token outlives the call that stores it.
+SECRETS = Kind("v1", "Secret", "secrets", NamespacedObject)
 EVENTS = Kind("v1", "Event", "events", Event)
 SERVICES = Kind("v1", "Service", "services", Service)
 LIMIT_RANGES = Kind("v1", "LimitRange", "limitranges", LimitRange)

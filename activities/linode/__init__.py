@@ -1,1 +1,1 @@
-"""Linode: one shared, rate-limited client, and the LKE calls made through it."""
+"""Linode: one shared, rate-limited client, and the calls made through it."""

@@ -12,19 +12,27 @@ from pydantic import ValidationError
 from activities.linode.client import LinodeClient
 from activities.linode.errors import AccountError, LinodeError, LookAgainError
 from activities.linode.models import LkeCluster, read_reply
+from domain.catalog.instance_facts import InstanceFacts
 from domain.catalog.instance_types import Catalog
 from domain.catalog.lke import LkeFacts
 from domain.catalog.plans import Plan
+from domain.lifecycle.launch_record import Mode
 from domain.timing import Timing
 
 log = structlog.get_logger()
 
-_NEEDED_SCOPE = "lke:read_write"
+_NEEDED_SCOPES = {"lke": "lke:read_write", "instance": "linodes:read_write"}
 
 
 class CatalogSource:
-    def __init__(self, linode: LinodeClient, cluster: LkeCluster, memory_overhead: float, *, dry_run: bool) -> None:
-        self.catalog = Catalog((), cluster.region, memory_overhead, lke=LkeFacts(enterprise=cluster.enterprise))
+    def __init__(
+        self, linode: LinodeClient, cluster: LkeCluster, memory_overhead: float, *, dry_run: bool, mode: Mode = "lke"
+    ) -> None:
+        lke, instances = LkeFacts(enterprise=cluster.enterprise), InstanceFacts(dry_run=dry_run)
+        self.catalog = Catalog(
+            (), cluster.region, memory_overhead, lke=lke, instances=instances if mode == "instance" else None
+        )
+        self.mode = mode
         self._linode = linode
         self._cluster = cluster
         self._dry_run = dry_run
@@ -35,7 +43,7 @@ class CatalogSource:
         due: list[tuple[Callable[[], Awaitable[None]], timedelta]] = [
             (self._fetch_plans, timing.catalog_period),
             (self._fetch_availability, timing.avoid_plan),
-            *([(self._check_cluster, timing.dry_run_period)] if self._dry_run else []),
+            *([(self._check_cluster, timing.dry_run_period)] if self._dry_run and self._cluster.id else []),
         ]
         for fetch, period in due:
             last = self._fetched_at.get(fetch.__name__)
@@ -76,8 +84,8 @@ class CatalogSource:
         try:
             cluster = read_reply(LkeCluster, await self._linode.call("get", f"/lke/clusters/{self._cluster.id}"))
             facts = {"k8s_version": cluster.k8s_version, "refusal": ""}
-            if self._linode.scopes and self._linode.scopes.isdisjoint({"*", _NEEDED_SCOPE}):
-                facts["refusal"] = f"LINODE_TOKEN lacks the scope {_NEEDED_SCOPE}"
+            if self._linode.scopes and self._linode.scopes.isdisjoint({"*", _NEEDED_SCOPES[self.mode]}):
+                facts["refusal"] = f"LINODE_TOKEN lacks the scope {_NEEDED_SCOPES[self.mode]}"
         except AccountError as error:
             facts = {"refusal": f"LINODE_TOKEN cannot read the cluster ({error})"}
         self.catalog = replace(self.catalog, lke=self.catalog.lke.model_copy(update=facts))

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 _SOLD_OUT = re.compile(r"not currently available in the selected region|does not have any availability", re.I)
 _ACCOUNT_LIMIT = re.compile(r"reached a limit|limit reached", re.I)
+_BUSY = re.compile(r"linode busy", re.I)
+_TAKEN = re.compile(r"label must be unique", re.I)
 _USUAL_WAIT_SECONDS = 5.0
 _LONGEST_WAIT_SECONDS = 120.0
 
@@ -41,6 +43,14 @@ class RefusedError(LinodeError):
     """Linode will not do this as it was asked."""
 
 
+class BusyError(RefusedError):
+    """The Linode is in the middle of another job: the same call will do once that has ended."""
+
+
+class TakenError(RefusedError):
+    """An instance of that label exists, and may be the very one that was asked for."""
+
+
 class MissingError(RefusedError):
     """Linode itself says that the object does not exist."""
 
@@ -59,6 +69,10 @@ def classify(status: int, body: object, headers: Mapping[str, str]) -> LinodeErr
         return AccountError(message, "AccountLimitReached")
     if status in (401, 403):
         return AccountError(message, "Unauthorized")
+    if _BUSY.search(reasons):
+        return BusyError(message)
+    if _TAKEN.search(reasons):
+        return TakenError(message)
     return MissingError(message) if status == 404 else RefusedError(message)
 
 

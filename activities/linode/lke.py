@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from activities.linode.client import LinodeClient
 from activities.linode.errors import MissingError
+from activities.linode.instances import get_instance
 from activities.linode.models import Instance, LkeCluster, LkePool, PoolNode, read_reply
 from domain.lifecycle.pool_request import lke_taint
 from domain.lifecycle.tags import is_our_pool
@@ -67,12 +68,7 @@ class Lke:
             await self._linode.call("delete", f"{self._path}/nodes/{quote(node.id, safe='')}")
 
     async def instance(self, instance_id: int) -> Instance | None:
-        with suppress(MissingError):
-            return read_reply(Instance, await self._linode.call("get", f"/linode/instances/{instance_id}"))
-        return None
-
-    async def tag_instance(self, instance: Instance, tags: Sequence[str]) -> None:
-        await self._linode.call("put", f"/linode/instances/{instance.id}", {"tags": list(tags)})
+        return await get_instance(self._linode, instance_id)
 
     async def _list_pools(self) -> list[LkePool]:
         await asyncio.sleep(max(0, self._last_listing_at + _SECONDS_BETWEEN_LISTINGS - time.monotonic()))

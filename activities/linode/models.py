@@ -12,11 +12,16 @@ _NULL_IS_EMPTY = BeforeValidator(lambda value: value or ())
 
 
 class LkeCluster(BaseModel, frozen=True):
+    # 0 for a cluster that is not LKE's, which only instance mode can serve.
     id: int
     label: str
     region: str
     tier: str | None = None
     k8s_version: str = ""
+
+    @property
+    def description(self) -> str:
+        return f"{self.label} (LKE {self.id})" if self.id else f"{self.label} ({self.region})"
 
     @property
     def enterprise(self) -> bool:
@@ -43,8 +48,35 @@ class LkePool(BaseModel, frozen=True):
 class Instance(BaseModel, frozen=True):
     id: int
     label: str = ""
+    type: str | None = None
+    status: str = ""
     lke_cluster_id: int | None = None
     tags: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
+
+
+class InstanceDisk(BaseModel, frozen=True):
+    id: int
+    label: str = ""
+    filesystem: str = ""
+    status: str = ""
+
+
+class InstanceConfig(BaseModel, frozen=True):
+    id: int
+    kernel: str = ""
+    devices: dict[str, Json | None]
+
+    @property
+    def disk_ids(self) -> dict[str, int]:
+        return {name: device["disk_id"] for name, device in self.devices.items() if device and device.get("disk_id")}
+
+
+class Member(BaseModel, frozen=True):
+    """One machine of a pool, or a plain Linode."""
+
+    instance_id: int | None
+    # What its Node is likely to be called. Only the provider ID is certain.
+    node_name: str
 
 
 ReplyT = TypeVar("ReplyT", bound=BaseModel)

@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 from domain.catalog.capacity import LINODE_CSI_DRIVER, allocatable, attach_limit, predicted_capacity, usual_reservations
 from domain.catalog.gpus import CLAIMED_GPUS
+from domain.catalog.instance_facts import InstanceFacts
 from domain.catalog.lke import LkeFacts
-from domain.catalog.observations import Observation
+from domain.catalog.observations import Observation, observation_key, shape_of
 from domain.catalog.plans import Plan
-from domain.wire.nodeclass import LinodeNodeClass
-from domain.wire.quantity import MEMORY, Resources
+from domain.instances.disks import root_size
+from domain.wire.instance_settings import instance_settings
+from domain.wire.nodeclass import Kubelet, LinodeNodeClass
+from domain.wire.quantity import MEMORY, MIB, STORAGE, Resources
 
 
 class Overlaid(NamedTuple):
@@ -43,9 +46,11 @@ class Catalog:
     memory_overhead: float = 0.075
     # Plans that may not be bought for now, as (NodePool, plan). An empty NodePool name means every pool.
     unavailable: frozenset[tuple[str, str]] = frozenset()
-    # By plan, what real nodes have reported.
+    # By `observation_key`, what real nodes have reported.
     observed: Mapping[str, Observation] = field(default_factory=dict)
     lke: LkeFacts = field(default_factory=LkeFacts)
+    # None in lke mode.
+    instances: InstanceFacts | None = None
     # By NodePool and plan.
     overlaid: Mapping[tuple[str, str], Overlaid] = field(default_factory=dict)
     # Whether a plan's GPUs can be claimed through DRA.
@@ -54,11 +59,13 @@ class Catalog:
     undelivered: frozenset[tuple[str, str]] = frozenset()
 
     def instance_types(self, node_class: LinodeNodeClass, pool_name: str = "") -> list[InstanceType]:
-        """Every plan that LKE accepts, cheapest first."""
+        """Every plan that LKE accepts and that holds the class's disks, cheapest first."""
+        settings, shape = (instance_settings(node_class), shape_of(node_class)) if self.instances else (None, "")
         types = [
-            self._instance_type(plan, price, node_class, pool_name)
+            self._instance_type(plan, price, node_class.spec.kubelet, pool_name, root, shape)
             for plan in self.plans
             if plan.runs_on_lke and (price := plan.price_in(self.region).hourly) is not None
+            if (root := root_size(settings, plan.disk) if settings else plan.disk) is not None
         ]
         return sorted(types, key=lambda each: (each.hourly_price, each.billed_price, each.name))
 
@@ -74,12 +81,15 @@ class Catalog:
         overlaid = self.overlay_price(plan_name, pool_name)
         return (self.hourly_price(plan_name) or 0) if overlaid is None else overlaid
 
-    def _instance_type(self, plan: Plan, price: float, node_class: LinodeNodeClass, pool_name: str) -> InstanceType:
-        kubelet = node_class.spec.kubelet
-        observed = self.observed.get(plan.id, Observation())
-        capacity = {**predicted_capacity(plan, kubelet, self.memory_overhead), **observed.capacity}
+    def _instance_type(
+        self, plan: Plan, price: float, kubelet: Kubelet, pool_name: str, root_mib: int, shape: str
+    ) -> InstanceType:
+        observed = self.observed.get(observation_key(plan.id, shape), Observation())
+        predicted = {**predicted_capacity(plan, kubelet, self.memory_overhead), STORAGE: root_mib * MIB}
+        capacity = {**predicted, **observed.capacity}
         # Standard LKE is known to reserve nothing. Elsewhere Tenon is careful, until a real node has been seen.
-        guess = usual_reservations(capacity) if self.lke.enterprise and not observed.allocatable else {}
+        careful = (self.lke.enterprise or self.instances) and not observed.allocatable
+        guess = usual_reservations(capacity) if careful else {}
         room = {
             name: min(amount, observed.allocatable.get(name, amount))
             for name, amount in allocatable(capacity, kubelet, guess).items()

@@ -36,6 +36,9 @@ def class_hash_annotations(node_class: LinodeNodeClass) -> dict[str, str]:
     del parts["tags"], parts["taints"]
     if "swap_size" in parts:
         parts.setdefault("swapSize", parts.pop("swap_size"))
+    for name in ("preJoinCommands", "postJoinCommands"):
+        # The only lists whose order changes a node.
+        parts[name] = json.dumps(parts[name]) if parts.get(name) else ""
     return {names.CLASS_HASH: _digest(_canonical(parts)), names.CLASS_HASH_VERSION: HASH_VERSION}
 
 

@@ -4,18 +4,26 @@ Linode has no idempotency key for pools. The record is stamped by compare-and-se
 claim without one has certainly bought nothing, and two attempts can never both go ahead.
 """
 
+import re
 from datetime import datetime
 from typing import Literal
 
 from pydantic import ValidationError
 
 from domain import names
+from domain.instances.build import Build
 from domain.wire.meta import Time, WireModel
 from domain.wire.nodeclaim import NodeClaim
+
+Mode = Literal["lke", "instance"]
+
+_POOL_NODE_NAME = re.compile(r"lke\d+-\d+-")
 
 
 class LaunchRecord(WireModel):
     claim_uid: str
+    # The claim is looked up and deleted this way, whatever KARPENTER_MODE says by then.
+    mode: Mode = "lke"
     plan: str = ""
     # "sent" stays until the reply is known, so it also stands for a reply that was lost.
     outcome: Literal["sent", "refused", "created"] = "sent"
@@ -25,8 +33,26 @@ class LaunchRecord(WireModel):
     # From this time on, a create call whose outcome is unclear would show in a listing had it landed.
     settles_at: Time | None = None
     pool_id: int | None = None
+    instance_id: int | None = None
     node_name: str = ""
+    build: Build | None = None
     error: str = ""
+
+    @property
+    def machine_id(self) -> int | None:
+        return self.pool_id if self.mode == "lke" else self.instance_id
+
+    @property
+    def is_damaged(self) -> bool:
+        return self.sent_at is None
+
+    def naming(self, mode: Mode, machine_id: int) -> "LaunchRecord":
+        """The record of a create call that is known to have bought this."""
+        ids = {"pool_id": None, "instance_id": None, "pool_id" if mode == "lke" else "instance_id": machine_id}
+        return self.model_copy(update={"outcome": "created", "mode": mode, **ids})
+
+    def names_another_than(self, mode: Mode, machine_id: int | None) -> bool:
+        return self.machine_id is not None and (self.mode, self.machine_id) != (mode, machine_id)
 
     def unsettled(self, now: datetime) -> bool:
         return self.settles_at is not None and now < self.settles_at
@@ -58,6 +84,14 @@ def _written_record(claim: NodeClaim) -> LaunchRecord | None:
 
 
 def expected_node_name(claim: NodeClaim) -> str:
-    """The name that the claim's Node will have, once LKE has named its pool node."""
+    """The name that the claim's Node will have, once that is known."""
     record = launch_record(claim)
     return record.node_name if record else ""
+
+
+def launched_as_pool(claim: NodeClaim) -> bool:
+    """Whether the claim is known to have an LKE pool, or a part of one, or may have bought one."""
+    record = _written_record(claim)
+    if record is None or record.is_damaged:
+        return _POOL_NODE_NAME.match(claim.status.node_name) is not None
+    return record.mode == "lke" and record.outcome != "refused"

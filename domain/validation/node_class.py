@@ -5,8 +5,10 @@ from domain.catalog.lke import LkeFacts
 from domain.cluster import Cluster
 from domain.gates import TAINT_PROPAGATION, Gates
 from domain.lifecycle.tags import LONGEST_CLASS_NAME, LONGEST_TAG, RESERVED_TAG_KEYS, SHORTEST_TAG
+from domain.validation.instance_class import field_problem, surroundings_problem
 from domain.validation.problem import Problem
 from domain.validation.taints import taint_faults
+from domain.wire.instance_settings import set_fields
 from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.quantity import GIB, MEMORY, STORAGE
 
@@ -22,6 +24,9 @@ _INSTANCE_FIELDS = (
     "ipv6Options",
     "osDisk",
     "placementGroup",
+    "postJoinCommands",
+    "preJoinCommands",
+    "subnetID",
     "swapSize",
     "swap_size",
     "vpcID",
@@ -29,11 +34,9 @@ _INSTANCE_FIELDS = (
 
 
 def class_problem(node_class: LinodeNodeClass, cluster: Cluster) -> Problem | None:
-    lke = cluster.catalog.lke
-    other_fields = {name for name, value in (node_class.spec.model_extra or {}).items() if value not in ("", [], {})}
-    if offending := [name for name in _INSTANCE_FIELDS if name in other_fields]:
-        return Problem("UnsupportedInstanceFields", f"not supported in lke mode: {', '.join(offending)}")
-    if problem := _version_problem(node_class.spec.lke_k8s_version, lke) or _taint_problem(node_class, cluster.gates):
+    lke, facts = cluster.catalog.lke, cluster.catalog.instances
+    of_the_mode = _instance_mode_problem(node_class) if facts else _lke_mode_problem(node_class, lke)
+    if problem := of_the_mode or _taint_problem(node_class, cluster.gates):
         return problem
     if message := _tag_problem(node_class):
         return Problem("TagValidationFailed", message)
@@ -41,7 +44,27 @@ def class_problem(node_class: LinodeNodeClass, cluster: Cluster) -> Problem | No
         allocatable({MEMORY: GIB, STORAGE: GIB}, node_class.spec.kubelet)
     except ValueError as error:
         return Problem("KubeletValidationFailed", f"spec.kubelet: {error}")
-    return Problem("AuthorizationFailed", lke.refusal) if lke.refusal else None
+    if lke.refusal:
+        return Problem("AuthorizationFailed", lke.refusal)
+    return surroundings_problem(node_class, cluster.catalog, facts) if facts else None
+
+
+def _instance_mode_problem(node_class: LinodeNodeClass) -> Problem | None:
+    if node_class.spec.lke_k8s_version:
+        return Problem("UnsupportedLKEFields", "not supported in instance mode: lkeK8sVersion")
+    return field_problem(node_class)
+
+
+def _lke_mode_problem(node_class: LinodeNodeClass, lke: LkeFacts) -> Problem | None:
+    other_fields = set_fields(node_class)
+    if offending := [name for name in _INSTANCE_FIELDS if name in other_fields]:
+        return Problem("UnsupportedInstanceFields", f"not supported in lke mode: {', '.join(offending)}")
+    if problem := _version_problem(node_class.spec.lke_k8s_version, lke):
+        return problem
+    if len(node_class.name) > LONGEST_CLASS_NAME:
+        message = f"metadata.name goes into a Linode tag, which leaves it {LONGEST_CLASS_NAME} characters"
+        return Problem("TagValidationFailed", message)
+    return None
 
 
 def _taint_problem(node_class: LinodeNodeClass, gates: Gates) -> Problem | None:
@@ -61,8 +84,6 @@ def _version_problem(version: str, lke: LkeFacts) -> Problem | None:
 
 
 def _tag_problem(node_class: LinodeNodeClass) -> str | None:
-    if len(node_class.name) > LONGEST_CLASS_NAME:
-        return f"metadata.name goes into a Linode tag, which leaves it {LONGEST_CLASS_NAME} characters"
     for tag in node_class.spec.tags:
         if not SHORTEST_TAG <= len(tag) <= LONGEST_TAG:
             return f"spec.tags: {tag!r} must have {SHORTEST_TAG} to {LONGEST_TAG} characters"

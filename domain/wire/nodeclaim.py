@@ -54,6 +54,7 @@ class NodeClaimSpec(NodeSpecification):
 class NodeClaimStatus(Conditioned):
     node_name: str = ""
     provider_id: str = Field(default="", alias="providerID")
+    image_id: str = Field(default="", alias="imageID")
     capacity: ResourceList = Field(default_factory=dict)
     allocatable: ResourceList = Field(default_factory=dict)
     last_pod_event_time: Time | None = None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import ConfigDict, Field
 
-from domain.wire.meta import Conditioned, KubeObject, Taint, WireModel
+from domain.wire.meta import Conditioned, Json, KubeObject, Taint, WireModel
 
 
 class Kubelet(WireModel):
@@ -28,6 +28,10 @@ class NodeClassSpec(WireModel):
     lke_k8s_version: str = Field(default="", alias="lkeK8sVersion")
 
 
+class NodeClassStatus(Conditioned):
+    linode_images: tuple[Json, ...] = ()
+
+
 class LinodeNodeClass(KubeObject):
     spec: NodeClassSpec = NodeClassSpec()
-    status: Conditioned = Conditioned()
+    status: NodeClassStatus = NodeClassStatus()

@@ -1,4 +1,4 @@
-"""What exists in the simulated account: one LKE cluster, its pools and their instances."""
+"""What exists in the simulated account: one LKE cluster, its pools and their instances, and plain Linodes."""
 
 import itertools
 import secrets
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 from sandbox.linode.assumptions import Assumptions
+from sandbox.linode.plain import Plain, usual_belongings
 from sandbox.linode.plans import Plan, recorded_plans
 
 Taint = dict[str, str]
@@ -41,6 +42,14 @@ class Instance:
     status: str = "provisioning"
     created: float = field(default_factory=time.time)
     host_uuid: str = field(default_factory=lambda: uuid.uuid4().hex)
+    plain: Plain | None = None
+    """None for an instance of an LKE pool."""
+
+    @property
+    def shown_status(self) -> str:
+        if self.plain and self.status == "provisioning" and not self.plain.busy:
+            return "offline"
+        return self.status
 
     @property
     def public_ip(self) -> str:
@@ -84,7 +93,7 @@ class Pool:
 class Datacenter(Protocol):
     """Whatever runs the machines that the account pays for."""
 
-    def power_on(self, instance: Instance, pool: Pool) -> None: ...
+    def power_on(self, instance: Instance, pool: Pool | None) -> None: ...
 
     def power_off(self, instance: Instance) -> None: ...
 
@@ -100,6 +109,7 @@ class Account:
         self._usual_instance_id_seconds = instance_id_seconds
         self._pool_ids = itertools.count(5001)
         self._instance_ids = itertools.count(70001)
+        self._other_ids = itertools.count(900001)
         self._restore_settings()
 
     def _restore_settings(self) -> None:
@@ -118,6 +128,44 @@ class Account:
         self.node_cap = 500 if self.cluster.enterprise else 250
         self.instance_limit: int | None = None
         self.instance_id_seconds = self._usual_instance_id_seconds
+        self.job_seconds = self._usual_instance_id_seconds
+        """How long a plain Linode takes to be provisioned, and to get one more disk."""
+        self.belongings = usual_belongings(self.cluster.region)
+
+    @property
+    def plain_instances(self) -> list[Instance]:
+        return [instance for instance in self.instances.values() if instance.plain]
+
+    def is_sold_out(self, plan: str) -> bool:
+        return plan in self.sold_out or plan in self.listed_unavailable
+
+    def members_of(self, group: int) -> list[Instance]:
+        return [each for each in self.instances.values() if each.plain and each.plain.placement_group == group]
+
+    def new_id(self) -> int:
+        return next(self._other_ids)
+
+    def add_instance(
+        self, label: str, type: str = "g6-standard-2", tags: Iterable[str] = (), plain: Plain | None = None
+    ) -> Instance:
+        """A plain Linode that is not booted."""
+        instance = Instance(next(self._instance_ids), label, type, list(tags))
+        instance.plain = plain or Plain(self.cluster.region)
+        self.instances[instance.id] = instance
+        return instance
+
+    def boot(self, instance: Instance) -> None:
+        instance.status = "booting"
+        if instance.plain:
+            instance.plain.boots += 1
+        if self.datacenter:
+            self.datacenter.power_on(instance, None)
+
+    def remove_instance(self, instance_id: int) -> None:
+        instance = self.instances.pop(instance_id)
+        self.lingering[instance.id] = replace(instance, status="deleting"), time.time() + self.assume.deletion_seconds
+        if self.datacenter:
+            self.datacenter.power_off(instance)
 
     def add_pool(
         self,
@@ -148,10 +196,7 @@ class Account:
 
     def remove_node(self, pool: Pool, node: PoolNode) -> None:
         pool.nodes.remove(node)
-        instance = self.instances.pop(node.instance_id)
-        self.lingering[instance.id] = replace(instance, status="deleting"), time.time() + self.assume.deletion_seconds
-        if self.datacenter:
-            self.datacenter.power_off(instance)
+        self.remove_instance(node.instance_id)
 
     def recycle_node(self, pool: Pool, node: PoolNode) -> None:
         self.remove_node(pool, node)

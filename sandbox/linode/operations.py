@@ -1,61 +1,13 @@
 """What each API call does to the account. A handler's name is its operation's name in the ledger."""
 
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeVar
 
 from sandbox.linode import replies
-from sandbox.linode.account import Account, Instance, Pool, PoolNode
-from sandbox.linode.refusals import ACCOUNT_LIMIT, SOLD_OUT, Refusal, invalid, not_found
+from sandbox.linode.account import Account
+from sandbox.linode.plain_operations import PLAIN_OPERATIONS
+from sandbox.linode.refusals import ACCOUNT_LIMIT, SOLD_OUT, Refusal, invalid
+from sandbox.linode.routing import INSTANCE, Json, Operation, Request, found
 from sandbox.linode.validation import checked_count, checked_labels, checked_tags, checked_taints, checked_upgrades
-
-Json = dict[str, Any]
-Found = TypeVar("Found")
-
-
-@dataclass(frozen=True)
-class Request:
-    account: Account
-    path: Mapping[str, str]
-    body: Json
-
-    def check_cluster(self) -> None:
-        if self.path["cluster"] != str(self.account.cluster.id):
-            raise not_found()
-
-    def region(self) -> str:
-        _found(replies.REGIONS.get(self.path["region"]))
-        return self.path["region"]
-
-    def pool(self) -> Pool:
-        self.check_cluster()
-        return _found(self.account.pools.get(int(self.path["pool"])))
-
-    def node(self) -> tuple[Pool, PoolNode]:
-        self.check_cluster()
-        return self.node_where(lambda node: node.id == self.path["node"])
-
-    def node_where(self, matches: Callable[[PoolNode], bool]) -> tuple[Pool, PoolNode]:
-        members = ((pool, node) for pool in self.account.pools.values() for node in pool.nodes if matches(node))
-        return _found(next(members, None))
-
-    def instance(self) -> Instance:
-        return _found(self.account.instances.get(int(self.path["instance"])))
-
-
-@dataclass(frozen=True)
-class Operation:
-    method: str
-    path: str
-    handle: Callable[[Request], Any]
-    filterable: tuple[str, ...] | None = None
-    """Set for a paged listing, whose handler returns every row."""
-    public: bool = False
-
-    @property
-    def name(self) -> str:
-        return self.handle.__name__
 
 
 def list_types(request: Request) -> list[Json]:
@@ -63,15 +15,15 @@ def list_types(request: Request) -> list[Json]:
 
 
 def get_type(request: Request) -> Json:
-    return _found(request.account.plans.get(request.path["type"])).to_json()
+    return found(request.account.plans.get(request.path["type"])).to_json()
 
 
 def list_regions(request: Request) -> list[Json]:
-    return [replies.region_json(region) for region in replies.REGIONS]
+    return [replies.region_json(request.account, region) for region in replies.REGIONS]
 
 
 def get_region(request: Request) -> Json:
-    return replies.region_json(request.region())
+    return replies.region_json(request.account, request.region())
 
 
 def list_availability(request: Request) -> list[Json]:
@@ -119,7 +71,7 @@ def create_pool(request: Request) -> Json:
     taints = checked_taints(body.get("taints"), account.assume)
     version, strategy = checked_upgrades(body, account.cluster)
     _check_room(account, plan.id, count)
-    filled = 0 if _is_sold_out(account, plan.id) else count
+    filled = 0 if account.is_sold_out(plan.id) else count
     pool = account.add_pool(plan.id, filled, tags, labels, taints)
     pool.unfilled, pool.k8s_version, pool.update_strategy = count - filled, version, strategy
     pool.label = str(body.get("label") or "")
@@ -194,36 +146,28 @@ def update_instance(request: Request) -> Json:
 
 
 def delete_instance(request: Request) -> Json:
-    # LKE builds a replacement for an instance that is deleted from under its pool.
     instance = request.instance()
+    if instance.plain:
+        request.account.remove_instance(instance.id)
+        return {}
+    # LKE builds a replacement for an instance that is deleted from under its pool.
     request.account.recycle_node(*request.node_where(lambda node: node.instance_id == instance.id))
     return {}
 
 
 def _check_room(account: Account, plan: str, more: int) -> None:
     total = len(account.instances) + more
-    if total > account.node_cap:
+    if sum(len(pool.nodes) for pool in account.pools.values()) + more > account.node_cap:
         raise invalid("count", f"A cluster may have at most {account.node_cap} nodes")
     if account.instance_limit is not None and total > account.instance_limit:
         raise Refusal(400, ACCOUNT_LIMIT)
-    if _is_sold_out(account, plan) and account.assume.sold_out_reply != "empty pool":
+    if account.is_sold_out(plan) and account.assume.sold_out_reply != "empty pool":
         raise Refusal(int(account.assume.sold_out_reply), SOLD_OUT)
-
-
-def _is_sold_out(account: Account, plan: str) -> bool:
-    return plan in account.sold_out or plan in account.listed_unavailable
-
-
-def _found(thing: Found | None) -> Found:
-    if thing is None:
-        raise not_found()
-    return thing
 
 
 CLUSTER = "/lke/clusters/{cluster}"
 POOL = CLUSTER + "/pools/{pool:[0-9]+}"
 NODE = CLUSTER + "/nodes/{node}"
-INSTANCE = "/linode/instances/{instance:[0-9]+}"
 INSTANCE_FILTERS = ("id", "label", "tags", "region", "image", "ipv4", "group", "interface_generation")
 
 OPERATIONS = (
@@ -248,4 +192,5 @@ OPERATIONS = (
     Operation("GET", INSTANCE, get_instance),
     Operation("PUT", INSTANCE, update_instance),
     Operation("DELETE", INSTANCE, delete_instance),
+    *PLAIN_OPERATIONS,
 )

@@ -27,4 +27,4 @@ class RateLimit:
 
 
 def documented_limits() -> dict[str, RateLimit]:
-    return {"paged": RateLimit(200), "general": RateLimit(1600)}
+    return {"paged": RateLimit(200), "general": RateLimit(1600), "create_instance": RateLimit(20, 15)}

@@ -16,7 +16,7 @@ REGIONS = {
 }
 
 
-def region_json(region: str) -> dict[str, Any]:
+def region_json(account: Account, region: str) -> dict[str, Any]:
     label, country = REGIONS[region]
     return {
         "id": region,
@@ -29,7 +29,9 @@ def region_json(region: str) -> dict[str, Any]:
             "Block Storage",
             "Kubernetes",
             "Kubernetes Enterprise",
-            "Metadata",
+            *([] if region in account.belongings.regions_without_metadata else ["Metadata"]),
+            "VPCs",
+            "Placement Group",
             "Disk Encryption",
         ],
     }
@@ -91,14 +93,14 @@ def node_json(account: Account, node: PoolNode) -> dict[str, Any]:
 
 
 def instance_json(account: Account, instance: Instance) -> dict[str, Any]:
-    plan = account.plans[instance.type].to_json()
+    plan, plain = account.plans[instance.type].to_json(), instance.plain
     return {
         "id": instance.id,
         "label": instance.label,
-        "status": instance.status,
+        "status": instance.shown_status,
         "type": instance.type,
-        "region": account.cluster.region,
-        "image": "linode/debian12",
+        "region": plain.region if plain else account.cluster.region,
+        "image": plain.image if plain else "linode/debian12",
         "group": "",
         "created": _timestamp(instance.created),
         "updated": _timestamp(instance.created),
@@ -106,10 +108,10 @@ def instance_json(account: Account, instance: Instance) -> dict[str, Any]:
         "ipv6": None,
         "tags": instance.tags,
         "specs": {name: plan[name] for name in ("vcpus", "memory", "disk", "transfer", "gpus", "accelerated_devices")},
-        "lke_cluster_id": account.cluster.id,
-        "placement_group": None,
-        "disk_encryption": "disabled",
-        "has_user_data": False,
+        "lke_cluster_id": None if plain else account.cluster.id,
+        "placement_group": {"id": plain.placement_group} if plain and plain.placement_group else None,
+        "disk_encryption": plain.disk_encryption if plain else "disabled",
+        "has_user_data": bool(plain and plain.user_data),
         "host_uuid": instance.host_uuid,
         "interface_generation": "legacy_config",
     }

@@ -13,9 +13,10 @@ from aiohttp import web
 from sandbox.linode.account import Account
 from sandbox.linode.faults import Failure, Faults, HeldReply, HeldRequest, LostReply, ShortListing
 from sandbox.linode.listing import filtered, page_of
-from sandbox.linode.operations import OPERATIONS, Operation, Request
+from sandbox.linode.operations import OPERATIONS
 from sandbox.linode.rate_limits import documented_limits
 from sandbox.linode.refusals import Refusal, not_found
+from sandbox.linode.routing import Operation, Request
 from sandbox.servers.ports import LOOPBACK
 
 
@@ -80,12 +81,12 @@ class Server:
         credentials = request.headers.get("Authorization")
         if credentials != f"Bearer {self.token}" and not (operation.public and credentials is None):
             return _refuse(Refusal(401, "Invalid Token"), {"X-OAuth-Scopes": "unknown"})
-        needed = "lke:read_write" if operation.path.startswith("/lke") else "linodes:read_write"
-        if operation.method != "GET" and not {"*", needed}.intersection(self._account.scopes.split()):
+        if not _is_allowed(operation, self._account.scopes.split()):
             return _refuse(Refusal(401, "Your OAuth token is not authorized to use this endpoint."))
         if failure := self.faults.take(Failure, call.operation, call.body):
             return _fail(failure)
-        admitted, headers = self.rate_limits["general" if operation.filterable is None else "paged"].admit()
+        usual = self.rate_limits["general" if operation.filterable is None else "paged"]
+        admitted, headers = self.rate_limits.get(operation.name, usual).admit()
         if not admitted:
             return _refuse(Refusal(429, "Too many requests"), headers)
         try:
@@ -104,6 +105,14 @@ class Server:
         if self.faults.take(ShortListing, call.operation, call.body):
             result = result[:1]
         return page_of(filtered(result, request.headers.get("X-Filter"), operation.filterable), request.query)
+
+
+def _is_allowed(operation: Operation, scopes: list[str]) -> bool:
+    if "*" in scopes:
+        return True
+    if operation.method != "GET":
+        return ("lke:read_write" if operation.path.startswith("/lke") else "linodes:read_write") in scopes
+    return not operation.read_scope or any(scope.startswith(f"{operation.read_scope}:") for scope in scopes)
 
 
 def _parse(content: bytes) -> Any:

@@ -92,6 +92,8 @@ class Linode(Account):
         self._faults.clear(Hold.abandon)
         for pool_id in list(self.pools):
             self.remove_pool(pool_id)
+        for instance in self.plain_instances:
+            self.remove_instance(instance.id)
         self._restore_settings()
         self.ledger.clear()
         self.rate_limits.update(documented_limits())

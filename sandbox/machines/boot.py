@@ -7,7 +7,7 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Boot:
-    """`join_seconds` counts from the purchase, the other times from the Node's appearing. None means never."""
+    """`join_seconds` counts from the boot, the other times from the Node's appearing. None means never."""
 
     join_seconds: float | None = 0.3
     provider_id_seconds: float | None = 0.1
@@ -22,6 +22,8 @@ class Boot:
     """When a GPU plan's Node advertises `nvidia.com/gpu`. As on LKE, nothing does so unless it is asked for."""
     gpu_slice_seconds: float | None = None
     """When its GPUs are published in a ResourceSlice."""
+    kubeadm_seconds: float = 300
+    """How long a plain Linode keeps trying to join."""
 
     @classmethod
     def joining_in(cls, seconds: float) -> Self:

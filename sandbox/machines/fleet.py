@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from sandbox.kube import Kube, persistently
 from sandbox.linode import Instance, Linode, Pool
-from sandbox.machines import hardware
 from sandbox.machines.boot import Boot
 from sandbox.machines.machine import Machine
+from sandbox.machines.plain_machine import PlainMachine
 from sandbox.machines.pods import Pods
 from sandbox.tasks import Tasks, together
 
@@ -49,16 +50,23 @@ class Machines:
         self._silence(machine)
         self._tasks.spawn(machine.report_silence())
 
-    def power_on(self, instance: Instance, pool: Pool) -> None:
+    @property
+    def join_errors(self) -> dict[str, str]:
+        """By label, why a plain Linode has given up joining."""
+        plain = (each for each in self._machines.values() if isinstance(each, PlainMachine))
+        return {each.name: each.join_error for each in plain if each.join_error}
+
+    def power_on(self, instance: Instance, pool: Pool | None) -> None:
         plan = self._linode.plans[instance.type]
-        machine = Machine(
+        kind: Callable[..., Machine] = partial(PlainMachine, plain=instance.plain) if instance.plain else Machine
+        machine = kind(
             kube=self._kube,
             instance=instance,
             pool=pool,
             plan=plan,
-            region=self._linode.cluster.region,
-            boot=(self.boot_for(pool) if self.boot_for else None) or self.boot,
-            allocatable=hardware.allocatable(plan) | self.allocatable.get(plan.id, {}),
+            region=instance.plain.region if instance.plain else self._linode.cluster.region,
+            boot=(self.boot_for(pool) if self.boot_for and pool else None) or self.boot,
+            allocatable=dict(self.allocatable.get(plan.id, {})),
             on_ready=self._pods.attend_node,
             enterprise=self._linode.cluster.enterprise,
             taints_uninitialized=self._linode.assume.taints_uninitialized,
@@ -67,7 +75,10 @@ class Machines:
         self._kubelets[machine.name] = self._tasks.spawn(machine.run())
 
     def power_off(self, instance: Instance) -> None:
-        machine = self._machines[instance.label]
+        machine = self._machines.get(instance.label)
+        if machine is None or machine.instance is not instance:
+            # It was never booted.
+            return
         self.killed_pods.extend(
             f"{pod.namespace}/{pod.name}"
             for pod in self._pods.on(machine.name)

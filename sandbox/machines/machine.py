@@ -27,11 +27,12 @@ Taints = Iterable[Mapping[str, str]]
 class Machine:
     kube: Kube
     instance: Instance
-    pool: Pool
+    pool: Pool | None
     plan: Plan
     region: str
     boot: Boot
     allocatable: Mapping[str, str]
+    """What it reports in place of the usual amounts."""
     on_ready: Callable[[str], None]
     enterprise: bool
     taints_uninitialized: bool
@@ -59,8 +60,8 @@ class Machine:
             return
         await asyncio.sleep(self.boot.join_seconds)
         self.instance.status = "running"
-        await self._register()
-        await asyncio.gather(self._settle(), self._renew_lease())
+        if await self._register():
+            await asyncio.gather(self._settle(), self._renew_lease())
 
     async def follow_pool(self) -> None:
         if self._applied is not None:
@@ -70,15 +71,17 @@ class Machine:
         """What the control plane would write about a minute after the kubelet's last sign of life."""
         await self._patch_status({"conditions": [objects.node_condition("Ready", "Unknown", "NodeStatusUnknown")]})
 
-    async def _register(self) -> None:
+    async def _register(self) -> bool:
         cloud = [CLOUD_TAINT] if self.taints_uninitialized else []
         taints = [dict(taint) for taint in (*self._lke_taints, *cloud, NETWORK_TAINT, *self.boot.extra_taints)]
-        node = objects.new_node(self.name, taints, hardware.capacity(self.plan), self.allocatable)
+        allocatable = {**hardware.allocatable(self.plan), **self.allocatable}
+        node = objects.new_node(self.name, taints, hardware.capacity(self.plan), allocatable)
         # A recycled machine can have the name of one whose Node is still on its way out.
         while (old := await self._node()) and old["spec"].get("providerID"):
             await asyncio.sleep(0.2)
         created = await persistently(lambda: self.kube.create(node), ignoring=(409,)) or await self._node()
         self._node_uid = created["metadata"]["uid"] if created else ""
+        return True
 
     async def _settle(self) -> None:
         stages: list[tuple[float | None, Callable[[], Awaitable[None]]]] = [
@@ -143,6 +146,8 @@ class Machine:
         await self._patch_status({"capacity": amounts, "allocatable": amounts})
 
     async def _apply_pool(self) -> None:
+        if self.pool is None:
+            return
         async with self._applying:
             old_labels, old_taints = self._applied or ({}, [])
             labels, taints = self._applied = dict(self.pool.labels), list(self.pool.taints)

@@ -44,7 +44,7 @@ CONTROLLER_FLAGS = (
     "--kube-api-burst=2000",
 )
 CONTROLLER_MANAGER_FLAGS = (
-    "--controllers=*,tokencleaner",
+    "--controllers=*,bootstrapsigner,tokencleaner",
     "--root-ca-file=ca.crt",
     "--service-account-private-key-file=service-accounts.key",
     "--cluster-signing-cert-file=ca.crt",
@@ -66,6 +66,7 @@ class ControlPlane:
         self._controllers_lost_contact = False
         self.kubeconfig = directory / "kubeconfig"
         write_keys(directory)
+        self.authority = (directory / "ca.crt").read_bytes()
         write_secret(directory / "tokens.csv", f"{self._token},admin,admin,system:masters\n")
         self.kube = Kube(authority=directory / "ca.crt", token=self._token)
 
@@ -125,7 +126,7 @@ class ControlPlane:
         self._processes.start("etcd", flags)
 
     def _write_kubeconfig(self) -> None:
-        authority = base64.b64encode((self._directory / "ca.crt").read_bytes()).decode()
+        authority = base64.b64encode(self.authority).decode()
         config = {
             "apiVersion": "v1",
             "kind": "Config",

@@ -111,7 +111,7 @@ async def test_an_interrupted_start_ends_in_order(launch, tmp_path, event):
     assert processes_in(tmp_path) == {}
 
 
-@pytest.mark.parametrize(("flag", "value"), [("--tier", "premium"), ("--mode", "instance"), ("--join-seconds", "-1")])
+@pytest.mark.parametrize(("flag", "value"), [("--tier", "premium"), ("--mode", "vm"), ("--join-seconds", "-1")])
 def test_an_unsupported_option_is_named(tmp_path, flag, value):
     result = run(*UP, "--dir", tmp_path / "new", flag, value)
 

@@ -18,27 +18,27 @@ app = typer.Typer(help="A local LKE: real Kubernetes and Temporal, simulated Lin
 def up(
     directory: Annotated[Path, typer.Option("--dir", help="Where to write `env`, logs and state. Made if missing.")],
     tier: Annotated[str, typer.Option(help="The LKE tier: standard or enterprise.")] = "standard",
-    mode: Annotated[str, typer.Option(help="How machines are bought. Only lke is simulated.")] = "lke",
+    mode: Annotated[str, typer.Option(help="How the worker is to buy machines: lke or instance.")] = "lke",
     join_seconds: Annotated[float, typer.Option(help="How long a new machine takes to appear as a Node.")] = 5.0,
 ) -> None:
     """Run the sandbox until Ctrl-C or SIGTERM. When it is ready, DIR/env holds the settings that reach it."""
     from sandbox.errors import SandboxError
 
-    for flag, given, supported in (("--tier", tier, ("standard", "enterprise")), ("--mode", mode, ("lke",))):
+    for flag, given, supported in (("--tier", tier, ("standard", "enterprise")), ("--mode", mode, ("lke", "instance"))):
         if given not in supported:
             raise UserError(f"the sandbox does not simulate {flag} {given}; use {flag} {' or '.join(supported)}")
     if not 0 <= join_seconds < math.inf:
         raise UserError(f"--join-seconds is {join_seconds:g}: give a number of seconds, zero or more.")
     try:
-        asyncio.run(until_signalled(_run(directory, join_seconds, tier)))
+        asyncio.run(until_signalled(_run(directory, join_seconds, tier, mode)))
     except SandboxError as error:
         raise UnreachableError(str(error)) from error
 
 
-async def _run(directory: Path, join_seconds: float, tier: str) -> None:
+async def _run(directory: Path, join_seconds: float, tier: str, mode: str) -> None:
     from sandbox.cluster import Sandbox, SandboxOptions
 
-    async with Sandbox(SandboxOptions(directory, join_seconds, tier=tier), report=typer.echo) as sandbox:
+    async with Sandbox(SandboxOptions(directory, join_seconds, tier=tier, mode=mode), report=typer.echo) as sandbox:
         typer.echo("The sandbox is ready. Stop it with Ctrl-C.")
         typer.echo(f"  Temporal UI:       {sandbox.temporal.ui_url}")
         typer.echo(f"  In another shell:  . {shlex.quote(str(sandbox.env_file))} && tenon worker")

@@ -150,11 +150,24 @@ spec:
                 backupsEnabled: {description: Instance mode only. Whether Linode backs the machine up., type: boolean}
                 firewallID: {description: Instance mode only. The Cloud Firewall to attach., type: integer}
                 vpcID: {description: Instance mode only. The VPC to join., type: integer}
+                subnetID: {description: Instance mode only. The subnet of the VPC; its oldest when unset., type: integer}
+                preJoinCommands:
+                  description: >-
+                    Instance mode only. Bash scripts that root runs in order, after the packages are installed and
+                    before the machine joins. One that fails stops the join.
+                  type: array
+                  maxItems: 64
+                  items: {type: string}
+                postJoinCommands:
+                  description: Instance mode only. Bash scripts that root runs in order once the machine has joined.
+                  type: array
+                  maxItems: 64
+                  items: {type: string}
                 diskEncryption:
                   description: Instance mode only. Whether the local disks are encrypted.
                   type: string
                   enum: [enabled, disabled]
-                swapSize: {description: Instance mode only. The size of the swap disk in MiB., type: integer}
+                swapSize: {description: Instance mode only. The size of the swap disk in MiB; none when unset., type: integer}
                 swap_size: {description: Another spelling of swapSize., type: integer}
                 placementGroup:
                   description: Instance mode only. The placement group to join.
@@ -172,7 +185,7 @@ spec:
                   description: Instance mode only. The root disk.
                   type: object
                   properties: &diskFields
-                    diskID: {description: The ID of a disk that exists already., type: integer}
+                    diskID: {description: "Refused, since no existing disk can join a new Linode.", type: integer}
                     size:
                       description: The size of the disk, such as 40Gi.
                       x-kubernetes-int-or-string: true
@@ -195,7 +208,7 @@ spec:
                     sdg: *disk
                     sdh: *disk
                 ipv6Options:
-                  description: Instance mode only. IPv6 settings, each fixed once it is set.
+                  description: Instance mode only. IPv6 in the VPC, each setting fixed once it is set.
                   type: object
                   properties:
                     enableSLAAC:
