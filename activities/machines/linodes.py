@@ -80,7 +80,7 @@ class LinodeSupplier(Supplier):
             region=catalog.region,
             root_size=root_size(settings, int(plan.labels[names.INSTANCE_DISK])) or 0,
             tags=[*services.instances.ownership.new_tags(claim), *node_class.spec.tags],
-            subnet=catalog.instances and catalog.instances.subnet_for(settings),
+            subnet=catalog.instances.subnet_for(settings) if catalog.instances else None,
             # The ending meets Linode's rule on kinds of characters, whatever was drawn.
             password=f"{secrets.token_urlsafe(48)}aZ9.",
         )

@@ -1,0 +1,63 @@
+"""Tenon's calls for plain Linodes, against the stand-in."""
+
+import asyncio
+import time
+
+import pytest
+
+from activities.linode.client import LinodeClient
+from activities.linode.create_limit import CreateLimit
+from activities.linode.errors import LookAgainError, RefusedError
+from activities.linode.instances import Instances
+from domain.lifecycle.tags import Ownership
+from sandbox.linode import Linode
+from sandbox.linode.rate_limits import RateLimit
+
+
+@pytest.fixture
+async def linode():
+    async with Linode() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def instances(linode):
+    client = LinodeClient(f"{linode.url}/v4beta", linode.token, 10)
+    yield Instances(client, Ownership("prod", "uid"))
+    client.close()
+
+
+async def create(instances, label, secrets=()):
+    request = {"label": label, "type": "g6-standard-2", "region": "us-ord"}
+    return await instances.create(request, send_by=time.time() + 60, secrets=secrets)
+
+
+async def test_a_burst_of_creates_is_never_throttled(linode, instances):
+    linode.rate_limits["create_instance"], limit = RateLimit(5, 0.3), CreateLimit(5, 0.3)
+
+    async def in_turn(number):
+        async with limit.turn(patience=60) as turn:
+            turn.used = True
+            await create(instances, f"node-{number}")
+
+    await asyncio.gather(*map(in_turn, range(17)))
+    assert [call.status for call in linode.calls("create_instance")] == [200] * 17
+
+
+async def test_a_turn_that_sent_nothing_is_handed_on_and_one_that_did_is_not():
+    limit, granted = CreateLimit(1, 1000), []
+    for used in (False, True, False):
+        async with limit.turn(patience=0.2) as turn:
+            turn.used = used
+            granted.append(turn.granted)
+    assert granted == [True, True, False]
+
+
+async def test_a_taken_label_means_look_again_and_a_refusal_quotes_no_secret(linode, instances):
+    await create(instances, "node-1")
+    with pytest.raises(LookAgainError):
+        await create(instances, "node-1")
+    password, user_data = "p" * 40, "u" * 5000
+    linode.fail("create_instance", 400, f"{password} is weak and so is {user_data}")
+    with pytest.raises(RefusedError, match=r"400: \(hidden\) is weak and so is \(hidden\)$"):
+        await create(instances, "node-2", [password, user_data])
