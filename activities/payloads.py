@@ -6,6 +6,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from domain.disruption.decision import Decision
 from domain.disruption.pause import Pause, PauseRequest
+from domain.lifecycle.launch_record import Mode
 from domain.timing import Timing
 from domain.wire.meta import Json, WireModel
 
@@ -130,9 +131,11 @@ class Progress(BaseModel, frozen=True):
 
 
 class Suspect(BaseModel, frozen=True):
-    """A pool that no claim named when a sweep last looked."""
+    """A machine that no claim named when a sweep last looked."""
 
+    # In instance mode, the Linode's ID.
     pool_id: int
+    mode: Mode = "lke"
     since: datetime
 
 
@@ -140,7 +143,7 @@ class Sweep(BaseModel, frozen=True):
     suspects: tuple[Suspect, ...] = ()
     draining: bool = False
     reports: tuple[str, ...] = ()
-    # Of machines in shared pools that no claim names.
+    # Of machines that no claim names, and that Tenon never deletes.
     leftovers: tuple[str, ...] = ()
 
 

@@ -83,6 +83,8 @@ PAUSED = "tenon/paused"
 SIGNALLED_PAUSE = "tenon/pause"
 OWNED_TAINTS = "tenon/owned-taints"
 LKE_TAINTS = "tenon/lke-taints"
+# On a plain Linode's claim and Node: a digest of what, beside its plan, decides how much room it has.
+SHAPE = "tenon/shape"
 GRACE_LEFT = "tenon/grace-left"
 TRACE = "tenon/traceparent"
 REPORTER = "tenon/reporter"

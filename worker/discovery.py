@@ -6,7 +6,7 @@ from activities.identity import has_bought_any, is_same_cluster
 from activities.linode.catalog import CatalogSource
 from activities.linode.client import LinodeClient
 from activities.linode.errors import AccountError, LinodeError, RefusedError
-from activities.linode.instances import Instances
+from activities.linode.instances import Instances, try_token
 from activities.linode.lke import Lke, list_clusters
 from activities.linode.models import LkeCluster
 from domain.lifecycle.launch_record import launched_as_pool
@@ -67,7 +67,7 @@ async def _any_cluster(linode: LinodeClient, settings: WorkerSettings) -> LkeClu
         clusters = await list_clusters(linode)
     except AccountError:
         # The token may only lack LKE's scope. If it is no good at all, this says so.
-        await linode.list("/linode/instances", {"label": name})
+        await try_token(linode)
         clusters = []
     if any(cluster.label == name for cluster in clusters):
         cluster = _named(clusters, name)

@@ -34,7 +34,7 @@ class Supervisor:
         self._services = services
         self._workflows = services.workflows
         self._client = services.workflows.client
-        self._cluster = f"{services.lke.cluster.label} (LKE {services.lke.cluster.id})"
+        self._cluster = services.lke.cluster.description
         self._due = asyncio.Event()
         self._configured = False
         self._warned = False

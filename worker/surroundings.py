@@ -78,9 +78,7 @@ async def look_around(settings: WorkerSettings, stack: AsyncExitStack) -> Surrou
     lke, plans = await patiently(lambda: discover(linode, settings), timing.startup_wait)
     cache = ClusterCache(kube, settings.system_namespace, settings.gates, timing.crd_period)
     await patiently(lambda: load_from_kube(cache.load), timing.startup_wait)
-    instances = Instances(
-        linode, Ownership(settings.cluster_name, cache.namespaces.objects["kube-system"].metadata.uid)
-    )
+    instances = instances_for(linode, settings.cluster_name, cache)
     await patiently(lambda: check_same_cluster(lke, cache.nodes.objects.values(), instances), timing.startup_wait)
     check_pools_in_reach(lke, cache.claims.objects.values())
     if settings.system_namespace not in cache.namespaces.objects:
@@ -90,6 +88,10 @@ async def look_around(settings: WorkerSettings, stack: AsyncExitStack) -> Surrou
     class_checks = ClassChecks(linode, bootstrap, plans, cache.node_classes)
     await class_checks.refresh(timing.dry_run_period)
     return Surroundings(kube, cache, lke, instances, bootstrap, plans, class_checks, timing, options, settings.gates)
+
+
+def instances_for(linode: LinodeClient, cluster_name: str, cache: ClusterCache) -> Instances:
+    return Instances(linode, Ownership(cluster_name, cache.namespaces.objects["kube-system"].metadata.uid))
 
 
 def bootstrap_for(kube: KubeClient, settings: WorkerSettings) -> Bootstrap:

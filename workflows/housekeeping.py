@@ -69,7 +69,7 @@ class HousekeepingWorkflow:
 
     async def _sweep(self) -> None:
         while True:
-            summary = "Match Linode's pools with the NodeClaims"
+            summary = "Match Linode's machines with the NodeClaims"
             swept = await call(
                 HousekeepingActivities.sweep_orphans, self._suspects, summary=summary, timing=self._timing
             )

@@ -42,7 +42,7 @@ async def sweep(services: Services, suspects: Sequence[Suspect]) -> Sweep:
     named |= {claim_key(record.claim_uid) for claim in claims if (record := inherited_record(claim))}
     bought = {claim_key(claim.metadata.uid): (claim, launch_record(claim)) for claim in claims}
     instances = {instance_id(claim.status.provider_id) for claim in claims} - {None}
-    now, known = datetime.now(UTC), {each.pool_id: each for each in suspects}
+    now, known = datetime.now(UTC), {(each.mode, each.pool_id): each for each in suspects}
     suspected, reports, draining = [], [], False
     for machine in machines:
         if machine.owner is None or any(member.instance_id in instances for member in machine.members):
@@ -51,8 +51,9 @@ async def sweep(services: Services, suspects: Sequence[Suspect]) -> Sweep:
         if claim and record and record.names_another_than(machine.mode, machine.id):
             draining |= not await _remove_duplicate(services, machine, claim)
         elif machine.owner not in named:
-            suspect = known.get(machine.id, Suspect(pool_id=machine.id, since=now))
-            due = machine.id in known and now - suspect.since >= services.timing.orphan_settle
+            earlier = known.get((machine.mode, machine.id))
+            suspect = earlier or Suspect(pool_id=machine.id, mode=machine.mode, since=now)
+            due = earlier is not None and now - suspect.since >= services.timing.orphan_settle
             report = await _remove_orphan(services, machine) if due else ""
             reports += [report] if report else []
             suspected += [] if report is None else [suspect]

@@ -35,7 +35,7 @@ class Bootstrap:
         return ControlPlane(
             endpoint=_read(endpoint_of, url, f"the server in the ConfigMap {CLUSTER_INFO}"),
             ca_hashes=_read(ca_hashes_of, bundle, f"the CA in the ConfigMap {CLUSTER_INFO}"),
-            version=_read(version_of, (await self._kube._call("GET", "/version"))["gitVersion"], "Kubernetes' version"),
+            version=_read(version_of, await self._kube.version(), "Kubernetes' version"),
         )
 
     async def cluster_info(self) -> tuple[str, str]:
@@ -67,7 +67,7 @@ class Bootstrap:
             raise NotJoinableError(f"Kubernetes refused the node's bootstrap token: {why}") from None
 
     async def revoke(self, token_id: str) -> None:
-        await self._kube._remove("DELETE", kinds.SECRETS.path(f"{NAMESPACE}/{secret_name(token_id)}"), {})
+        await self._kube.delete_unseen(kinds.SECRETS, f"{NAMESPACE}/{secret_name(token_id)}")
 
 
 def _read(parse: Callable[[str], ResultT], text: str, subject: str) -> ResultT:

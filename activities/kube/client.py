@@ -149,6 +149,13 @@ class KubeClient:
     async def delete(self, kind: Kind[T], seen: T, *, grace_seconds: int | None = None) -> None:
         await self._remove("DELETE", kind.path(seen.key), _delete_options(seen, grace_seconds))
 
+    async def delete_unseen(self, kind: Kind[T], key: str) -> None:
+        """Whatever has that name, for a kind that Tenon may not read."""
+        await self._remove("DELETE", kind.path(key), {})
+
+    async def version(self) -> str:
+        return str((await self._call("GET", "/version"))["gitVersion"])
+
     async def evict(self, pod: Pod) -> bool:
         """False if the pod had already gone. Raises KubeError if a PodDisruptionBudget refuses."""
         eviction = {

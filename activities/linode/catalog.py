@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from activities.linode.client import LinodeClient
 from activities.linode.errors import AccountError, LinodeError, LookAgainError
+from activities.linode.instances import try_token
 from activities.linode.models import LkeCluster, read_reply
 from domain.catalog.instance_facts import InstanceFacts
 from domain.catalog.instance_types import Catalog
@@ -43,7 +44,7 @@ class CatalogSource:
         due: list[tuple[Callable[[], Awaitable[None]], timedelta]] = [
             (self._fetch_plans, timing.catalog_period),
             (self._fetch_availability, timing.avoid_plan),
-            *([(self._check_cluster, timing.dry_run_period)] if self._dry_run and self._cluster.id else []),
+            *([(self._check_cluster, timing.dry_run_period)] if self._dry_run else []),
         ]
         for fetch, period in due:
             last = self._fetched_at.get(fetch.__name__)
@@ -80,10 +81,14 @@ class CatalogSource:
         self.catalog = replace(self.catalog, unavailable=frozenset(("", str(plan)) for plan in sold_out))
 
     async def _check_cluster(self) -> None:
-        """LKE has no dry run of a create call. This asks for what decides one: the version, and the token's scopes."""
+        """Linode has no dry run of a create call. This asks for what decides one: the version, and the scopes."""
         try:
-            cluster = read_reply(LkeCluster, await self._linode.call("get", f"/lke/clusters/{self._cluster.id}"))
-            facts = {"k8s_version": cluster.k8s_version, "refusal": ""}
+            facts = {"refusal": ""}
+            if self.mode == "lke":
+                reply = await self._linode.call("get", f"/lke/clusters/{self._cluster.id}")
+                facts["k8s_version"] = read_reply(LkeCluster, reply).k8s_version
+            else:
+                await try_token(self._linode)
             if self._linode.scopes and self._linode.scopes.isdisjoint({"*", _NEEDED_SCOPES[self.mode]}):
                 facts["refusal"] = f"LINODE_TOKEN lacks the scope {_NEEDED_SCOPES[self.mode]}"
         except AccountError as error:

@@ -123,5 +123,7 @@ class LinodeClient:
         return self._per_thread.sdk
 
     def _note_scopes(self, reply: requests.Response, **_: object) -> None:
-        if reply.ok and "/lke/" in reply.url and (scopes := reply.headers.get("X-OAuth-Scopes")):
+        # A public listing says nothing of the token.
+        private = "/lke/" in reply.url or "/linode/instances" in reply.url
+        if reply.ok and private and (scopes := reply.headers.get("X-OAuth-Scopes")):
             self.scopes = frozenset(scopes.replace(",", " ").split())

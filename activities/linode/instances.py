@@ -21,6 +21,11 @@ async def get_instance(linode: LinodeClient, instance_id: int) -> Instance | Non
     return None
 
 
+async def try_token(linode: LinodeClient) -> None:
+    """Raises AccountError if it may not read instances. Otherwise the client has learned its scopes."""
+    await linode.list(_PATH, {"id": 0})
+
+
 class Instances:
     def __init__(self, linode: LinodeClient, ownership: Ownership) -> None:
         self.ownership = ownership

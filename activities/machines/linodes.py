@@ -13,7 +13,7 @@ from activities.machines.assembly import assemble
 from activities.machines.supplier import Machine, Order, Progress, Search, Supplier, search_twice
 from domain import names
 from domain.catalog.instance_types import InstanceType
-from domain.catalog.observations import SHAPE, shape_of
+from domain.catalog.observations import shape_of
 from domain.instances.build import Build
 from domain.instances.disks import data_disks, root_size, swap_device
 from domain.instances.request import instance_label, instance_request
@@ -92,7 +92,7 @@ class LinodeSupplier(Supplier):
             )
 
         user_tags = json.dumps(sorted(set(node_class.spec.tags)), separators=(",", ":"))
-        annotations = {SHAPE: shape_of(node_class), names.LAST_APPLIED_USER_TAGS: user_tags}
+        annotations = {names.SHAPE: shape_of(node_class), names.LAST_APPLIED_USER_TAGS: user_tags}
         return Order(send, annotations, joining.node_name, _build(joining, claim))
 
     async def bring_up(self, claim: NodeClaim, record: LaunchRecord, machine: Machine | None) -> Progress:

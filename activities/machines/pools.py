@@ -6,8 +6,8 @@ from activities.identity import is_same_cluster
 from activities.linode.lke import Lke
 from activities.linode.models import LkePool, Member, PoolNode, instance_id
 from activities.machines.supplier import Machine, Order, Progress, Search, Supplier, search_twice
+from domain import names
 from domain.catalog.instance_types import InstanceType
-from domain.catalog.observations import SHAPE
 from domain.gates import TAINT_PROPAGATION
 from domain.lifecycle.launch_record import LaunchRecord
 from domain.lifecycle.pool_request import enterprise_fields, lke_taints, pool_request
@@ -61,7 +61,7 @@ class PoolSupplier(Supplier):
             return PoolMachine(lke, await lke.create_pool(request, send_by=by))
 
         sent = sent_to_lke(lke_taints(claim.spec.taints)) if TAINT_PROPAGATION in self._services.gates else {}
-        return Order(send, {SHAPE: None, **sent})
+        return Order(send, {names.SHAPE: None, **sent})
 
     async def bring_up(self, claim: NodeClaim, record: LaunchRecord, machine: Machine | None) -> Progress:
         if machine and machine.members and (instance := machine.members[0].instance_id):

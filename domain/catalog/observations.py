@@ -13,8 +13,6 @@ from domain.wire.node import Node
 from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.quantity import CPU, MEMORY, PODS, STORAGE, ResourceList, Resources
 
-# On a plain Linode's claim and Node: a digest of what, beside its plan, decides how much room it has.
-SHAPE = "tenon/shape"
 _SHAPING_FIELDS = ("image", "osDisk", "dataDisks", "swapSize", "swap_size", "configuration", "preJoinCommands")
 
 
@@ -49,7 +47,7 @@ def observe(known: Mapping[str, Observation], nodes: Iterable[Node]) -> dict[str
         plan = node.labels.get(names.INSTANCE_TYPE)
         if not plan or names.REGISTERED not in node.labels:
             continue
-        key = observation_key(plan, node.annotations.get(SHAPE, ""))
+        key = observation_key(plan, node.annotations.get(names.SHAPE, ""))
         before = learned.get(key, Observation())
         # Huge pages come out of allocatable memory, and are one node's set-up rather than the plan's.
         has_huge_pages = any(amount for name, amount in node.status.capacity.items() if name.startswith("hugepages-"))

@@ -166,7 +166,7 @@ async def unbooted_token_id(world):
     return next(record["build"]["tokenId"] for record in records if record.get("instanceId") in unbooted)
 
 
-async def test_on_a_cluster_that_is_not_lkes_no_failed_machine_bills_on_and_no_other_is_touched(world):
+async def test_without_lke_no_failed_machine_bills_on_and_no_other_is_touched(world, monkeypatch):
     linode = world.linode
     uid = (await world.kube.get("Namespace", "kube-system"))["metadata"]["uid"].replace("-", "")
     named = [tag.replace("sandbox", "own") for tag in GO_TAGS]
@@ -207,6 +207,17 @@ async def test_on_a_cluster_that_is_not_lkes_no_failed_machine_bills_on_and_no_o
     assert (len(linode.calls("create_instance")), await tokens(world)) == (4, [])
     reports = {entry["report"].rpartition(" ")[2] for entry in world.logged("leftover machine")}
     assert reports == {str(each.id) for each in others[2:]}
+
+    await world.apply(
+        manifests.node_pool("walled", template={"nodeClassRef": {**manifests.CLASS_REF, "name": "walled"}})
+    )
+    for name, value in {"CLUSTER_NAME": "own", **INSTANCE}.items():
+        monkeypatch.setitem(world.sandbox.env, name, value)
+    linode.scopes = "linodes:read_write firewall:read_only"
+    checks = json.loads((await world.tenon("doctor", "-o", "json"))[1])["checks"]
+    amiss = [(each["check"], each["message"]) for each in checks if each["status"] in ("failed", "warning")]
+    assert [check for check, _ in amiss] == ["nodepools", "machines", "machines"]
+    assert "firewall 7 does not exist" in amiss[0][1]
     assert not [call for call in linode.ledger if "/pools" in call.path]
 
 

@@ -11,9 +11,11 @@ from worker.doctor.findings import Finding, failed, unless_any, warning
 
 
 def check_names(cluster: Cluster) -> list[Finding]:
+    # A plain Linode has no tag for its class.
+    classes = () if cluster.catalog.instances else cluster.node_classes
     named = [
         *(("NodePool", each.name, LONGEST_POOL_NAME) for each in cluster.pools),
-        *(("LinodeNodeClass", each.name, LONGEST_CLASS_NAME) for each in cluster.node_classes),
+        *(("LinodeNodeClass", each.name, LONGEST_CLASS_NAME) for each in classes),
     ]
     too_long = (
         failed(

@@ -2,20 +2,27 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
 
 from rich.console import RenderableType
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from activities.class_checks import ClassChecks
+from activities.kube.cache import ClusterCache
 from activities.kube.errors import KubeError
+from activities.linode.catalog import CatalogSource
 from activities.linode.client import LinodeClient
 from activities.linode.errors import AccountError, LinodeError
+from activities.linode.instances import Instances, try_token
 from activities.linode.lke import Lke, list_clusters
+from domain.catalog.instance_types import Catalog
 from domain.cluster import Cluster
+from domain.lifecycle.launch_record import launched_as_pool
 from domain.prose import counted
 from domain.wire.meta import Json
 from worker.connections import connect_temporal, explain_kube
-from worker.discovery import check_same_cluster, discover
+from worker.discovery import check_pools_in_reach, check_same_cluster, discover
 from worker.display import plain
 from worker.doctor import account, configuration, matching, rivals
 from worker.doctor.definitions import check_definitions
@@ -27,6 +34,7 @@ from worker.doctor.terraform import check_terraform
 from worker.errors import UserError
 from worker.operate.session import Session, open_session
 from worker.settings import WorkerSettings, load_settings
+from worker.surroundings import bootstrap_for, instances_for
 
 CHECKS = (
     "settings",
@@ -72,6 +80,8 @@ class _Examination:
         self._settings: WorkerSettings | None = None
         self._linode: LinodeClient | None = None
         self._lke: Lke | None = None
+        self._plans: CatalogSource | None = None
+        self._instances: Instances | None = None
         self._session: Session | None = None
         self._cluster: Cluster | None = None
 
@@ -100,22 +110,28 @@ class _Examination:
         )
         stack.callback(linode.close)
         async with self._check("token") as found:
-            await list_clusters(linode)
-            found += account.check_scopes(linode.scopes, observe_only=settings.observe_only)
+            await (list_clusters if settings.karpenter_mode == "lke" else try_token)(linode)
+            found += account.check_scopes(
+                linode.scopes, observe_only=settings.observe_only, mode=settings.karpenter_mode
+            )
             self._linode = linode
         if self._linode:
             async with self._check("cluster") as found:
-                self._lke, _ = await discover(linode, settings)
+                self._lke, self._plans = await discover(linode, settings)
                 cluster = self._lke.cluster
-                found.append(ok(f"{cluster.label} is LKE cluster {cluster.id} in {cluster.region}"))
+                kind = f"LKE cluster {cluster.id}" if cluster.id else "a cluster that is not LKE's,"
+                found.append(ok(f"{cluster.label} is {kind} in {cluster.region}"))
 
     async def _ask_kubernetes(self, session: Session) -> None:
         async with self._check("crds") as found:
             found += await check_definitions(session.kube, session.settings.gates)
         async with self._check("nodepools") as found:
             cache, published = await session.watched()
+            catalog = await self._checked_catalog(session, cache) or published.catalog
+            if self._linode and self._settings:
+                self._instances = instances_for(self._linode, self._settings.cluster_name, cache)
             cluster = self._cluster = cache.state.informing(
-                cache.snapshot(published.catalog, session.settings.gates | frozenset(published.gates))
+                cache.snapshot(catalog, session.settings.gates | frozenset(published.gates))
             )
             unreadable = [str(error) for watch in cache.watches for error in watch.unreadable.values()]
             found += configuration.check_pools(cluster, cache.state, unreadable)
@@ -127,22 +143,42 @@ class _Examination:
         if self._lke and self._cluster:
             lke, self._lke = self._lke, None
             async with self._check("cluster"):
-                await check_same_cluster(lke, self._cluster.nodes)
+                await check_same_cluster(lke, self._cluster.nodes, self._instances)
+                check_pools_in_reach(lke, self._cluster.claims)
                 self._lke = lke
+        await self._check_instance_mode(session)
+
+    async def _checked_catalog(self, session: Session, cache: ClusterCache) -> Catalog | None:
+        """In instance mode, with what the classes name looked up now, whether or not a worker has ever run."""
+        if not (self._linode and self._settings and self._plans and self._plans.mode == "instance"):
+            return None
+        bootstrap = bootstrap_for(session.kube, self._settings)
+        await ClassChecks(self._linode, bootstrap, self._plans, cache.node_classes).refresh(timedelta(0))
+        return self._plans.catalog
+
+    async def _check_instance_mode(self, session: Session) -> None:
+        if self._settings is None or self._settings.karpenter_mode != "instance":
+            return
+        async with self._check("cluster") as found:
+            found.append(await account.check_joining(bootstrap_for(session.kube, self._settings)))
+        if self._linode and self._cluster and not self._settings.observe_only:
+            self.findings["token"] += account.check_scope_for_pools(self._linode.scopes, self._cluster.claims)
+        if self._cluster and not any(map(launched_as_pool, self._cluster.claims)):
+            self.findings["terraform"] = [skipped("instance mode buys no LKE pools, which Terraform could delete")]
 
     async def _look_for_rivals(self, session: Session) -> None:
         async with self._check("rivals") as found:
             found += await rivals.rivals_in_kubernetes(self._role, session.kube)
-            if self._linode and self._lke:
+            if self._linode and self._lke and self._lke.cluster.id:
                 cluster = self._lke.cluster
                 pools = await self._linode.list(f"/lke/clusters/{cluster.id}/pools")
                 found += rivals.rivals_in_lke(cluster.id, cluster.label, pools)
             _conclude(found, "no other autoscaler was found")
 
     async def _match_machines(self, session: Session) -> None:
-        if self._lke and self._cluster:
+        if self._lke and self._instances:
             async with self._check("machines") as found:
-                found += [each async for each in matching.claims_and_machines(self._lke, session.kube)]
+                found += [each async for each in matching.claims_and_machines(self._lke, self._instances, session.kube)]
                 _conclude(found, "Linode's machines and the NodeClaims match")
 
     async def _ask_temporal(self) -> None:
@@ -179,7 +215,9 @@ def _conclude(found: list[Finding], all_is_well: str) -> None:
 
 def _explained(error: UserError | KubeError | LinodeError | RPCError) -> Finding:
     if isinstance(error, AccountError):
-        return failed(str(error), "set LINODE_TOKEN to a token with lke:read_write and linodes:read_write")
+        return failed(
+            str(error), "set LINODE_TOKEN to a token with linodes:read_write, and for LKE pools lke:read_write"
+        )
     if isinstance(error, LinodeError):
         return failed(str(error), "check the network, LINODE_URL and LINODE_API_VERSION")
     if isinstance(error, RPCError):

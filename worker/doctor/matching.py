@@ -10,14 +10,19 @@ from temporalio.client import Client
 
 from activities.directory import NODE_CLAIM, RPC_TIMEOUT, claim_workflow_id
 from activities.housekeeping.shared_pools import leftovers
+from activities.housekeeping.stray_linodes import find_strays
 from activities.kube import kinds
 from activities.kube.client import KubeClient
+from activities.linode.instances import Instances
 from activities.linode.lke import Lke
 from activities.linode.models import LkePool, instance_id
+from activities.machines.linodes import PlainMachine
+from activities.machines.pools import PoolMachine
+from activities.machines.supplier import Machine
 from domain import names
 from domain.cluster import Cluster
 from domain.lifecycle.launch_record import launch_record
-from domain.lifecycle.tags import claim_key, tagged_claim
+from domain.lifecycle.tags import claim_key
 from domain.prose import some_of
 from domain.wire.nodeclaim import NodeClaim
 from worker.doctor.findings import Finding, failed, warning
@@ -39,29 +44,42 @@ def claims_and_nodes(cluster: Cluster) -> Iterator[Finding]:
             yield failed(f"Node {node.name} has lost its NodeClaim", fix)
 
 
-async def claims_and_machines(lke: Lke, kube: KubeClient) -> AsyncIterator[Finding]:
-    # Pools first: a claim exists before its pool does, so a listed pool's claim cannot be missed.
-    pools = await lke.pools()
+async def claims_and_machines(lke: Lke, instances: Instances, kube: KubeClient) -> AsyncIterator[Finding]:
+    # Machines first: a claim exists before its machine does, so a listed machine's claim cannot be missed.
+    pools = await _pools(lke)
+    plain = [PlainMachine(instances, each) for each in await instances.tagged(instances.ownership.uid_tag)]
+    machines = [*(PoolMachine(lke, pool) for pool in pools), *plain]
     claims = [claim for claim in (await kube.list(kinds.CLAIMS)).items if claim.ours]
-    listed = {node.instance_id for pool in pools for node in pool.nodes}
+    listed = {member.instance_id for machine in machines for member in machine.members}
     for claim in claims:
-        instance = instance_id(claim.status.provider_id)
-        if instance is None or instance in listed or claim.leaving:
+        number = instance_id(claim.status.provider_id)
+        if number is None or number in listed or claim.leaving:
             continue
-        if await lke.instance(instance) is None:
-            yield failed(f"Linode {instance} of NodeClaim {claim.name} no longer exists", _MENDS_ITSELF)
-        elif all(node.instance_id != instance for pool in await lke.pools() for node in pool.nodes):
+        instance, which = await instances.get(number), f"Linode {number} of NodeClaim {claim.name}"
+        if instance is None:
+            yield failed(f"{which} no longer exists", _MENDS_ITSELF)
+        elif not instance.lke_cluster_id and not instances.is_ours(instance):
+            fix = f"tag it {instances.ownership.uid_tag} if it is this cluster's, or Tenon can never delete it"
+            yield failed(f"{which} lacks this cluster's tags", fix)
+        elif instance.lke_cluster_id and all(
+            node.instance_id != number for pool in await _pools(lke) for node in pool.nodes
+        ):
             yield failed(
-                f"Linode {instance} of NodeClaim {claim.name} is in no pool with this cluster's tags",
+                f"{which} is in no pool with this cluster's tags",
                 "put the pool's tags back, as docs/lifecycle.md lists them, or Tenon can never delete it",
             )
-    for pool in pools:
+    for machine in machines:
         # It may have gone, and its claim after it, between the two lists.
-        if (why := _is_surplus(pool, claims)) and await lke.pool(pool.id):
-            yield failed(f"LKE pool {pool.id} {why}", "drain its node if it runs pods, and a running worker deletes it")
-    for provider, report in leftovers(lke, pools, claims):
-        if await lke.instance(instance_id(provider) or 0):
+        exists = lke.pool if machine.mode == "lke" else instances.get
+        if (why := _is_surplus(machine, claims)) and await exists(machine.id):
+            yield failed(f"{machine.title} {why}", "drain its node if it runs pods, and a running worker deletes it")
+    for provider, report in [*leftovers(lke, pools, claims), *await find_strays(instances, claims)]:
+        if await instances.get(instance_id(provider) or 0):
             yield warning(*report.split(". ", 1))
+
+
+async def _pools(lke: Lke) -> list[LkePool]:
+    return await lke.pools() if lke.cluster.id else []
 
 
 async def claims_and_workflows(client: Client, kube: KubeClient, cluster: Cluster) -> AsyncIterator[Finding]:
@@ -83,12 +101,13 @@ async def claims_and_workflows(client: Client, kube: KubeClient, cluster: Cluste
             yield warning(f"the workflow {workflow_id} runs, but its NodeClaim has gone", fix)
 
 
-def _is_surplus(pool: LkePool, claims: Sequence[NodeClaim]) -> str:
-    key, members = tagged_claim(pool.tags), {node.instance_id for node in pool.nodes} - {None}
-    if key is None or any(instance_id(claim.status.provider_id) in members for claim in claims):
+def _is_surplus(machine: Machine, claims: Sequence[NodeClaim]) -> str:
+    members = {member.instance_id for member in machine.members} - {None}
+    if machine.owner is None or any(instance_id(claim.status.provider_id) in members for claim in claims):
         return ""
-    owner = next((claim for claim in claims if claim_key(claim.metadata.uid) == key), None)
+    owner = next((claim for claim in claims if claim_key(claim.metadata.uid) == machine.owner), None)
     if owner is None:
         return "is billed, but no NodeClaim names it"
     record = launch_record(owner)
-    return f"is a second machine for NodeClaim {owner.name}" if record and record.pool_id not in (None, pool.id) else ""
+    is_second = record and record.names_another_than(machine.mode, machine.id)
+    return f"is a second machine for NodeClaim {owner.name}" if is_second else ""

@@ -7,9 +7,11 @@ from itertools import groupby
 from typing import Any
 
 from activities.kube import kinds
+from activities.kube.bootstrap import CLUSTER_INFO
 from activities.kube.cache import ClusterCache
 from activities.kube.client import KubeClient
 from domain.gates import NODE_OVERLAY
+from domain.instances import token
 from domain.prose import some_of
 from domain.published import PUBLISHED_NAME
 from domain.state import STATE_NAME
@@ -66,6 +68,9 @@ def needed_permissions(settings: Role, kube: KubeClient) -> list[Permission]:
         each for watch in cache.watches if watch is not cache.state_map for each in _may("list watch", watch.kind)
     ]
     needed += _may("list watch", kinds.CONFIG_MAPS, namespace=namespace, name=STATE_NAME)
+    if settings.karpenter_mode == "instance":
+        info_namespace, _, name = CLUSTER_INFO.partition("/")
+        needed += _may("get", kinds.CONFIG_MAPS, namespace=info_namespace, name=name)
     return needed if settings.observe_only else [*needed, *_to_act(settings)]
 
 
@@ -97,6 +102,8 @@ def _to_act(settings: Role) -> Iterator[Permission]:
         yield from _may("patch", with_status, subresource="status")
     if NODE_OVERLAY in settings.gates:
         yield from _may("patch", kinds.OVERLAYS, subresource="status")
+    if settings.karpenter_mode == "instance":
+        yield from _may("create delete", kinds.SECRETS, namespace=token.NAMESPACE)
     yield from _may("create", kinds.CONFIG_MAPS, namespace=namespace)
     for name in (STATE_NAME, PUBLISHED_NAME):
         yield from _may("get patch", kinds.CONFIG_MAPS, namespace=namespace, name=name)

@@ -5,5 +5,6 @@ from worker.settings import ConnectionSettings
 
 
 class Role(ConnectionSettings):
+    karpenter_mode: str = "lke"
     observe_only: bool = False
     leader_election_name: str = LEADER_LEASE

@@ -8,7 +8,7 @@ import pytest
 
 from domain import names
 from domain.catalog.instance_facts import Finding, InstanceFacts, Subnet
-from domain.catalog.observations import SHAPE, observe, shape_of, still_of_use
+from domain.catalog.observations import observe, shape_of, still_of_use
 from domain.disruption.hashes import class_hash_annotations
 from domain.instances.request import instance_label, instance_request
 from domain.lifecycle.tags import Ownership
@@ -159,7 +159,9 @@ def test_ephemeral_storage_follows_the_root_disk_and_disks_rule_small_plans_out(
 
 def test_what_one_classs_node_reports_says_nothing_of_another_class_or_of_lke():
     small, usual = node_class(osDisk={"size": "20Gi"}), node_class()
-    seen = node("a", "g6-standard-2", labels={names.REGISTERED: "true"}, meta={"annotations": {SHAPE: shape_of(small)}})
+    seen = node(
+        "a", "g6-standard-2", labels={names.REGISTERED: "true"}, meta={"annotations": {names.SHAPE: shape_of(small)}}
+    )
     seen.status.capacity["ephemeral-storage"] = 19 * GIB
     observed = observe({}, [seen])
     assert storage_by_plan(small, observed=observed)["g6-standard-2"] == 19 * GIB
