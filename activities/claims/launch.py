@@ -1,5 +1,6 @@
 """Buying a claim's machine exactly once, however often the step is retried or interrupted."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import structlog
@@ -221,7 +222,10 @@ async def _bring_up(handle: ClaimHandle, record: LaunchRecord, machine: Machine 
 async def _mark_launched(handle: ClaimHandle, record: LaunchRecord, instance: int) -> None:
     cluster = await handle.services.snapshot()
     node_class = cluster.node_class(handle.claim.spec.node_class_ref.name)
-    types = cluster.catalog.instance_types(node_class, handle.claim.pool_name) if node_class else []
+    types = []
+    # A class that was made unreadable since the purchase must not keep the machine from being launched.
+    with suppress(ValueError):
+        types = cluster.catalog.instance_types(node_class, handle.claim.pool_name) if node_class else []
     fields: Json = {"imageID": record.build.image} if record.build else {}
     if plan := next((each for each in types if each.name == record.plan), None):
         labels = {names.NODE_CLASS: handle.claim.spec.node_class_ref.name, **plan.labels}

@@ -59,13 +59,25 @@ async def test_the_example_runs_pods_drifts_with_its_image_and_scales_to_zero(wo
     [claim] = await world.claims()
     await world.until_condition("NodeClaim", name_of(claim), "Initialized", "Unknown", "StartupTaintsExist")
     assert await tokens(world) == []
-    for edit in ({"startupTaints": [], "taints": [startup]}, {"taints": []}):
-        await world.kube.patch("NodePool", "instances", {"spec": {"template": {"spec": edit}}})
+
+    async def lift_the_startup_taint():
+        [node] = await world.nodes()
+        assert taint_keys(node) == {"example.com/cni", "a"}
+        return await world.kube.patch("Node", name_of(node), {"spec": {"taints": [lasting]}})
+
+    await world.until(lift_the_startup_taint)
+    await world.kube.patch(
+        "NodePool", "instances", {"spec": {"template": {"spec": {"startupTaints": [], "taints": []}}}}
+    )
     await world.until_running(2)
     [claim] = await world.until_initialized()
     first = instance_of(world, claim)
     assert (claim["status"]["nodeName"], claim["status"]["imageID"]) == (first.label, "linode/ubuntu22.04")
-    assert taint_keys(await world.kube.get("Node", first.label)) == set()
+
+    async def has_no_taints():
+        return not taint_keys(await world.kube.get("Node", first.label))
+
+    await world.until(has_no_taints)
     status = await world.until_status(f"nodeclaim/{name_of(claim)}", phase="Serving")
     story = " ".join(line["text"] for line in status["story"])
     assert f"Bought Linode {first.id}" in story
@@ -236,11 +248,13 @@ async def test_a_claim_is_found_and_deleted_the_way_it_was_launched_whatever_the
     worker = await world.start_worker(**INSTANCE)
     for name in ("plain", "orphaned"):
         await world.until_condition("NodeClaim", name, "Ready")
+    world.linode.add_instance("clone", tags=instance_of(world, await world.kube.get("NodeClaim", "plain")).tags)
     world.machines.boot = Boot(join_seconds=None)
     await world.apply(node_claim("restored"))
     await world.kube.delete("NodeClaim", "pooled")
     await world.until_gone("NodeClaim", "pooled")
     await world.until_condition("NodeClaim", "restored", "Launched")
+    await world.until_event("DuplicateMachineRemoved", "NodeClaim plain")
     backup = await world.kube.get("NodeClaim", "restored")
     assert (world.pools, len(world.linode.plain_instances)) == ([], 4)
     await worker.stop()
