@@ -12,7 +12,7 @@ region: ""
 credentialsSecretRef: ""
 
 settings:
-  # The LKE cluster's label.
+  # The LKE cluster's label. In instance mode, any name for the cluster.
   clusterName: ""
   # lke or instance.
   mode: lke

@@ -101,6 +101,7 @@ def test_a_password_that_is_made_anew_restarts_the_database_and_the_server_toget
     [
         {},
         {"observeOnly": True},
+        {"mode": "instance"},
         {"ignoreDRARequests": False},
         {"featureGates": {"nodeOverlay": True, "nodeRepair": True}},
         {"featureGates": {"predictionEnabled": True, "machineTaintPropagation": True, "staticCapacity": True}},
