@@ -9,6 +9,7 @@ from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSear
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.payloads import ClaimRef, DisruptionInput, DisruptionPlan, NodeClaimInput
+from activities.shared_reads import SharedRead
 from activities.telemetry import tracing
 from activities.telemetry.lineage import is_coming_up
 from domain import names
@@ -64,6 +65,8 @@ class Directory:
         self.task_queue = task_queue
         self.searchable = False
         self._timing = timing
+        # Every draining node asks, and Temporal refuses queries that pile up on one workflow.
+        self._cluster_pauses = SharedRead(lambda: self._query_pauses(SCHEDULING))
 
     async def signal(self, workflow_id: str, signal: str, *arguments: object) -> bool:
         """False if no such workflow is running."""
@@ -103,6 +106,9 @@ class Directory:
 
         A query is answered after every earlier signal, so a pause sent while no worker ran is in the answer.
         """
+        return await (self._cluster_pauses() if workflow_id == SCHEDULING else self._query_pauses(workflow_id))
+
+    async def _query_pauses(self, workflow_id: str) -> list[Pause]:
         try:
             handle = self.client.get_workflow_handle(workflow_id)
             unsaved: list[Pause] = await handle.query(UNSAVED_PAUSES, result_type=list[Pause], rpc_timeout=RPC_TIMEOUT)

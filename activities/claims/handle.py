@@ -96,12 +96,13 @@ class ClaimHandle:
     ) -> Step:
         return Step(waiting_for=awaited, recheck=recheck, polling=polling, happened=happened, claim=self._view())
 
+    def watched_pauses(self) -> tuple[Pause, ...]:
+        cache = self.services.cache
+        known = [*cache.state.pauses, *annotated_pauses(cache.pools.objects.values(), [self.claim])]
+        return pauses_covering(self.claim, known, datetime.now(UTC))
+
     def _view(self) -> ClaimView:
-        claim, cache = self.claim, self.services.cache
-        pauses = self.pauses
-        if pauses is None:
-            known = [*cache.state.pauses, *annotated_pauses(cache.pools.objects.values(), [claim])]
-            pauses = pauses_covering(claim, known, datetime.now(UTC))
+        claim, pauses = self.claim, self.watched_pauses() if self.pauses is None else self.pauses
         drift, decision = claim.status.condition(DRIFTED), decision_of(claim)
         return ClaimView(
             node_pool=claim.pool_name,

@@ -17,9 +17,10 @@ async def serve(handle: ClaimHandle) -> Step:
     if shows_a_drain(handle.claim):
         # Called off while no run was draining. Its deadline would cut short the next drain, weeks from now.
         return await return_to_service(handle)
-    handle.pauses = await handle.services.live_pauses([handle.claim])
     now, expires_at = datetime.now(UTC), handle.claim.expires_at
     expired = expires_at is not None and now >= expires_at
+    # A pause or a worker's start wakes every node at once, and only an expired one acts on what it reads.
+    handle.pauses = await handle.services.live_pauses([handle.claim]) if expired else handle.watched_pauses()
     if expired and not handle.pauses:
         await handle.annotate({names.RETIRING: EXPIRED})
         return handle.done()

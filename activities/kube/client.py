@@ -21,7 +21,8 @@ from domain.wire.pod import Pod
 _CALL_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
 _WATCH_SECONDS = 240
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30, sock_connect=5)
-_PAGE_SIZE = 500
+# A page of pods takes 100 kB a pod while it is being read.
+_PAGE_SIZE = 250
 _CONFLICT_RETRIES = 8
 
 OnUnreadable = Callable[[UnreadableObjectError], None]
@@ -87,7 +88,13 @@ class KubeClient:
             return None
 
     async def list(
-        self, kind: Kind[T], *, namespace: str = "", fields: str = "", on_unreadable: OnUnreadable | None = None
+        self,
+        kind: Kind[T],
+        *,
+        namespace: str = "",
+        fields: str = "",
+        on_unreadable: OnUnreadable | None = None,
+        keep: Callable[[T], T] = lambda parsed: parsed,
     ) -> Listing[T]:
         """Without `on_unreadable`, one unreadable object fails the list, so that it is never taken for absent."""
         items, query = [], {"limit": str(_PAGE_SIZE), "fieldSelector": fields}
@@ -95,7 +102,7 @@ class KubeClient:
             page = await self._call("GET", kind.collection(namespace), query=query)
             for raw in page["items"] or ():
                 try:
-                    items.append(parse(kind, raw))
+                    items.append(keep(parse(kind, raw)))
                 except UnreadableObjectError as error:
                     if on_unreadable is None:
                         raise

@@ -11,7 +11,8 @@ import structlog
 from activities.kube.client import KubeClient, outline, parse
 from activities.kube.errors import KubeError, UnreadableObjectError
 from activities.kube.kinds import Kind, T
-from domain.wire.meta import Json
+from activities.kube.sharing import Sharer
+from domain.wire.meta import Json, KubeObject
 
 log = structlog.get_logger()
 
@@ -26,6 +27,9 @@ class Watched(Generic[T]):
         self.unreadable: dict[str, UnreadableObjectError] = {}
         # Whether the copy is following the API server. It is not before the first list, or during an outage.
         self.current = False
+        # Counts all but those that Tenon cannot see, such as a kubelet's heartbeat.
+        self.changes = 0
+        self._sharer: Sharer[T] = Sharer()
         self._interrupted_at: float | None = None
         self._kube = kube
         self._namespace = namespace
@@ -63,7 +67,11 @@ class Watched(Generic[T]):
     async def relist(self) -> None:
         unreadable: list[UnreadableObjectError] = []
         listing = await self._kube.list(
-            self.kind, namespace=self._namespace, fields=self._fields, on_unreadable=unreadable.append
+            self.kind,
+            namespace=self._namespace,
+            fields=self._fields,
+            on_unreadable=unreadable.append,
+            keep=self._sharer.compact,
         )
         listed = {each.key: each for each in listing.items}
         for key in self.objects.keys() - listed.keys():
@@ -90,7 +98,7 @@ class Watched(Generic[T]):
             self._store(outline(raw).key, None)
         elif change != "BOOKMARK":
             try:
-                parsed = parse(self.kind, raw)
+                parsed = self._sharer.compact(parse(self.kind, raw))
                 self._store(parsed.key, parsed)
             except UnreadableObjectError as error:
                 self._set_aside(error)
@@ -104,9 +112,11 @@ class Watched(Generic[T]):
     def _store(self, key: str, new: T | None) -> None:
         self.unreadable.pop(key, None)
         old = self.objects.get(key)
+        self.changes += _differs(old, new)
         if old is not None and (new is None or new.metadata.uid != old.metadata.uid):
             # A relist can find a new object under an old name.
             del self.objects[key]
+            self._sharer.forget(old)
             self._tell(old, None)
             old = None
         if new is not None:
@@ -116,6 +126,15 @@ class Watched(Generic[T]):
     def _tell(self, old: T | None, new: T | None) -> None:
         for listener in self._listeners:
             listener(old, new)
+
+
+def _differs(old: KubeObject | None, new: KubeObject | None) -> bool:
+    if old is None or new is None:
+        return True
+    before, after = (
+        {**vars(each), **vars(each.metadata), "metadata": None, "resource_version": ""} for each in (old, new)
+    )
+    return before != after
 
 
 class WatchedIfServed(Watched[T]):

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from temporalio import activity
 
+from activities.lull import Lull
 from activities.payloads import Admission, DisruptionPlan, ProvisioningRound
 from activities.scheduling import decisions, provisioning
 from activities.services import Services
@@ -15,6 +16,7 @@ class SchedulingActivities:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._searcher = decisions.Searcher(services)
+        self._lull = Lull(services)
 
     @activity.defn
     async def plan_nodes(self) -> ProvisioningRound:
@@ -26,7 +28,12 @@ class SchedulingActivities:
 
     @activity.defn
     async def find_disruption(self) -> DisruptionPlan | None:
-        return await self._searcher.search()
+        if self._lull.lasts():
+            return None
+        plan = await self._searcher.search()
+        if plan is None:
+            self._lull.begin()
+        return plan
 
     @activity.defn
     async def reserve_disruption(self, plan: DisruptionPlan) -> bool:

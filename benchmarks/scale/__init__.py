@@ -1,0 +1,1 @@
+"""The worker under a burst, and on a cluster of full size."""

@@ -1,0 +1,78 @@
+"""What keeps a large cluster cheap to watch must not change what is seen."""
+
+import asyncio
+import random
+from itertools import pairwise
+from types import SimpleNamespace
+
+from activities.kube import kinds
+from activities.kube.client import parse
+from activities.kube.sharing import Sharer
+from activities.kube.watch import Watched
+from activities.lull import Lull
+from activities.shared_reads import SharedRead
+from tests.support import manifests
+
+
+def replica(name, version="1", cpu="100m", node="a", labels=None, tolerations=()):
+    raw = manifests.pod(name, cpu, nodeName=node, tolerations=[{"key": key} for key in tolerations])
+    owner = {"kind": "ReplicaSet", "name": "web", "uid": "1", "controller": True}
+    raw["metadata"] |= {"uid": name, "resourceVersion": version, "ownerReferences": [owner], "labels": labels or {}}
+    return raw
+
+
+def test_replicas_share_what_is_equal_and_keep_what_is_not():
+    chance, sharer = random.Random(1), Sharer()
+    raws = [
+        replica(
+            f"web-{number}",
+            cpu=chance.choice(["100m", "200m"]),
+            node=chance.choice("ab"),
+            labels=chance.choice([None, {"x": "1"}, {"x": "2"}]),
+            tolerations=chance.sample("pqr", chance.randint(0, 2)),
+        )
+        for number in range(300)
+    ]
+
+    kept = [sharer.compact(parse(kinds.PODS, raw)) for raw in raws]
+
+    assert [pod.to_wire() for pod in kept] == [parse(kinds.PODS, raw).to_wire() for raw in raws]
+    for before, after in pairwise(kept):
+        assert (before.spec.containers is after.spec.containers) == (before.spec.containers == after.spec.containers)
+
+
+def test_a_lull_ends_with_any_change_that_tenon_can_see_even_during_the_look():
+    pods = Watched(None, kinds.PODS)
+    lull = Lull(SimpleNamespace(cache=SimpleNamespace(watches=[pods], pods=pods), plans=SimpleNamespace(catalog=None)))
+    for number in range(3000):
+        pods._apply("ADDED", replica(f"web-{number}"))
+
+    assert not lull.lasts()
+    lull.begin()
+    pods._apply("MODIFIED", replica("web-0", version="2"))
+    assert lull.lasts()
+
+    pods._apply("MODIFIED", replica("web-0", version="3", labels={"x": "1"}))
+    assert not lull.lasts()
+    pods._apply("DELETED", replica("web-1"))
+    lull.begin()
+    assert not lull.lasts()
+
+
+async def test_callers_share_a_read_but_never_one_that_began_before_they_asked():
+    began, may_end, reads = asyncio.Event(), asyncio.Event(), []
+
+    async def read():
+        reads.append(number := len(reads) + 1)
+        began.set()
+        await may_end.wait()
+        return number
+
+    shared = SharedRead(read)
+    early = asyncio.gather(shared(), shared())
+    await began.wait()
+    late = asyncio.gather(shared(), shared(), shared())
+    await asyncio.sleep(0)
+    assert reads == [1]
+    may_end.set()
+    assert (await early, await late) == ([1, 1], [2, 2, 2])
