@@ -26,9 +26,11 @@ def read_crds() -> list[Object]:
     raise SandboxError(f"Tenon's CRDs are missing from {CRD_FOLDERS[0]}: reinstall Tenon.")
 
 
-async def install_crds(kube: Kube, crds: list[Object]) -> None:
-    """And the block storage, which also outlasts every reset."""
+async def install_block_storage(kube: Kube) -> None:
     await together(*map(kube.apply, _block_storage()))
+
+
+async def install_crds(kube: Kube, crds: list[Object]) -> None:
     try:
         await together(*map(kube.apply, crds))
     except KubeError as error:

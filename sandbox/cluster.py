@@ -114,6 +114,7 @@ class Sandbox:
         await self.control_plane.start()
         # Before the controllers, because the garbage collector looks for new kinds only every 30 s.
         await baseline.install_crds(self.kube, self._crds)
+        await baseline.install_block_storage(self.kube)
         await self._processes.wait_until(lambda: baseline.are_served(self.kube, self._crds), "kube-apiserver")
         await self._allow_joining()
         await together(self.control_plane.start_controllers(), self._sweeper.keep_what_exists())

@@ -63,7 +63,7 @@ class ControlPlane:
         self._token = secrets.token_hex(16)
         self._etcd_url = ""
         self._port = 0
-        self._controllers_lost_contact = False
+        self.controllers_lost_contact = False
         self.kubeconfig = directory / "kubeconfig"
         write_keys(directory)
         self.authority = (directory / "ca.crt").read_bytes()
@@ -75,7 +75,7 @@ class ControlPlane:
         await despite_port_races(self._start_on_new_ports)
 
     async def start_controllers(self) -> None:
-        self._controllers_lost_contact = False
+        self.controllers_lost_contact = False
         self._processes.start("kube-controller-manager", CONTROLLER_FLAGS + CONTROLLER_MANAGER_FLAGS)
         self._processes.start("kube-scheduler", CONTROLLER_FLAGS)
         await self._processes.wait_until(
@@ -83,7 +83,7 @@ class ControlPlane:
         )
 
     async def stop_api_server(self) -> None:
-        self._controllers_lost_contact = True
+        self.controllers_lost_contact = True
         await self._processes.stop("kube-apiserver")
 
     async def start_api_server(self) -> None:
@@ -94,7 +94,7 @@ class ControlPlane:
 
     async def recover(self) -> None:
         """Undoes an outage, including the controllers' back-off, which can last half a minute beyond it."""
-        if self._controllers_lost_contact:
+        if self.controllers_lost_contact:
             await self._processes.stop(*CONTROLLERS)
             await self.start_api_server()
             await self.start_controllers()

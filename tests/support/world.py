@@ -84,7 +84,7 @@ class World:
         assert "Traceback" not in log, "a step crashed"
         refusals = set(re.findall(r"system:serviceaccount:\S+ cannot .*", log))
         # An API server that restarts refuses everyone until it has read the roles again.
-        excused = self.expects_refusals or self.sandbox.control_plane._controllers_lost_contact
+        excused = self.expects_refusals or self.sandbox.control_plane.controllers_lost_contact
         assert excused or not refusals, f"the chart does not grant this: {refusals}"
         assert not self.machines.killed_pods, f"pods lost their machine: {self.machines.killed_pods}"
 
