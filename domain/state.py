@@ -18,6 +18,7 @@ from domain.wire.nodeclass import Kubelet
 from domain.wire.nodepool import NodePool
 
 STATE_NAME = "tenon-state"
+_MOST_ABANDONED = 200
 
 
 class ConfigMap(NamespacedObject):
@@ -32,12 +33,22 @@ class Avoidance(WireModel):
     reason: str = ""
 
 
+class Abandoned(WireModel):
+    """A claim that is no more, and whose create call had no clear reply."""
+
+    # As in its machines' tags.
+    key: str
+    claim: str
+    node_pool: str = ""
+
+
 class State(WireModel):
     pauses: tuple[Pause, ...] = ()
     avoided: tuple[Avoidance, ...] = ()
     observed: Mapping[str, Observation] = Field(default_factory=dict)
     pool_health: Mapping[str, PoolHealth] = Field(default_factory=dict)
     duplicates_removed: int = 0
+    abandoned: tuple[Abandoned, ...] = ()
 
     @classmethod
     def from_config_map(cls, config_map: ConfigMap | None) -> "State":
@@ -61,6 +72,10 @@ class State(WireModel):
         scope = avoidance.plan, avoidance.node_pool
         others = (each for each in self.avoided if now < each.until and (each.plan, each.node_pool) != scope)
         return self.model_copy(update={"avoided": (*others, avoidance)})
+
+    def abandoning(self, claim: Abandoned) -> "State":
+        others = (each for each in self.abandoned if each.key != claim.key)
+        return self.model_copy(update={"abandoned": (*others, claim)[-_MOST_ABANDONED:]})
 
     def health_of(self, pool: NodePool, cluster: Cluster) -> PoolHealth:
         revision = revision_of(pool, cluster.node_class(pool.class_name))

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from activities.claims.handle import ClaimHandle, leaving_because
+from activities.claims.late_calls import abandon_calls
 from activities.drainer import drain_batch, reopening_patch
 from activities.kube import kinds
 from activities.kube.patches import finalizer_patch
@@ -170,6 +171,7 @@ async def _release(handle: ClaimHandle) -> Step:
     if handle.node is not None:
         await kube.delete(kinds.NODES, handle.node)
     record = launch_record(handle.claim)
+    await abandon_calls(handle.services, handle.claim, record)
     # Compare-and-set on the claim that the search was made for, in case its launch record has changed since.
     patch = finalizer_patch(handle.claim, names.TERMINATION_FINALIZER, present=False)
     if patch and await kube.patch(kinds.CLAIMS, handle.claim, patch) is None:

@@ -24,6 +24,7 @@ from activities.services import Services
 from domain import names
 from domain.lifecycle.launch_record import inherited_record, launch_record
 from domain.lifecycle.tags import claim_key
+from domain.state import Abandoned
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
 
@@ -49,7 +50,9 @@ async def sweep(services: Services, suspects: Sequence[Suspect]) -> Sweep:
             continue
         claim, record = bought.get(machine.owner, (None, None))
         if claim and record and record.names_another_than(machine.mode, machine.id):
-            draining |= not await _remove_duplicate(services, machine, claim)
+            draining |= not await _remove_duplicate(services, machine, claim.name, claim)
+        elif machine.owner not in named and (late := await _abandoned_by(services, machine, claims)):
+            draining |= not await _remove_duplicate(services, machine, late.claim, _stand_in_for(late))
         elif machine.owner not in named:
             earlier = known.get((machine.mode, machine.id))
             suspect = earlier or Suspect(pool_id=machine.id, mode=machine.mode, since=now)
@@ -122,14 +125,30 @@ async def _release_nodes_without_claims(services: Services, claims: Sequence[Nod
             await remove_node(services, node)
 
 
-async def _remove_duplicate(services: Services, machine: Machine, claim: NodeClaim) -> bool:
-    why = f"{machine.title} is a second machine for NodeClaim {claim.name}, from a create call that landed late"
+async def _abandoned_by(services: Services, machine: Machine, claims: Sequence[NodeClaim]) -> Abandoned | None:
+    # A restored claim may have taken the machine back since it was listed with the old UID.
+    records = filter(None, map(launch_record, claims))
+    if any((record.mode, record.machine_id) == (machine.mode, machine.id) for record in records):
+        return None
+    return next((each for each in (await services.state.read()).abandoned if each.key == machine.owner), None)
+
+
+def _stand_in_for(gone: Abandoned) -> NodeClaim:
+    """Enough of a claim to ask which pauses cover it. Not by its name, which may be another's by now."""
+    metadata = {"name": gone.key, "labels": {names.NODE_POOL: gone.node_pool}}
+    class_ref = {"group": names.LINODE, "kind": names.NODE_CLASS_KIND, "name": ""}
+    return NodeClaim.model_validate({"metadata": metadata, "spec": {"nodeClassRef": class_ref}})
+
+
+async def _remove_duplicate(services: Services, machine: Machine, name: str, claim: NodeClaim) -> bool:
+    why = f"{machine.title} is a surplus machine for NodeClaim {name}, from a create call that landed late"
     nodes = await services.live_nodes_of(machine.members)
     if await services.live_pauses([claim]) and any([await _runs_workloads(services, node) for node in nodes]):
         return False
     if not await _drain_and_delete(services, machine, nodes, why):
         return False
-    services.events.warning(claim, "DuplicateMachineRemoved", why)
+    about = claim if claim.metadata.uid else services.cache.pools.objects.get(claim.pool_name)
+    services.events.warning(about, "DuplicateMachineRemoved", why)
     await services.state.update(
         lambda state: state.model_copy(update={"duplicates_removed": state.duplicates_removed + 1})
     )
