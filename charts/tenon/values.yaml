@@ -26,6 +26,8 @@ settings:
   vmMemoryOverheadPercent: 0.075
   # The most nodes in the cluster. The default is the tier's cap.
   maxNodes: null
+  # The most dollars an hour that Tenon's nodes may cost, such as 2.50.
+  maxHourlyPrice: null
   preferencePolicy: Respect
   minValuesPolicy: Strict
   # false buys nodes for claims on whole GPUs.

@@ -43,6 +43,11 @@ def replace_static(drifted: list[Candidate], view: Outlook, trials: Trials) -> P
     if room <= 0 or exceeded_limit(launch.instance_type.capacity, headroom):
         return Obstacle(f"MAX_NODES or the limits of NodePool {pool.name} leave no room for a replacement")
     chosen = view.within_budget(drifted, "Drifted")[:room]
+    price = launch.instance_type.billed_price
+    while chosen and (cap := survey.spending.funds([c.name for c in chosen]).exceeded(pool.name, price * len(chosen))):
+        chosen.pop()
+        if not chosen:
+            return Obstacle(cap.reached)
     return Proposal("Drifted", tuple(chosen), (launch,) * len(chosen))
 
 

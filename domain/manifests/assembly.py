@@ -9,6 +9,7 @@ from domain.catalog.instance_types import Catalog
 from domain.cluster import Cluster
 from domain.manifests.expansion import expand
 from domain.manifests.inventory import Inventory
+from domain.manifests.priorities import PriorityClass, with_priorities
 from domain.manifests.volumes import settle_storage
 from domain.manifests.workloads import Deployment, Job, ReplicaSet
 from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
@@ -61,7 +62,7 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
     storage = settle_storage(inventory, expansion.volume_claims)
     cluster = replace(
         cluster,
-        pods=expansion.pods,
+        pods=with_priorities(expansion.pods, inventory.of(PriorityClass)),
         namespaces=_namespaces(inventory, expansion.pods),
         volume_claims=storage.claims,
         volumes=storage.volumes,

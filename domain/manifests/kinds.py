@@ -8,6 +8,7 @@ from domain import names
 from domain.manifests.declared_volume import DeclaredVolume
 from domain.manifests.meta_shapes import LABEL_SELECTOR, LABELS, QUANTITIES, TEMPLATE_METADATA, kube_object
 from domain.manifests.pod_shapes import PLACEMENT_FIELDS, POD_SPEC, POD_TEMPLATE, TOLERATIONS, VOLUME_CLAIM_SPEC
+from domain.manifests.priorities import PriorityClass
 from domain.manifests.shapes import ANY, BOOLEAN, TEXT, Shape, among, integer, list_of, matching, record, text
 from domain.manifests.workloads import Deployment, HorizontalPodAutoscaler, Job, ReplicaSet, StatefulSet
 from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
@@ -103,6 +104,7 @@ _RUNTIME_CLASS = kube_object(
     },
     unread="handler",
 )
+_PRIORITY_CLASS = kube_object({"value": ANY, "globalDefault": BOOLEAN}, unread="description preemptionPolicy")
 _STORAGE_CLASS = kube_object(
     {"provisioner": TEXT, "volumeBindingMode": text(among("Immediate", "WaitForFirstConsumer"))},
     required="provisioner",
@@ -128,6 +130,7 @@ KINDS: Mapping[str, Kind] = {
     "Namespace": Kind("v1", Namespace, _LOOSE),
     "Service": Kind("v1", Service, _LOOSE),
     "LimitRange": Kind("v1", LimitRange, kube_object({"spec": record({"limits": list_of(_LIMIT)})})),
+    "PriorityClass": Kind("scheduling.k8s.io/v1", PriorityClass, _PRIORITY_CLASS),
     "RuntimeClass": Kind("node.k8s.io/v1", RuntimeClass, _RUNTIME_CLASS),
     # Helm charts fall back to v1beta1 when they are rendered without a cluster.
     "PodDisruptionBudget": Kind("policy/v1", PodDisruptionBudget, _PDB, any_version=True),

@@ -8,6 +8,8 @@ from domain.cluster import Cluster
 from domain.disruption.decision import decision_of
 from domain.scheduling.nodes.existing import ClaimPlans, is_held
 from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.result import WOULD_PASS
+from domain.scheduling.spending import over_cap
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodepool import NODES, NodePool
 from domain.wire.quantity import CPU, MEMORY, PODS, STORAGE, Resources, format_amount, total
@@ -70,6 +72,8 @@ def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -
         return None
     if node_count(cluster) >= options.max_nodes:
         return cap_reached(options)
+    if refusal := over_cap(claim, cluster, options):
+        return refusal
     pool = cluster.pool(claim.pool_name)
     if pool is None:
         return None
@@ -100,10 +104,8 @@ def node_share(capacity: Resources, limit: str) -> int:
 
 
 def limit_reached(pool: NodePool, name: str) -> str:
-    return (
-        f"another node would pass NodePool {pool.name}'s limit on {name}, {format_amount(name, pool.spec.limits[name])}"
-    )
+    return f"{WOULD_PASS} NodePool {pool.name}'s limit on {name}, {format_amount(name, pool.spec.limits[name])}"
 
 
 def cap_reached(options: SchedulingOptions) -> str:
-    return f"another node would pass the cluster's limit of {options.max_nodes} nodes (MAX_NODES)"
+    return f"{WOULD_PASS} the cluster's limit of {options.max_nodes} nodes (MAX_NODES)"

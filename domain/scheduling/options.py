@@ -16,6 +16,7 @@ class SchedulingOptions:
     min_values_policy: Literal["Strict", "BestEffort"] = "Strict"
     static_capacity: bool = False
     default_spread: tuple[SpreadConstraint, ...] = ()
+    max_hourly_price: float | None = None
 
 
 class _SpreadDefaults(WireModel, extra="forbid"):

@@ -8,6 +8,9 @@ from domain.wire.nodepool import NodePool
 from domain.wire.pod import Pod
 from domain.wire.quantity import Resources
 
+# How every refusal by a limit or a cap begins.
+WOULD_PASS = "another node would pass"
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -40,6 +43,11 @@ class Launch:
 class Refusal:
     pod: Pod
     reason: str
+
+    @property
+    def by_a_limit(self) -> bool:
+        """Whether the pod would get a node if others went."""
+        return self.reason.startswith(WOULD_PASS)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from domain import names
 from domain.gates import Gates
 from domain.lifecycle.tags import LONGEST_POOL_NAME
 from domain.validation.labels import expression_problem, is_restricted, label_problem
+from domain.validation.price_cap import cap_fault
 from domain.validation.problem import Problem
 from domain.validation.taints import taint_faults
 from domain.wire.nodepool import NodePool, NodeTemplate
@@ -20,6 +21,7 @@ def pool_spec_problem(pool: NodePool, gates: Gates) -> Problem | None:
     faults += [f"spec.template.spec.taints and startupTaints: {fault}" for fault in taint_faults(taints, gates)]
     if len(pool.name) > LONGEST_POOL_NAME:
         faults.append(f"metadata.name goes into a Linode tag, which leaves it {LONGEST_POOL_NAME} characters")
+    faults += filter(None, [cap_fault(pool)])
     return Problem("NodePoolValidationFailed", "; ".join(faults)) if faults else None
 
 

@@ -6,6 +6,7 @@ from rich.console import RenderableType
 
 from activities.directory import SCHEDULING
 from domain import names
+from domain.annotations import MAX_HOURLY_PRICE
 from domain.cluster import Cluster
 from domain.disruption.budgets import allowance
 from domain.disruption.decision import REASONS, decision_of
@@ -15,7 +16,9 @@ from domain.features import feature_notes
 from domain.lifecycle.phases import phase_of
 from domain.prose import counted, dollars_per_hour
 from domain.scheduling.provisioning import pending_pods
+from domain.scheduling.spending import cap_notes
 from domain.statuses import pool_conditions
+from domain.validation.price_cap import parse_cap
 from domain.wire.duration import format_duration
 from domain.wire.meta import Json, format_time
 from domain.wire.nodeclaim import NodeClaim
@@ -37,13 +40,14 @@ async def gather_status() -> Json:
         "pauses": [pause.to_wire() for pause in pauses],
         "notUnderstood": list(dict.fromkeys([*unread, *(scheduling["notUnderstood"] if scheduling else ())])),
         "totalHourlyPrice": _price(cluster.claims, cluster),
+        "maxHourlyPrice": look.options.max_hourly_price,
         "pendingPods": len(pending_pods(cluster)),
         "nodePools": [_pool(pool, look, pauses) for pool in sorted(cluster.pools, key=lambda each: each.name)],
         "nodes": [_node(claim, cluster, pauses) for claim in sorted(cluster.claims, key=lambda each: each.name)],
         "disruptions": [{"id": key, "summary": decision.summary} for key, decision in sorted(decisions.items())],
         "avoidedPlans": [each.to_wire() for each in look.state.avoided if cluster.now < each.until],
         "duplicatesRemoved": look.state.duplicates_removed,
-        "notes": [*session.notes, *feature_notes(cluster)],
+        "notes": [*session.notes, *feature_notes(cluster), *cap_notes(cluster, look.options)],
     }
 
 
@@ -59,6 +63,7 @@ def _pool(pool: NodePool, look: Look, pauses: Sequence[Pause]) -> Json:
         "name": pool.name,
         "nodes": len(claims),
         "hourlyPrice": _price(claims, cluster),
+        "maxHourlyPrice": parse_cap(pool.annotations.get(MAX_HOURLY_PRICE, "")),
         "paused": any(pause.cluster_wide or pause.node_pool == pool.name for pause in pauses),
         "budgets": {
             reason: {"allowed": allowed.left(reason, cluster.now), "opensAt": opens and format_time(opens)}

@@ -26,6 +26,7 @@ class Board:
         closed: Collection[str] = (),
         static: Sequence[Offer] = (),
         thorough: bool = True,
+        replacing: bool = False,
     ) -> None:
         """`without` names the claims to plan without, and `static` the nodes that static pools are buying."""
         self.survey = survey
@@ -50,6 +51,9 @@ class Board:
         self.tally = Tally(groups, survey.census, sites, moving=moving, removed=removed)
 
         self.headroom = {source.pool.name: survey.usage.headroom(source.pool, without) for source in survey.pools}
+        self.funds = survey.spending.funds(replacing=without if replacing else ())
+        for offer in static:
+            self.funds.charge(offer.pool.name, offer.instance_type.billed_price)
         self._nodes_left = survey.options.max_nodes - node_count(survey.cluster) - len(static)
         self._reserved = max(0, survey.options.max_nodes // _RESERVED_SHARE - len(removed))
 
@@ -76,6 +80,7 @@ class Board:
             sample
             for offer, sample in self.samples.items()
             if exceeded_limit(offer.instance_type.capacity, self.headroom[offer.pool.name]) is None
+            and self.funds.exceeded(offer.pool.name, offer.instance_type.billed_price) is None
         ]
 
     def copies(self, need: Need, room: Room) -> int:
@@ -101,6 +106,7 @@ class Board:
         room.flexibility = other.flexibility
 
     def _charge(self, offer: Offer, nodes: int) -> None:
+        self.funds.charge(offer.pool.name, nodes * offer.instance_type.billed_price)
         headroom = self.headroom[offer.pool.name]
         for limit in headroom:
             headroom[limit] -= nodes * node_share(offer.instance_type.capacity, limit)

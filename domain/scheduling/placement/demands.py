@@ -28,6 +28,8 @@ class Demand:
     origin: Origin
     # Those without a place so far, oldest first.
     pods: list[Pod]
+    # The pods' own under a spending cap, and otherwise 0.
+    priority: int = 0
     step: int = 0
 
     @property
@@ -56,12 +58,13 @@ def group_demands(pods: Iterable[tuple[Pod, Origin]], survey: Survey) -> list[De
     for pod, ladder in zip(twins.values(), ladders, strict=True):
         groups = tuple(dict.fromkeys(index.groups_of(pod) + survey.census.repelled.groups_of(pod)))
         traits[id(pod)] = reader.size(pod), ladder, groups
-    sets: dict[tuple[tuple[Size, Ladder, tuple[Group, ...]], Origin], list[Pod]] = {}
+    sets: dict[tuple[tuple[Size, Ladder, tuple[Group, ...]], Origin, int], list[Pod]] = {}
+    capped = bool(survey.spending.caps)
     for (pod, origin), model in zip(ordered, models, strict=True):
-        sets.setdefault((traits[id(model)], origin), []).append(pod)
+        sets.setdefault((traits[id(model)], origin, pod.spec.priority if capped else 0), []).append(pod)
     demands = [
-        Demand(tuple(Need(size, step.nodes, step.rules, groups) for step in ladder.steps), origin, members)
-        for ((size, ladder, groups), origin), members in sets.items()
+        Demand(tuple(Need(size, step.nodes, step.rules, groups) for step in ladder.steps), origin, members, priority)
+        for ((size, ladder, groups), origin, priority), members in sets.items()
     ]
     return sorted(demands, key=_order)
 

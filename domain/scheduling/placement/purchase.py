@@ -15,6 +15,7 @@ from domain.scheduling.placement.lots import Lot
 from domain.scheduling.pods.needs import Need
 from domain.scheduling.pods.ports import clash
 from domain.scheduling.topology.rules import Group
+from domain.validation.price_cap import millionths
 
 
 @dataclass
@@ -96,7 +97,9 @@ def _problem(
         room = [offer.space.free.get(name, 0) for name in resources]
         room += [offer.space.slots.get(driver, UNLIMITED) for driver in drivers]
         capacity, own = offer.instance_type.capacity, offer.pool.name
-        return Bin(offer.price, tuple(room), tuple(node_share(capacity, name) * (pool == own) for pool, name in limits))
+        shares = [node_share(capacity, name) * (pool == own) for pool, name in limits]
+        shares += [millionths(offer.instance_type.billed_price) * cap.covers(own) for cap in board.funds.left]
+        return Bin(offer.price, tuple(room), tuple(shares))
 
     def item_of(kind: list[Lot], conflicts: set[int]) -> Item:
         size, unit = kind[0].need.size, kind[0].together or 1
@@ -115,7 +118,7 @@ def _problem(
     return Problem(
         bins=tuple(map(bin_of, offers)),
         items=tuple(map(item_of, kinds, _conflicts(needs))),
-        limits=tuple(board.headroom[pool][limit] for pool, limit in limits),
+        limits=(*(board.headroom[pool][limit] for pool, limit in limits), *board.funds.left.values()),
         most_bins=most_nodes,
         wanted_bins=board.unreserved_nodes_left,
     )

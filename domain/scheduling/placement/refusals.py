@@ -58,6 +58,13 @@ def _verdict_on_buying(need: Need, offers: Sequence[Offer], board: Board, pool: 
     exceeded = [exceeded_limit(offer.instance_type.capacity, headroom) for offer in allowed]
     if exceeded[0] and all(exceeded):
         return 6, limit_reached(allowed[0].pool, exceeded[0])
+    caps = [
+        board.funds.exceeded(offer.pool.name, offer.instance_type.billed_price)
+        for offer, limit in zip(allowed, exceeded, strict=True)
+        if limit is None
+    ]
+    if caps[0] and all(caps):
+        return 7, caps[0].reached
     return 7, cap_reached(board.survey.options)
 
 

@@ -52,7 +52,8 @@ def _other_plans(board: Board, room: NewRoom) -> Iterator[NewRoom]:
 
 
 def _within_limits(board: Board, old: Offer, new: Offer) -> bool:
-    return all(
+    extra = new.instance_type.billed_price - old.instance_type.billed_price
+    return board.funds.exceeded(old.pool.name, extra) is None and all(
         node_share(new.instance_type.capacity, limit) - node_share(old.instance_type.capacity, limit) <= left
         for limit, left in board.headroom[old.pool.name].items()
     )

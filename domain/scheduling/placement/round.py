@@ -20,8 +20,13 @@ from domain.wire.quantity import total
 
 
 def provision(survey: Survey) -> SchedulingResult:
-    surplus = surplus_claims(survey)
-    return _Round(survey, _waiting(survey), shunned=surplus, static=missing_nodes(survey)).play(surplus=surplus)
+    surplus, pods, static = surplus_claims(survey), _waiting(survey), missing_nodes(survey)
+    result = _Round(survey, pods, shunned=surplus, static=static).play(surplus=surplus)
+    # Packing all priorities together is cheaper, so they take turns only when the money does not reach.
+    short = survey.spending.caps and any(each.by_a_limit for each in result.unschedulable)
+    if short and len({pod.spec.priority for pod, _ in pods}) > 1:
+        return _Round(survey, pods, shunned=surplus, static=static).play(surplus=surplus, by_priority=True)
+    return result
 
 
 def place_without_buying(survey: Survey) -> tuple[Placement, ...]:
@@ -34,7 +39,7 @@ def replace_nodes(
     removed = [node for node in survey.nodes if node.claim and node.claim.name in without]
     pods = [(pod, Origin.DISPLACED) for node in removed for pod in survey.movable(node)]
     pods += _waiting(survey, without, with_pending=with_pending)
-    return _Round(survey, pods, shunned=without, closed=closed, thorough=thorough).play()
+    return _Round(survey, pods, shunned=without, closed=closed, thorough=thorough, replacing=True).play()
 
 
 def launch_of(room: NewRoom) -> Launch:
@@ -63,6 +68,7 @@ class _Round:
         closed: Collection[str] = (),
         static: Sequence[Offer] = (),
         thorough: bool = True,
+        replacing: bool = False,
     ) -> None:
         self._held = {pod.key for pod, origin in pods if origin is Origin.HELD}
         self._refusals: list[Refusal] = []
@@ -73,13 +79,17 @@ class _Round:
             else:
                 placeable.append((pod, origin))
         self._demands = group_demands(placeable, survey)
-        self._board = Board(survey, self._demands, without=shunned, closed=closed, static=static, thorough=thorough)
+        self._board = Board(
+            survey, self._demands, without=shunned, closed=closed, static=static, thorough=thorough, replacing=replacing
+        )
 
-    def play(self, *, buying: bool = True, surplus: Sequence[str] = ()) -> SchedulingResult:
+    def play(self, *, buying: bool = True, surplus: Sequence[str] = (), by_priority: bool = False) -> SchedulingResult:
         board = self._board
         keep_promises(board, self._demands)
         self._relax_until_placed([each for each in self._demands if each.origin is Origin.HELD], buying=False)
-        self._relax_until_placed([each for each in self._demands if each.origin is not Origin.HELD], buying=buying)
+        waiting = [each for each in self._demands if each.origin is not Origin.HELD]
+        for turn in _by_priority(waiting) if by_priority else [waiting]:
+            self._relax_until_placed(turn, buying=buying)
         for demand in self._demands:
             if demand.pods and demand.origin is not Origin.HELD:
                 reason = explain(demand.need, board)
@@ -121,6 +131,12 @@ class _Round:
             ):
                 placed = True
         return placed or run_wave(board, demands, buying=buying)
+
+
+def _by_priority(demands: Sequence[Demand]) -> list[list[Demand]]:
+    """Each turn includes the earlier ones, whose pods may have been waiting for a pod to follow."""
+    priorities = sorted({demand.priority for demand in demands}, reverse=True)
+    return [[demand for demand in demands if demand.priority >= least] for least in priorities]
 
 
 def _companions(demands: Sequence[Demand]) -> list[Demand]:

@@ -21,13 +21,18 @@ def cheapest_offer(source: PoolOffers, survey: Survey) -> Offer | None:
 
 def missing_nodes(survey: Survey) -> list[Offer]:
     missing: list[Offer] = []
+    funds = survey.spending.funds()
     for source in survey.static_pools:
         offer, headroom = cheapest_offer(source, survey), survey.usage.headroom(source.pool)
         if offer is None or exceeded_limit(offer.instance_type.capacity, headroom):
             continue
         lacking = (source.pool.spec.replicas or 0) - len(_members(source.pool.name, survey))
         under_cap = survey.options.max_nodes - node_count(survey.cluster) - len(missing)
-        missing += [offer] * min(lacking, headroom.get(NODES, lacking), under_cap)
+        for _ in range(min(lacking, headroom.get(NODES, lacking), under_cap)):
+            if funds.exceeded(source.pool.name, offer.instance_type.billed_price):
+                break
+            funds.charge(source.pool.name, offer.instance_type.billed_price)
+            missing.append(offer)
     return missing
 
 

@@ -14,6 +14,7 @@ from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.pods.needs import PodReader
 from domain.scheduling.pods.volumes import Volumes
 from domain.scheduling.pods.waiting import movable_pods, pending_pods, selector_problem, uses_dra
+from domain.scheduling.spending import Spending
 from domain.scheduling.topology.census import Census
 from domain.scheduling.topology.rules import RuleReader
 from domain.validation.readiness import pool_problem
@@ -25,6 +26,7 @@ class Survey:
         self.cluster = cluster
         self.options = options
         self.usage = Usage(cluster)
+        self.spending = Spending(cluster, options)
         self._volumes = Volumes(cluster)
         self._protections = Protections(cluster.pdbs, cluster.now)
         self._movable: dict[str, list[Pod]] = {}

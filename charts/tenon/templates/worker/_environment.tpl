@@ -22,6 +22,7 @@
   "BATCH_MAX_DURATION" $settings.batchMaxDuration
   "VM_MEMORY_OVERHEAD_PERCENT" $settings.vmMemoryOverheadPercent
   "MAX_NODES" $settings.maxNodes
+  "MAX_HOURLY_PRICE" $settings.maxHourlyPrice
   "PREFERENCE_POLICY" $settings.preferencePolicy
   "MIN_VALUES_POLICY" $settings.minValuesPolicy
   "IGNORE_DRA_REQUESTS" $settings.ignoreDRARequests
