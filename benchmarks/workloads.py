@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from domain import names
-from domain.catalog.instance_types import Catalog
+from domain.catalog.instance_types import Catalog, InstanceType
 from domain.catalog.recorded import recorded_plans
 from domain.cluster import Cluster
 from domain.wire.meta import Json
@@ -69,11 +69,15 @@ def generate(profile: str, pods: int, seed: int, *, with_rules: bool = False) ->
 
 
 def machines(families: str) -> list[Machine]:
-    return [
-        Machine(each.hourly_price, (room[CPU] - _DAEMON[0], room[MEMORY] // MIB - _DAEMON[1], room[PODS] - _DAEMON[2]))
-        for each in _CATALOG.instance_types(_NODE_CLASS)
-        if each.labels[names.INSTANCE_CLASS] in FAMILIES[families] and (room := each.allocatable)
-    ]
+    plans = _CATALOG.instance_types(_NODE_CLASS)
+    return [machine_of(each) for each in plans if each.labels[names.INSTANCE_CLASS] in FAMILIES[families]]
+
+
+def machine_of(plan: InstanceType) -> Machine:
+    room = plan.allocatable
+    return Machine(
+        plan.hourly_price, (room[CPU] - _DAEMON[0], room[MEMORY] // MIB - _DAEMON[1], room[PODS] - _DAEMON[2])
+    )
 
 
 def pending_cluster(apps: list[App], families: str) -> Cluster:
@@ -83,7 +87,7 @@ def pending_cluster(apps: list[App], families: str) -> Cluster:
         node_classes=[_NODE_CLASS],
         pools=[NodePool.model_validate(_pool(families))],
         daemon_sets=[DaemonSet.model_validate(_workload("DaemonSet", _AGENT))],
-        pods=[_pod(app, number) for app in apps for number in range(app.replicas)],
+        pods=[pod_of(app, number) for app in apps for number in range(app.replicas)],
     )
 
 
@@ -110,7 +114,7 @@ def _workload(kind: str, app: App, **more: int) -> Json:
     return {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": {**spec, **more}}
 
 
-def _pod(app: App, number: int) -> Pod:
+def pod_of(app: App, number: int) -> Pod:
     owner = {"kind": "ReplicaSet", "name": app.name, "controller": True}
     return Pod.model_validate(
         {

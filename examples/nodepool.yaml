@@ -9,6 +9,9 @@ apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata:
   name: default
+  annotations:
+    # Linode bills whole hours, so an empty node stays usable until its hour is nearly over. See docs/billing.md.
+    tenon/billing: hourly
 spec:
   template:
     spec:
@@ -23,7 +26,7 @@ spec:
         - key: karpenter.k8s.linode/instance-cpu
           operator: Lte
           values: ["32"]
-  # A cap on the bill: the pool's nodes never have more vCPUs than this in all.
+  # The pool's nodes never have more vCPUs than this in all.
   limits:
     cpu: 100
   disruption:

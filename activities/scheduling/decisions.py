@@ -19,7 +19,7 @@ from domain.disruption.candidates import Outlook, outlook
 from domain.disruption.decision import REASONS, Decision, Member, decision_of
 from domain.disruption.futility import FUTILE, Streak, extended
 from domain.disruption.proposal import Proposal
-from domain.disruption.search import propose
+from domain.disruption.search import propose, prospects
 from domain.disruption.trials import SEARCH_AGAIN_SECONDS
 
 log = structlog.get_logger()
@@ -34,7 +34,7 @@ class Searcher:
     async def search(self) -> DisruptionPlan | None:
         services = self._services
         cluster = await services.snapshot()
-        view = await asyncio.to_thread(outlook, cluster, services.cache.state)
+        view = await asyncio.to_thread(prospects, cluster, services.cache.state, services.options)
         report_blocks(services, view, cluster)
         if not view.candidates:
             return None
@@ -44,7 +44,8 @@ class Searcher:
             return None
         cluster, state = await services.fresh_snapshot()
         began = time.monotonic()
-        findings = await asyncio.to_thread(lambda: propose(cluster, outlook(cluster, state), services.options))
+        options = services.options
+        findings = await asyncio.to_thread(lambda: propose(cluster, prospects(cluster, state, options), options))
         proposal = findings.proposal
         _time_search(proposal, view, time.monotonic() - began)
         kept = findings.unconsolidatable
@@ -120,6 +121,8 @@ def _situation(view: Outlook, cluster: Cluster) -> int:
             frozenset((each.name, each.reasons) for each in view.candidates),
             frozenset(view.budget.items()),
             frozenset((each.metadata.uid, each.metadata.generation) for each in versioned),
+            # A cap or a way of billing is an annotation, which changes no generation.
+            frozenset((each.name, *each.annotations.items()) for each in cluster.pools),
             frozenset((each.name, each.metadata.resource_version) for each in cluster.claims),
             frozenset((each.name, each.ready, each.spec.taints) for each in cluster.nodes),
             frozenset(

@@ -6,6 +6,7 @@ from domain import names
 from domain.cluster import Cluster
 from domain.disruption.candidates import Candidate, Outlook
 from domain.disruption.decision import decision_of, is_candidate
+from domain.disruption.paid_hours import is_due
 from domain.disruption.proposal import MOST_CANDIDATES, Findings, Proposal
 from domain.disruption.ranking import by_waste, compatible_pools
 from domain.disruption.trials import Obstacle, Trials
@@ -25,11 +26,14 @@ _NEARLY_AS_GOOD = 0.6
 def consolidate(view: Outlook, trials: Trials) -> Findings:
     search = _Search(view, trials)
     groups = _groups(view, trials)
-    for group in groups:
-        search.try_alone(group[:_SINGLES_ALWAYS_TRIED])
-        search.try_together(group)
+    singles = [[each for each in group if is_due(each, trials.cluster)] for group in groups]
+    for group, due in zip(groups, singles, strict=True):
+        search.try_alone(due[:_SINGLES_ALWAYS_TRIED])
+        search.try_together(due)
+        if 0 < len(due) < len(group):
+            search.try_together([due[0], *(each for each in group if each is not due[0])])
     if not search.found:
-        rest = [each for group in groups for each in group[_SINGLES_ALWAYS_TRIED:]]
+        rest = [each for due in singles for each in due[_SINGLES_ALWAYS_TRIED:]]
         # A node can be full, and so rank low, while its pods would fit in the gaps on others.
         rest.sort(key=lambda each: -each.hourly_price)
         dearest, others = rest[:_SINGLES_ALWAYS_TRIED], rest[_SINGLES_ALWAYS_TRIED:]
@@ -57,7 +61,7 @@ def _groups(view: Outlook, trials: Trials) -> list[list[Candidate]]:
         for each in view.eligible("Underutilized")
         if view.budget[each.pool.name, "Underutilized"] and each.name not in trials.wanted
     ]
-    if not usable:
+    if not any(is_due(each, trials.cluster) for each in usable):
         return []
     survey, busy = trials.simulator.survey, consolidating_pools(trials.cluster)
     ranked = by_waste(usable, survey)

@@ -2,12 +2,12 @@
 
 from domain.cluster import Cluster
 from domain.disruption.budgets import allowance
-from domain.disruption.candidates import Candidate, Outlook, outlook
+from domain.disruption.candidates import Candidate, Outlook
 from domain.disruption.consolidation import consolidating_pools
 from domain.disruption.decision import Reason
 from domain.disruption.proposal import Proposal
 from domain.disruption.rollout import replace_static
-from domain.disruption.search import propose
+from domain.disruption.search import propose, prospects
 from domain.disruption.trials import Obstacle, Trials
 from domain.disruption.worth import Scales
 from domain.prose import counted, dollars_per_hour
@@ -20,7 +20,7 @@ _STATES: dict[Reason, str] = {"Empty": "it is empty", "Drifted": "it has drifted
 
 def why_kept(claim_name: str, cluster: Cluster, state: State, options: SchedulingOptions) -> str:
     """Completes "It is kept because ...", for any claim."""
-    view = outlook(cluster, state)
+    view = prospects(cluster, state, options)
     if standing := view.kept.get(claim_name):
         return standing.why
     candidate = next((each for each in view.candidates if each.name == claim_name), None)

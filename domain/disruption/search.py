@@ -1,14 +1,21 @@
 """The next disruption: empty nodes first, then drifted ones, then those whose pods would cost less elsewhere."""
 
 from domain.cluster import Cluster
-from domain.disruption.candidates import Candidate, Outlook
+from domain.disruption.candidates import Candidate, Outlook, outlook
 from domain.disruption.consolidation import consolidate
 from domain.disruption.decision import is_candidate
+from domain.disruption.paid_hours import in_paid_time, most_urgent_first
 from domain.disruption.proposal import MOST_CANDIDATES, Findings, Proposal
 from domain.disruption.rollout import next_drift
 from domain.disruption.trials import Trials
 from domain.scheduling.options import SchedulingOptions
+from domain.state import State
 from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
+
+
+def prospects(cluster: Cluster, state: State, options: SchedulingOptions) -> Outlook:
+    """What a search may choose from. A decision that has been made is judged by `outlook` alone."""
+    return in_paid_time(outlook(cluster, state), cluster, options)
 
 
 def propose(cluster: Cluster, view: Outlook, options: SchedulingOptions, *, exhaustive: bool = False) -> Findings:
@@ -25,6 +32,7 @@ def propose(cluster: Cluster, view: Outlook, options: SchedulingOptions, *, exha
 
 def _empty_nodes(view: Outlook, trials: Trials) -> list[Candidate]:
     unwanted = [each for each in view.eligible("Empty") if each.name not in trials.wanted]
+    unwanted = most_urgent_first(unwanted, trials.cluster)
     if bare := view.within_budget((each for each in unwanted if not each.pods), "Empty"):
         return bare
     # Pods that cost nothing to evict leave a node "empty", but it would be bought again at once if they need it.

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from domain import names
+from domain.annotations import BILLING
 from domain.cluster import Cluster
 from domain.disruption.budgets import allowance
 from domain.disruption.decision import REASONS, decision_of
@@ -25,7 +26,7 @@ _PENDING = PodStatus(conditions=(Condition(type="PodScheduled", status="False", 
 
 
 def after_every_wait(cluster: Cluster) -> Cluster:
-    """`consolidateAfter` has passed, freezes that end have ended, and spent PodDisruptionBudgets have recovered."""
+    """`consolidateAfter`, paid hours and freezes that end have ended, and spent PodDisruptionBudgets have recovered."""
     for decision in {each.id: each for each in filter(None, map(decision_of, cluster.claims))}.values():
         cluster = as_if_undecided(decision, cluster)
     pdbs = [_recovered(pdb, cluster) for pdb in cluster.pdbs]
@@ -80,7 +81,9 @@ def _without_waits(pool: NodePool, cluster: Cluster) -> NodePool:
         return budget.schedule is None or bool(alone.problem) or endless
 
     wait = "Never" if pool.consolidate_after is None else "0s"
-    return with_settings(consolidate_after=wait, budgets=tuple(filter(lasts, pool.spec.disruption.budgets)))
+    ready = with_settings(consolidate_after=wait, budgets=tuple(filter(lasts, pool.spec.disruption.budgets)))
+    annotations = {key: text for key, text in pool.annotations.items() if key != BILLING}
+    return ready.model_copy(update={"metadata": pool.metadata.model_copy(update={"annotations": annotations})})
 
 
 def _all_open(cluster: Cluster) -> Cluster:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from domain.cluster import Cluster
 from domain.disruption.candidates import node_cost
+from domain.disruption.paid_hours import billing_objection
 from domain.disruption.proposal import MOST_REPLACEMENTS, Proposal
 from domain.prose import dollars_per_hour, tally
 
@@ -34,7 +35,7 @@ class Scales:
                     f"moving its pods would save {dollars_per_hour(saving)}, which scores {score:.2f}, "
                     f"and the Balanced policy of NodePool {pool_name} asks for {LEAST_SCORE}"
                 )
-        return None
+        return billing_objection(proposal, self._cluster)
 
     def scores(self, proposal: Proposal) -> dict[str, float]:
         """For each Balanced pool: the share of its price that is saved, over the share of its pods that is moved."""

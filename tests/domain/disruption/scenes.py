@@ -7,7 +7,7 @@ from domain.disruption.candidates import outlook
 from domain.disruption.decision import Decision, Member
 from domain.disruption.hashes import HASH_VERSION
 from domain.disruption.review import review
-from domain.disruption.search import propose
+from domain.disruption.search import propose, prospects
 from domain.scheduling.claims import claim_manifest
 from domain.scheduling.options import SchedulingOptions
 from domain.state import State
@@ -58,7 +58,7 @@ def view_of(cluster):
 
 
 def proposed(cluster, options=OPTIONS):
-    return propose(cluster, view_of(cluster), options).proposal
+    return propose(cluster, prospects(cluster, State(), options), options).proposal
 
 
 def move(cluster, options=OPTIONS):

@@ -1,0 +1,37 @@
+"""python -m benchmarks.billing [--seed N ...] [--days D]"""
+
+import argparse
+
+from benchmarks.billing.karpenter import KarpenterRules
+from benchmarks.billing.load import DAY, load
+from benchmarks.billing.tenon import Tenon, allowed_machines
+from benchmarks.billing.world import CONSOLIDATE_AFTER, Autoscaler, World
+
+
+def compare(seed: int, days: float) -> None:
+    autoscalers: dict[str, Autoscaler] = {
+        "Karpenter's rules": KarpenterRules(allowed_machines(), CONSOLIDATE_AFTER),
+        "  with consolidateAfter: 30m": KarpenterRules(allowed_machines(), 1800),
+        "Tenon": Tenon(hourly=False),
+        "Tenon, billing hourly": Tenon(hourly=True),
+    }
+    print(f"{f'Seed {seed}, {days:g} days':30}   Billed  Of the first  Mean wait  Machines  Evictions")
+    baseline = 0.0
+    for name, autoscaler in autoscalers.items():
+        world = World(autoscaler, seed)
+        world.run(load(seed, days), int(days * DAY))
+        baseline = baseline or world.dollars
+        print(
+            f"{name:30} {f'${world.dollars:.2f}':>8} {world.dollars / baseline:13.2f} "
+            f"{world.waited / world.pods:8.0f} s {world.machines:9} {world.evictions:10}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="What bursty load is billed, and how long its pods wait.")
+    parser.add_argument("--seed", type=int, nargs="+", default=[1])
+    parser.add_argument("--days", type=float, default=3)
+    arguments = parser.parse_args()
+    for each in arguments.seed:
+        compare(each, arguments.days)

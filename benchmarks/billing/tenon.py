@@ -1,0 +1,156 @@
+"""Tenon's own planning and search, shown the simulated world as a Cluster."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from benchmarks.billing.world import CONSOLIDATE_AFTER, Host, Move, Task, World
+from benchmarks.workloads import Machine, machine_of, pending_cluster, pod_of
+from domain import names
+from domain.annotations import BILLING
+from domain.catalog.instance_types import InstanceType
+from domain.cluster import Cluster
+from domain.disruption.decision import Decision, Member
+from domain.disruption.search import propose, prospects
+from domain.disruption.trials import SEARCH_AGAIN_SECONDS
+from domain.scheduling.claims import claim_manifest
+from domain.scheduling.nodes.existing import expected_node
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.provisioning import plan_provisioning
+from domain.scheduling.result import Launch, Placement
+from domain.state import State
+from domain.wire.meta import Condition, Json, ObjectMeta
+from domain.wire.node import Node, NodeStatus
+from domain.wire.nodeclaim import DISRUPTION_REASON, INITIALIZED, LAUNCHED, READY, REGISTERED, NodeClaim
+from domain.wire.nodepool import NodePool
+from domain.wire.pod import Pod, PodStatus
+
+_OPTIONS = SchedulingOptions()
+# The worker looks every 10 s. Here it does so only just after a change, which saves processor time.
+_IDLE_LOOK = 60
+_EMPTY = pending_cluster([], "any")
+_POOL: Json = _EMPTY.pools[0].to_wire()
+
+
+def _pool(annotations: dict[str, str]) -> NodePool:
+    """The plans and the waits of examples/nodepool.yaml, without its limit."""
+    requirements = [
+        {"key": names.INSTANCE_CLASS, "operator": "In", "values": ["standard", "dedicated"]},
+        {"key": names.INSTANCE_CPU, "operator": "Lte", "values": ["32"]},
+    ]
+    template = {"spec": {**_POOL["spec"]["template"]["spec"], "requirements": requirements}}
+    spec = {"template": template, "disruption": {"consolidateAfter": f"{CONSOLIDATE_AFTER}s"}}
+    return NodePool.model_validate({"metadata": {"name": "default", "annotations": annotations}, "spec": spec})
+
+
+def allowed_machines() -> list[Machine]:
+    return [
+        machine_of(each)
+        for each in _EMPTY.catalog.instance_types(_EMPTY.node_classes[0])
+        if each.labels[names.INSTANCE_CLASS] in ("standard", "dedicated") and int(each.labels[names.INSTANCE_CPU]) <= 32
+    ]
+
+
+def _time(seconds: float) -> datetime:
+    return _EMPTY.now + timedelta(seconds=seconds)
+
+
+class Tenon:
+    def __init__(self, *, hourly: bool) -> None:
+        self._empty = replace(_EMPTY, pools=[_pool({BILLING: "hourly"} if hourly else {})])
+        self._bought: dict[Host, tuple[Json, InstanceType]] = {}
+        self._objects: dict[object, tuple[NodeClaim, Node | None]] = {}
+        self._pods: dict[tuple[Task, Host | None], Pod] = {}
+        self._version, self._changed_at = -1, 0
+        self._fruitless: tuple[object, int] = None, 0
+
+    def provision(self, world: World) -> None:
+        cluster = self._cluster(world)
+        result = plan_provisioning(cluster, _OPTIONS)
+        new, places = self._hosts(world, cluster, result.launches, result.existing)
+        for host in new:
+            world.buy(host)
+        for task in world.pending:
+            task.planned = places.get(task.name)
+
+    def disrupt(self, world: World) -> Move | None:
+        if world.version != self._version:
+            self._version, self._changed_at = world.version, world.now
+        if world.now - self._changed_at > CONSOLIDATE_AFTER and world.now % _IDLE_LOOK:
+            return None
+        cluster = self._cluster(world)
+        view = prospects(cluster, State(), _OPTIONS)
+        situation = world.version, [(each.name, each.reasons) for each in view.candidates]
+        if situation == self._fruitless[0] and world.now < self._fruitless[1]:
+            return None
+        proposal = propose(cluster, view, _OPTIONS).proposal
+        if proposal is None:
+            self._fruitless = situation, world.now + SEARCH_AGAIN_SECONDS
+            return None
+        new, places = self._hosts(world, cluster, proposal.launches, proposal.existing)
+        old = [host for host in world.hosts if any(each.name == host.name for each in proposal.candidates)]
+        return Move(proposal.reason, old, new, {task: places[task.name] for host in old for task in host.tasks})
+
+    def _hosts(
+        self, world: World, cluster: Cluster, launches: tuple[Launch, ...], existing: tuple[Placement, ...]
+    ) -> tuple[list[Host], dict[str, Host]]:
+        by_name = {host.name: host for host in world.hosts}
+        new, places = [], {pod.name: by_name[each.node] for each in existing for pod in each.pods}
+        for launch in launches:
+            new.append(host := world.host(machine_of(launch.instance_type)))
+            self._bought[host] = claim_manifest(launch, host.name, cluster), launch.instance_type
+            places |= {pod.name: host for pod in launch.pods}
+        return new, places
+
+    def _cluster(self, world: World) -> Cluster:
+        keys = {(host, host.ready, host.move, host.stage): host for host in world.hosts}
+        self._objects = {key: self._objects.get(key) or self._claim_and_node(host) for key, host in keys.items()}
+        tasks = (*world.pending, *(task for host in world.hosts for task in host.tasks))
+        self._pods = {(task, task.host): self._pods.get((task, task.host)) or _pod(task) for task in tasks}
+        return replace(
+            self._empty,
+            now=_time(world.now),
+            claims=[claim for claim, _ in self._objects.values()],
+            nodes=[node for _, node in self._objects.values() if node],
+            pods=list(self._pods.values()),
+            pod_event_times={host.name: _time(host.changed_at) for host in world.hosts},
+        )
+
+    def _claim_and_node(self, host: Host) -> tuple[NodeClaim, Node | None]:
+        manifest, plan = self._bought[host]
+        annotations = manifest["metadata"]["annotations"] | (self._decision(host.move) if host.move else {})
+        if host.stage == "leaving" and host.move:
+            annotations[names.RETIRING] = host.move.reason
+        kinds = [LAUNCHED, REGISTERED, INITIALIZED, READY] * host.ready + [DISRUPTION_REASON] * host.closed
+        conditions = [{"type": kind, "status": "True", "lastTransitionTime": _time(host.ready_at)} for kind in kinds]
+        metadata = {**manifest["metadata"], "annotations": annotations, "creationTimestamp": _time(host.bought_at)}
+        status = {"conditions": conditions, "nodeName": host.name * host.ready}
+        claim = NodeClaim.model_validate({**manifest, "metadata": metadata, "status": status})
+        if not host.ready:
+            return claim, None
+        labels, _, allocatable = expected_node(claim, None, plan)
+        ready = NodeStatus(conditions=(Condition(type=READY, status="True"),))
+        node_status = ready.model_copy(update={"allocatable": allocatable, "capacity": plan.capacity})
+        return claim, Node(metadata=ObjectMeta(name=host.name, labels=labels), status=node_status)
+
+    def _decision(self, move: Move) -> dict[str, str]:
+        old, new = (
+            tuple(
+                Member(claim=h.name, node_pool="default", plan=self._bought[h][1].name, hourly_price=h.machine.price)
+                for h in side
+            )
+            for side in (move.old, move.new)
+        )
+        decision = Decision(id=old[0].claim, reason=move.reason, decided_at=_time(0), candidates=old, replacements=new)
+        return decision.to_annotation()
+
+
+def _pod(task: Task) -> Pod:
+    pod = pod_of(task.app, 0)
+    annotations = {names.DO_NOT_DISRUPT: "true"} if task.duration else {}
+    changes: Json = {"metadata": pod.metadata.model_copy(update={"name": task.name, "annotations": annotations})}
+    if task.host:
+        changes |= {
+            "spec": pod.spec.model_copy(update={"node_name": task.host.name}),
+            "status": PodStatus(phase="Running"),
+        }
+    return pod.model_copy(update=changes)
