@@ -39,9 +39,10 @@ def is_hourly(pool: NodePool | None) -> bool:
 def paid_until(claim: NodeClaim, cluster: Cluster) -> datetime:
     """When the machine's present hour ends. Every guess errs early, since a late one costs a whole hour."""
     record, node = launch_record(claim) or inherited_record(claim), cluster.node_of(claim)
-    began = (record.sent_at if record else None) or claim.metadata.creation_timestamp or cluster.now
+    claimed = claim.metadata.creation_timestamp or cluster.now
+    began = (record.sent_at if record else None) or claimed
     joined = node.metadata.creation_timestamp if node else None
-    if joined and not began - _SLACK <= joined <= began + _RECYCLED_AFTER:
+    if joined and not began - _SLACK <= joined <= max(began, claimed) + _RECYCLED_AFTER:
         began = joined - _JOIN
     return began + HOUR * (1 + max(0, (cluster.now - began) // HOUR))
 
