@@ -114,6 +114,7 @@ class Trials:
         """A pod that only a limit keeps waiting would fill the replacement, and the old node could then never go."""
         for launch in launches:
             at_limit = [limit_reached(launch.pool, name) for name in launch.pool.spec.limits]
+            at_limit += [cap.reached for cap in self.simulator.survey.spending.caps if cap.covers(launch.pool.name)]
             room = launch.instance_type.allocatable
             for refusal in self._refused if at_limit else ():
                 fits = all(amount <= room.get(name, 0) for name, amount in pod_requests(refusal.pod).items())

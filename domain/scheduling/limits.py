@@ -9,12 +9,13 @@ from domain.disruption.decision import decision_of
 from domain.scheduling.nodes.existing import ClaimPlans, is_held
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.result import WOULD_PASS
-from domain.scheduling.spending import over_cap
+from domain.scheduling.spending import Spending, over_cap
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodepool import NODES, NodePool
 from domain.wire.quantity import CPU, MEMORY, PODS, STORAGE, Resources, format_amount, total
 
 _NOTHING = dict.fromkeys((CPU, MEMORY, PODS, STORAGE, NODES), 0)
+_NO_SETTINGS = SchedulingOptions()
 
 
 class Usage:
@@ -84,14 +85,17 @@ def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -
     return limit_reached(pool, exceeded) if exceeded else None
 
 
-def overdrawn(replacement: NodeClaim, cluster: Cluster) -> bool:
-    """Whether the replacement's pool is past a limit for as long as the nodes that it was to replace stay."""
+def overdrawn(replacement: NodeClaim, cluster: Cluster, options: SchedulingOptions = _NO_SETTINGS) -> bool:
+    """Whether the replacement's pool is past a limit or cap for as long as the nodes that it was to replace stay."""
     pool, own = cluster.pool(replacement.pool_name), decision_of(replacement)
-    if pool is None or pool.static:
+    if pool is None:
         return False
     replaced = {each.claim for each in own.candidates} if own else set()
     held_by_others = {each.name for each in cluster.claims if is_held(each)} - replaced
-    return any(left < 0 for left in Usage(cluster).headroom(pool, held_by_others).values())
+    going = held_by_others.union(each.name for each in cluster.claims if each.leaving)
+    if Spending(cluster, options).is_overspent(pool.name, without=going):
+        return True
+    return not pool.static and any(left < 0 for left in Usage(cluster).headroom(pool, held_by_others).values())
 
 
 def exceeded_limit(capacity: Resources, headroom: Resources) -> str | None:

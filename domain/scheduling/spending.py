@@ -43,6 +43,10 @@ class Spending:
     def dollars_spent(self, cap: Cap) -> float:
         return self._billed_under(cap, self._bills) / MILLIONTHS
 
+    def is_overspent(self, pool_name: str, without: Collection[str]) -> bool:
+        staying = self._bills.keys() - set(without)
+        return any(cap.covers(pool_name) and self._billed_under(cap, staying) > millionths(cap.dollars) for cap in self.caps)
+
     def funds(self, replacing: Collection[str] = ()) -> "Funds":
         """New nodes must fit under each cap beside the claims that they replace, or else cost less than those."""
         return Funds(

@@ -9,7 +9,7 @@ from domain.annotations import MAX_HOURLY_PRICE
 from domain.catalog.instance_types import Overlaid
 from domain.disruption.explain import why_kept
 from domain.manifests.priorities import PriorityClass, with_priorities
-from domain.scheduling.limits import over_limit
+from domain.scheduling.limits import over_limit, overdrawn
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.provisioning import plan_provisioning
 from domain.state import State
@@ -95,6 +95,15 @@ def test_a_replacement_that_lowers_the_bill_is_chosen_and_admitted_even_above_th
 
     assert move(before) == ("Underutilized", ["big"], ["g6-standard-2"])
     assert over_limit(new, replace(during, claims=held), NO_CAP) is None
+
+
+def test_a_replacement_cannot_leave_the_cap_passed_for_good():
+    full = pool(plans=["g6-standard-2", "g6-dedicated-2"]), machine("dear", "g6-dedicated-2", "1500m")
+    _, during = decided(cluster(*full), "ready", cap(0.06))
+
+    assert overdrawn(during.claims[-1], during, cap(0.06))
+    assert not overdrawn(during.claims[-1], during, cap(0.09))
+    assert move(cluster(*full, pod(cpu="1")), cap(0.06)) is None
 
 
 @pytest.mark.parametrize("static", [{}, {"replicas": 1}])
