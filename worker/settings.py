@@ -24,6 +24,7 @@ from domain.lifecycle.tags import LONGEST_CLUSTER_NAME
 from domain.rivals import LEADER_LEASE
 from domain.scheduling.options import SchedulingOptions, parse_scheduler_config
 from domain.timing import Duration, Timing
+from domain.validation.price_cap import HOW_TO_WRITE, parse_cap
 from worker.errors import UserError
 
 _WHEN_MISSING = {
@@ -61,6 +62,12 @@ def _scheduler_config(text: str) -> str:
     return text
 
 
+def _price_cap(text: object) -> object:
+    if isinstance(text, str) and parse_cap(text) is None:
+        raise ValueError(HOW_TO_WRITE)
+    return text
+
+
 def _fits_in_a_tag(cluster_name: str) -> str:
     if len(cluster_name) > LONGEST_CLUSTER_NAME:
         raise ValueError(
@@ -92,6 +99,7 @@ class PlanningSettings(_Environment):
     region: str = Field(default="us-east", validation_alias=AliasChoices("LINODE_REGION", "CLUSTER_REGION"))
     vm_memory_overhead_percent: float = Field(default=0.075, ge=0, lt=1)
     max_nodes: int | None = Field(default=None, ge=0)
+    max_hourly_price: Annotated[float | None, BeforeValidator(_price_cap)] = None
     preference_policy: Literal["Respect", "Ignore"] = "Respect"
     min_values_policy: Literal["Strict", "BestEffort"] = "Strict"
     ignore_dra_requests: bool = True
@@ -109,6 +117,7 @@ class PlanningSettings(_Environment):
             max_nodes=next(
                 cap for cap in (max_nodes, self.max_nodes, (lke or LkeFacts()).most_nodes) if cap is not None
             ),
+            max_hourly_price=self.max_hourly_price,
             preference_policy=self.preference_policy,
             min_values_policy=self.min_values_policy,
             static_capacity="StaticCapacity" in self.gates,

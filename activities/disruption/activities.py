@@ -160,7 +160,7 @@ class DisruptionActivities:
         for claim in await marks.live_members(services, decision, decision.replacements):
             if not claim.initialized and not claim.deleting:
                 await delete_claim(services, claim, f"disruption/{decision.id} was undone: {verdict.undo}")
-            elif not claim.leaving and overdrawn(claim, (await services.fresh_snapshot())[0]):
+            elif not claim.leaving and overdrawn(claim, (await services.fresh_snapshot())[0], services.options):
                 # Drained rather than deleted, since it may have pods by now, and a pause must hold for them.
                 await services.kube.update(
                     kinds.CLAIMS, claim, lambda current: annotations_patch(current, {names.RETIRING: OVER_LIMIT})

@@ -45,7 +45,9 @@ class Spending:
 
     def is_overspent(self, pool_name: str, without: Collection[str]) -> bool:
         staying = self._bills.keys() - set(without)
-        return any(cap.covers(pool_name) and self._billed_under(cap, staying) > millionths(cap.dollars) for cap in self.caps)
+        return any(
+            cap.covers(pool_name) and self._billed_under(cap, staying) > millionths(cap.dollars) for cap in self.caps
+        )
 
     def funds(self, replacing: Collection[str] = ()) -> "Funds":
         """New nodes must fit under each cap beside the claims that they replace, or else cost less than those."""
@@ -108,12 +110,13 @@ def cap_notes(cluster: Cluster, options: SchedulingOptions) -> Iterator[str]:
 
 
 def _caps(cluster: Cluster, options: SchedulingOptions) -> Iterator[Cap]:
+    # The cluster's comes first, to be the one named: raising a pool's would not help.
+    if options.max_hourly_price is not None:
+        yield Cap("", options.max_hourly_price)
     # A pool whose cap cannot be read fails validation, and so launches nothing.
     for pool in sorted(cluster.pools, key=lambda each: each.name):
         if (dollars := parse_cap(pool.annotations.get(MAX_HOURLY_PRICE, ""))) is not None:
             yield Cap(pool.name, dollars)
-    if options.max_hourly_price is not None:
-        yield Cap("", options.max_hourly_price)
 
 
 def _billed(claim: NodeClaim, cluster: Cluster) -> int:

@@ -11,6 +11,7 @@ from domain.cluster import Cluster
 from domain.disruption.budgets import allowance
 from domain.disruption.decision import REASONS, decision_of
 from domain.disruption.drift import drift_of
+from domain.disruption.paid_hours import is_hourly, paid_until
 from domain.disruption.pause import Pause, pauses_covering
 from domain.features import feature_notes
 from domain.lifecycle.phases import phase_of
@@ -75,6 +76,7 @@ def _pool(pool: NodePool, look: Look, pauses: Sequence[Pause]) -> Json:
 
 def _node(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -> Json:
     node, drift = cluster.node_of(claim), drift_of(claim, cluster)
+    hourly = is_hourly(cluster.pool(claim.pool_name))
     return {
         "nodeClaim": claim.name,
         "node": node.name if node else "",
@@ -85,6 +87,7 @@ def _node(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -> Json:
         "phase": phase_of(claim),
         "pods": sum(pod.reschedulable for pod in cluster.pods_on(node.name)) if node else 0,
         "age": format_duration(cluster.now - (claim.metadata.creation_timestamp or cluster.now)),
+        "paidUntil": format_time(paid_until(claim, cluster)) if hourly else None,
         "drifted": drift.reason if drift else "",
         "leavingBecause": claim.annotations.get(names.DELETION_REASON, claim.retiring) if claim.leaving else "",
         "paused": bool(pauses_covering(claim, pauses, cluster.now)),
@@ -145,4 +148,5 @@ def _node_row(node: Json) -> tuple[str, ...]:
     marks = [mark for mark in ("drifted", "paused") if node[mark]]
     phase = f"{node['phase']} ({', '.join(marks)})" if marks else node["phase"]
     price = "" if node["hourlyPrice"] is None else dollars_per_hour(node["hourlyPrice"])
-    return node["nodeClaim"], node["node"], node["instanceType"], price, phase, str(node["pods"]), node["age"]
+    age = f"{node['age']} (paid until {node['paidUntil'][11:16]}Z)" if node["paidUntil"] else node["age"]
+    return node["nodeClaim"], node["node"], node["instanceType"], price, phase, str(node["pods"]), age
