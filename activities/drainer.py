@@ -7,12 +7,15 @@ import structlog
 from activities.kube import kinds
 from activities.kube.errors import KubeError
 from activities.services import Services
-from activities.telemetry.instruments import DRAINED_PODS, EVICTIONS
+from activities.surge import remove_pods
+from activities.telemetry.instruments import DRAINED_PODS, EVICTIONS, SURGES
 from domain import names
 from domain.disruption.decision import decision_of
 from domain.lifecycle.drain import next_batch
 from domain.lifecycle.registration import taints_patch
 from domain.lifecycle.taints import DISRUPTED
+from domain.surge.handover import handed_over
+from domain.surge.steps import AWAITING_TWIN
 from domain.wire.meta import Json, format_time
 from domain.wire.node import Node
 from domain.wire.pod import Pod
@@ -38,9 +41,9 @@ async def drain_batch(services: Services, node: Node, why: str, deadline: dateti
             f"Deleting the pod to meet the node's termination time of {format_time(deadline or datetime.now(UTC))}"
         )
         services.events.normal(pod, "Disrupted", f"{message}, which bypasses its PDB and do-not-disrupt annotation")
-    refusals = [(pod, refusal) for pod in batch.evict if (refusal := await evict(services, pod, why))]
+    refusals = await remove_pods(services, batch.evict, lambda pod: evict(services, pod, why))
     awaited = batch.explain(refusals)
-    if refusals or batch.protected:
+    if batch.protected or any(refusal != AWAITING_TWIN for _, refusal in refusals):
         services.events.warning(node, "FailedDraining", f"Failed to drain node, waiting for {awaited}")
     return awaited
 
@@ -65,8 +68,10 @@ def _closing_patch(node: Node) -> Json:
 
 async def evict(services: Services, pod: Pod, why: str) -> str | None:
     """Returns the refusal, if there is one."""
+    surging = handed_over(pod) is not None
     try:
-        evicted = await services.kube.evict(pod)
+        # Had it just been handed back, its ReplicaSet would be removing the twin.
+        evicted = await services.kube.evict(pod, if_unchanged=surging)
     except KubeError as error:
         if error.status == 0:
             raise
@@ -75,6 +80,7 @@ async def evict(services: Services, pod: Pod, why: str) -> str | None:
         return str(error)
     EVICTIONS.labels(200 if evicted else 404).inc()
     if evicted:
+        SURGES.labels("moved").inc(surging)
         _count_drained(services, pod)
         log.info("evicted pod", pod=pod.key, node=pod.spec.node_name)
         services.events.normal(pod, "Evicted", f"Evicted pod from Node {pod.spec.node_name}: {why}")

@@ -72,6 +72,9 @@ def mistakes(cluster: Cluster) -> Iterator[Mistake]:
     for daemon_set in cluster.daemon_sets:
         for message in _faults(daemon_set.spec.template.metadata.annotations, ON_PODS, "a pod"):
             yield Mistake((daemon_set,), f"DaemonSet {daemon_set.key}", message)
+    for deployment in cluster.deployments:
+        for message in _faults(deployment.annotations, {}, "a Deployment's own metadata"):
+            yield Mistake((deployment,), f"Deployment {deployment.key}", message)
     yield from _on_pods(cluster)
 
 

@@ -10,6 +10,8 @@ from domain.catalog.instance_types import Catalog
 from domain.gates import Gates
 from domain.lifecycle.launch_record import expected_node_name
 from domain.predictions import Predictions
+from domain.validation.problem import Problem
+from domain.wire.deployment import DeploymentOutline
 from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
@@ -35,6 +37,8 @@ class Cluster:
     nodes: Sequence[Node] = ()
     pods: Sequence[Pod] = ()
     daemon_sets: Sequence[DaemonSet] = ()
+    # Read only for moves by surge.
+    deployments: Sequence[DeploymentOutline] = ()
     pdbs: Sequence[PodDisruptionBudget] = ()
     namespaces: Sequence[Namespace] = ()
     limit_ranges: Sequence[LimitRange] = ()
@@ -56,6 +60,8 @@ class Cluster:
     resource_slices: Sequence[ResourceSlice] = ()
     # From `with_features`: by pod, why its ResourceClaims let no node be planned for it.
     device_problems: Mapping[str, str] = field(default_factory=dict)
+    # From `with_features`: by claim, the DaemonSet that it is too full for, where its pool makes room for them.
+    daemon_shortfalls: Mapping[str, Problem] = field(default_factory=dict)
     # By node, when a workload pod last arrived or left, as far as this process has seen.
     pod_event_times: Mapping[str, datetime] = field(default_factory=dict)
 

@@ -7,6 +7,8 @@ from domain import gates
 from domain.annotations import mistakes
 from domain.cluster import Cluster
 from domain.devices.counting import with_devices
+from domain.disruption.daemon_room import with_daemon_shortfalls
+from domain.opt_ins import cluster_notes
 from domain.overlays import resolve_overlays, with_overlays
 from domain.predictions import Predictions
 from domain.taints.effective import with_effective_taints
@@ -28,12 +30,13 @@ def with_features(cluster: Cluster) -> Cluster:
     for gate, feature in _FEATURES.items():
         if gate in cluster.gates:
             cluster = feature(cluster)
-    return cluster
+    return with_daemon_shortfalls(cluster)
 
 
 def feature_notes(cluster: Cluster) -> Iterator[str]:
     """What a reader of a plan or a status should know about the features, and about objects that have no effect."""
     yield from map(str, mistakes(cluster))
+    yield from cluster_notes(cluster)
     if gates.NODE_OVERLAY in cluster.gates:
         yield from _overlay_notes(cluster)
     elif cluster.overlays:

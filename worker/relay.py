@@ -19,6 +19,7 @@ from activities.housekeeping.resumption import nudge_claim
 from activities.kube.errors import KubeError
 from activities.services import Services
 from domain import names
+from domain.annotations import EXPIRY
 from domain.disruption.decision import decision_of
 from domain.lifecycle.launch_record import expected_node_name
 from domain.state import ConfigMap, State
@@ -109,7 +110,8 @@ class Relay:
     def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
         self._on_configuration(old, new)
         pool = new or old
-        if pool and _annotation(old, names.PAUSED) != _annotation(new, names.PAUSED):
+        # Either may be all that keeps an expired node.
+        if pool and any(_annotation(old, key) != _annotation(new, key) for key in (names.PAUSED, EXPIRY)):
             self._wake_for_pause(pool.name)
 
     def _on_configuration(self, old: KubeObject | None, new: KubeObject | None) -> None:

@@ -4,8 +4,10 @@ from datetime import UTC, datetime
 
 from activities.claims.handle import ClaimHandle
 from activities.claims.termination import return_to_service, shows_a_drain
+from activities.kube import kinds
 from activities.payloads import Step
 from domain import names
+from domain.disruption.expiry import expires_gracefully
 from domain.disruption.pause import PauseRequest, after_requests, signalled_pause
 
 EXPIRED = "Expired"
@@ -18,7 +20,7 @@ async def serve(handle: ClaimHandle) -> Step:
         # Called off while no run was draining. Its deadline would cut short the next drain, weeks from now.
         return await return_to_service(handle)
     now, expires_at = datetime.now(UTC), handle.claim.expires_at
-    expired = expires_at is not None and now >= expires_at
+    expired = expires_at is not None and now >= expires_at and not await _left_to_drift(handle)
     # A pause or a worker's start wakes every node at once, and only an expired one acts on what it reads.
     handle.pauses = await handle.services.live_pauses([handle.claim]) if expired else handle.watched_pauses()
     if expired and not handle.pauses:
@@ -27,6 +29,11 @@ async def serve(handle: ClaimHandle) -> Step:
     moments = [moment for moment in (expires_at, *(pause.until for pause in handle.pauses)) if moment and moment > now]
     awaited = f"a pause to end, as the node has expired: {handle.pauses[0]}" if expired else "a reason to retire"
     return handle.waiting(awaited, recheck=min(moments) - now if moments else None)
+
+
+async def _left_to_drift(handle: ClaimHandle) -> bool:
+    pool_name = handle.claim.pool_name
+    return bool(pool_name) and expires_gracefully(await handle.services.kube.get(kinds.POOLS, pool_name))
 
 
 async def save_pause(handle: ClaimHandle, requests: tuple[PauseRequest, ...]) -> Step:

@@ -12,12 +12,15 @@ from activities.drainer import close_node, evict
 from activities.kube import kinds
 from activities.payloads import Progress
 from activities.services import Services
+from activities.surge import remove_pods
 from domain.disruption.decision import Decision
 from domain.disruption.pause import Pause, pauses_covering
 from domain.disruption.protection import do_not_disrupt
 from domain.disruption.steering import is_moving, next_move
 from domain.prose import counted
 from domain.scheduling.pods.planned import plan_owner
+from domain.surge.handover import handed_over
+from domain.surge.steps import AWAITING_TWIN
 from domain.wire.pod import Pod
 
 _LOOK_SECONDS = 0.05
@@ -50,26 +53,36 @@ class Mover:
         if not move.remaining:
             return Progress()
         await marks.reserve_only(services, move.reserved)
-        drained = sorted({pod.spec.node_name for pod in move.pods})
+        # Their twins have places already, and evicting them frees their Deployments' maxSurge.
+        surging = [pod for name in sources for pod in cluster.pods_on(name) if pod.active and handed_over(pod)]
+        drained = sorted({pod.spec.node_name for pod in (*move.pods, *surging)})
         if drained and (pauses := await services.live_pauses(sources[name] for name in drained)):
             return await self._paused(pauses[0])
         for node in filter(None, map(cluster.node, drained)):
             await close_node(services, node)
         before = self._placed(sources)
-        evicted = [pod for pod in move.pods if await self._evict(pod, decision)]
+        replaced = await self._remove(surging, decision, or_else=None)
+        evicted = await self._remove(move.pods, decision, or_else=AWAITING_TWIN)
         await self._await_successors(evicted, before, sources)
         # `tenon pause` looks for these words, also when only one of the nodes is paused.
         also = f", and {AWAITING_RESUME}: {holding[0]}" if holding else ""
-        return Progress(waiting_for=f"{counted(move.remaining, 'pod')} to move{also}", evicted=len(evicted))
+        awaited = f"{counted(move.remaining, 'pod')} to move{also}"
+        return Progress(waiting_for=awaited, evicted=len(evicted) + len(replaced))
 
-    async def _evict(self, watched: Pod, decision: Decision) -> bool:
+    async def _remove(self, watched: Sequence[Pod], decision: Decision, *, or_else: str | None) -> list[Pod]:
+        """Those that have gone, or stay only for the reason `or_else`."""
+        services = self._services
+        pods = [pod for each in watched if (pod := await self._evictable(each))]
+        staying = await remove_pods(services, pods, lambda pod: evict(services, pod, decision.summary))
+        held = {pod.key for pod, why in staying if why != or_else}
+        return [pod for pod in pods if pod.key not in held]
+
+    async def _evictable(self, watched: Pod) -> Pod | None:
         # The watch may not show yet that the pod has gone, or has been protected.
         pod = await self._services.kube.get(kinds.PODS, watched.key)
         if pod is None or pod.metadata.uid != watched.metadata.uid or not pod.active:
-            return False
-        if do_not_disrupt(pod, datetime.now(UTC)):
-            return False
-        return await evict(self._services, pod, decision.summary) is None
+            return None
+        return None if do_not_disrupt(pod, datetime.now(UTC)) else pod
 
     async def _paused(self, pause: Pause) -> Progress:
         # A pause may last for days. Any other decision puts back the taints that it needs.
@@ -83,7 +96,7 @@ class Mover:
         watched, deadline = self._services.cache.pods, time.monotonic() + patience
         while time.monotonic() < deadline:
             seen = (watched.objects.get(pod.key) for pod in evicted)
-            unmoved = any(pod and pod.active and pod.spec.node_name in sources for pod in seen)
+            unmoved = any(pod and pod.active and pod.spec.node_name in sources and not handed_over(pod) for pod in seen)
             if not unmoved and expected <= self._placed(sources) - before:
                 return
             await asyncio.sleep(_LOOK_SECONDS)

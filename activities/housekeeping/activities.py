@@ -9,6 +9,7 @@ from activities.housekeeping.repair import repair_nodes
 from activities.housekeeping.taint_propagation import propagate_taints
 from activities.payloads import Suspect, Sweep
 from activities.services import Services
+from activities.surge import hand_back_pods
 from domain import gates
 from domain.published import Published
 
@@ -22,6 +23,7 @@ class HousekeepingActivities:
 
     @activity.defn
     async def refresh_statuses(self) -> None:
+        await hand_back_pods(self._services)
         await statuses.refresh_statuses(self._services)
         if gates.NODE_REPAIR in self._services.gates:
             await repair_nodes(self._services)

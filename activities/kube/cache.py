@@ -25,6 +25,7 @@ class ClusterCache:
         self.nodes = Watched(kube, kinds.NODES)
         self.pods = Watched(kube, kinds.PODS)
         self.daemon_sets = Watched(kube, kinds.DAEMON_SETS)
+        self.deployments = Watched(kube, kinds.DEPLOYMENTS)
         self.pdbs = Watched(kube, kinds.PDBS)
         self.namespaces = Watched(kube, kinds.NAMESPACES)
         self.limit_ranges = Watched(kube, kinds.LIMIT_RANGES)
@@ -88,6 +89,7 @@ class ClusterCache:
             nodes=list(self.nodes.objects.values()),
             pods=list(self.pods.objects.values()),
             daemon_sets=list(self.daemon_sets.objects.values()),
+            deployments=list(self.deployments.objects.values()),
             pdbs=list(self.pdbs.objects.values()),
             namespaces=list(self.namespaces.objects.values()),
             limit_ranges=list(self.limit_ranges.objects.values()),

@@ -163,13 +163,16 @@ class KubeClient:
     async def version(self) -> str:
         return str((await self._call("GET", "/version"))["gitVersion"])
 
-    async def evict(self, pod: Pod) -> bool:
-        """False if the pod had already gone. Raises KubeError if a PodDisruptionBudget refuses."""
+    async def evict(self, pod: Pod, *, if_unchanged: bool = False) -> bool:
+        """False if the pod had already gone or changed. Raises KubeError if a PodDisruptionBudget refuses."""
+        options = _delete_options(pod, None)
+        if if_unchanged:
+            options["preconditions"]["resourceVersion"] = pod.metadata.resource_version
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": pod.name, "namespace": pod.namespace},
-            "deleteOptions": _delete_options(pod, None),
+            "deleteOptions": options,
         }
         return await self._remove("POST", f"{PODS.path(pod.key)}/eviction", eviction)
 

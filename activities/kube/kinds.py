@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 from urllib.parse import quote
 
 from domain.state import ConfigMap
+from domain.wire.deployment import DeploymentOutline
 from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.event import Event
 from domain.wire.lease import Lease
@@ -51,6 +52,7 @@ LIMIT_RANGES = Kind("v1", "LimitRange", "limitranges", LimitRange)
 VOLUME_CLAIMS = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", PersistentVolumeClaim)
 VOLUMES = Kind("v1", "PersistentVolume", "persistentvolumes", PersistentVolume)
 DAEMON_SETS = Kind("apps/v1", "DaemonSet", "daemonsets", DaemonSet)
+DEPLOYMENTS = Kind("apps/v1", "Deployment", "deployments", DeploymentOutline)
 REPLICA_SETS = Kind("apps/v1", "ReplicaSet", "replicasets", ReplicaSetOwner)
 JOBS = Kind("batch/v1", "Job", "jobs", JobOwner)
 AUTOSCALERS = Kind("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers", VerticalPodAutoscaler)

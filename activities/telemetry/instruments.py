@@ -77,8 +77,11 @@ FAILED_VALIDATIONS = counter(
 )
 EVICTIONS = counter("karpenter_pods_eviction_requests_total", "Eviction requests, by reply.", "code")
 DRAINED_PODS = counter("karpenter_pods_drained_total", "Pods evicted or deleted by a drain.", "reason")
+SURGES = counter("tenon_surge_moves_total", "Moves by surge that have ended.", "outcome")
 STEPS = counter("tenon_steps_total", "Attempts at a workflow's step.", "step", "outcome")
 
 # Prometheus sees no increase in a series that is born above 0.
 for _code in (200, 429):
     EVICTIONS.labels(_code)
+for _outcome in ("moved", "timed_out", "called_off"):
+    SURGES.labels(_outcome)

@@ -73,7 +73,7 @@ class Outlook:
 
 def outlook(cluster: Cluster, state: State, *, committed: bool = False) -> Outlook:
     """With `committed`, replacements are already paid for, so waits and a PDB that is only spent do not count."""
-    protections, pauses = Protections(cluster.pdbs, cluster.now), state.all_pauses(cluster)
+    protections, pauses = Protections.of(cluster), state.all_pauses(cluster)
     judged = {
         claim.name: _out_of_reach(claim, cluster, pauses) or _judge(claim, cluster, state, protections, committed)
         for claim in cluster.claims

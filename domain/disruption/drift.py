@@ -5,6 +5,8 @@ from datetime import timedelta
 
 from domain import names
 from domain.cluster import Cluster
+from domain.disruption.daemon_room import NO_ROOM
+from domain.disruption.expiry import expiry_drift
 from domain.disruption.hashes import HASH_VERSION, class_hash_annotations, pool_hash_annotations
 from domain.gates import TAINT_PROPAGATION
 from domain.requirements import Requirements
@@ -33,7 +35,9 @@ def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
     node_class = cluster.node_class(claim.spec.node_class_ref.name)
     if node_class and _differs(claim, class_hash_annotations(node_class), names.CLASS_HASH, names.CLASS_HASH_VERSION):
         return Problem("NodeClassDrift", f"LinodeNodeClass {node_class.name} has changed")
-    return None
+    if (shortfall := cluster.daemon_shortfalls.get(claim.name)) and shortfall.reason == NO_ROOM:
+        return shortfall
+    return expiry_drift(claim, pool, cluster.now)
 
 
 def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:

@@ -82,7 +82,7 @@ class _Future:
             why = why or "Deleted"
         elif not why or pauses_covering(claim, self._state.all_pauses(cluster), cluster.now):
             return ""
-        protections = Protections(cluster.pdbs, cluster.now)
+        protections = Protections.of(cluster)
         held = any(
             is_drained(pod) and protections.lasting_blocker(pod) for pod in cluster.pods_on(node.name if node else "")
         )

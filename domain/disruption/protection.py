@@ -3,9 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from typing import Self
 
 from domain import names
+from domain.annotations import MOVE
+from domain.cluster import Cluster
 from domain.lifecycle.taints import DISRUPTED
+from domain.surge.eligibility import Surges
 from domain.wire.duration import parse_duration
 from domain.wire.meta import format_time
 from domain.wire.pod import Pod
@@ -46,20 +50,42 @@ def _never_allows(pdb: PodDisruptionBudget) -> bool:
     return needs_every_pod or pdb.spec.max_unavailable in (0, "0%") or pdb.spec.min_available == "100%"
 
 
+def _never_allows_with_a_twin(pdb: PodDisruptionBudget) -> bool:
+    return pdb.status is not None and 0 < pdb.status.expected_pods < pdb.status.desired_healthy
+
+
+def _spent(pdb: PodDisruptionBudget, *, twin: bool) -> bool:
+    status = pdb.status
+    if status is None or status.disruptions_allowed > 0:
+        return False
+    return not twin or (status.current_healthy is not None and status.current_healthy < status.desired_healthy)
+
+
 class Protections:
     """The cluster's PodDisruptionBudgets, asked about one pod at a time."""
 
     def __init__(self, pdbs: Iterable[PodDisruptionBudget], now: datetime) -> None:
         self._now = now
+        self._surges: Surges | None = None
         self._by_namespace: dict[str, list[PodDisruptionBudget]] = defaultdict(list)
         for pdb in pdbs:
             self._by_namespace[pdb.namespace].append(pdb)
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> Self:
+        protections = cls(cluster.pdbs, cluster.now)
+        protections.allow_for_twins(cluster)
+        return protections
+
+    def allow_for_twins(self, cluster: Cluster) -> None:
+        """From here on, counts the twin that a pod gets when it moves by surge."""
+        self._surges = self._surges or Surges(cluster)
 
     def blocker(self, pod: Pod) -> str | None:
         """Why the pod cannot be evicted at this moment."""
         if lasting := self.lasting_blocker(pod):
             return lasting
-        spent = next((pdb for pdb in self._guarding(pod) if pdb.status and pdb.status.disruptions_allowed <= 0), None)
+        spent = next((pdb for pdb in self._guarding(pod) if _spent(pdb, twin=self._gets_twin(pod))), None)
         return f"PodDisruptionBudget {spent.key} allows no eviction of pod {pod.key} now" if spent else None
 
     def lasting_blocker(self, pod: Pod) -> str | None:
@@ -70,9 +96,16 @@ class Protections:
         if len(covering) > 1:
             return f"pod {pod.key} is under several PodDisruptionBudgets ({', '.join(pdb.name for pdb in covering)})"
         for pdb in self._guarding(pod):
-            if _never_allows(pdb):
-                return f"PodDisruptionBudget {pdb.key} never allows eviction of pod {pod.key}"
+            if _never_allows(pdb) and (_never_allows_with_a_twin(pdb) or not self._gets_twin(pod)):
+                return f"PodDisruptionBudget {pdb.key} never allows eviction of pod {pod.key}{self._refused(pod)}"
         return None
+
+    def _gets_twin(self, pod: Pod) -> bool:
+        return self._surges is not None and self._surges.applies(pod)
+
+    def _refused(self, pod: Pod) -> str:
+        refusal = self._surges.refusal(pod) if self._surges and self._surges.asked(pod) else None
+        return f", and {MOVE}: surge is refused, as {refusal}" if refusal else ""
 
     def _covering(self, pod: Pod) -> list[PodDisruptionBudget]:
         pdbs = self._by_namespace.get(pod.namespace)

@@ -18,6 +18,7 @@ from domain.lifecycle.drain import next_batch
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.result import Placement
 from domain.scheduling.simulation import Simulator
+from domain.surge.steps import Wait, next_steps
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.pod import Pod
 
@@ -55,7 +56,9 @@ def next_move(
         for node in sources
         for pod in next_batch(cluster.pods_on(node), now=cluster.now, deadline=None, stuck_after=stuck_after).evict
     }
-    protections = Protections(cluster.pdbs, cluster.now)
+    protections = Protections.of(cluster)
+    steps = next_steps((pod for node in sources for pod in cluster.pods_on(node) if pod.key in due), cluster)
+    due -= {key for key, step in steps.items() if isinstance(step, Wait)}
     ready = {
         node: [pod for pod in pods if pod.key in due and not protections.blocker(pod)] for node, pods in ours.items()
     }

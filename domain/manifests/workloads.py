@@ -1,7 +1,8 @@
-"""The objects that make pods. The worker never reads them: it sees the pods."""
+"""The objects that make pods. The worker sees the pods, and of these only an outline of each Deployment."""
 
 from typing import ClassVar
 
+from domain.wire.deployment import DeploymentOutline, RolloutSpec
 from domain.wire.meta import Conditioned, LabelSelector, NamespacedObject, WireModel
 from domain.wire.pod import PodTemplate, VolumeClaimTemplate
 
@@ -10,10 +11,9 @@ class Ordinals(WireModel):
     start: int = 0
 
 
-class WorkloadSpec(WireModel):
+class WorkloadSpec(RolloutSpec):
     template: PodTemplate
     selector: LabelSelector | None = None
-    replicas: int | None = None
     ordinals: Ordinals = Ordinals()
     volume_claim_templates: tuple[VolumeClaimTemplate, ...] = ()
     parallelism: int = 1
@@ -45,6 +45,10 @@ class Workload(NamespacedObject):
 class Deployment(Workload):
     kind = "Deployment"
     revision_labels = ("pod-template-hash",)
+
+    @property
+    def outline(self) -> DeploymentOutline:
+        return DeploymentOutline(metadata=self.metadata, spec=self.spec)
 
 
 class ReplicaSet(Workload):

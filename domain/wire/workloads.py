@@ -38,6 +38,7 @@ class PodDisruptionBudgetSpec(WireModel):
 
 class PodDisruptionBudgetStatus(WireModel):
     disruptions_allowed: int = 0
+    current_healthy: int | None = None
     desired_healthy: int = 0
     expected_pods: int = 0
 

@@ -120,7 +120,7 @@ def test_the_chart_grants_what_the_doctor_asks_for_and_only_reads_beyond_that(re
     beyond = grants(objects) - needed
     assert {verb for *_, verb, _ in beyond} <= READS
     if not settings.get("observeOnly"):
-        assert {resource for _, _, resource, *_ in beyond} == {"events", "deployments", "customresourcedefinitions"}
+        assert {resource for _, _, resource, *_ in beyond} == {"events", "customresourcedefinitions"}
 
 
 def test_only_instance_mode_touches_secrets_and_an_observer_only_reads(render):

@@ -93,7 +93,7 @@ def _to_act(settings: Role) -> Iterator[Permission]:
     yield from _may("list watch", kinds.LEASES, name=settings.leader_election_name)
     yield from _may("get create patch delete", kinds.CLAIMS)
     yield from _may("get patch delete", kinds.NODES)
-    yield from _may("get delete", kinds.PODS)
+    yield from _may("get patch delete", kinds.PODS)
     yield from _may("create", kinds.PODS, subresource="eviction")
     yield from _may("create", kinds.EVENTS)
     for configuration in (kinds.POOLS, kinds.NODE_CLASSES):

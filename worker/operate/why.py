@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from rich.console import RenderableType
@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 from activities.claims.handle import leaving_because
 from activities.directory import NODE_ATTRIBUTE, RPC_TIMEOUT, claim_workflow_id
 from activities.kube import kinds
-from domain import names
+from domain import names, opt_ins
 from domain.disruption.explain import why_kept
 from domain.lifecycle import phases
 from domain.prose import dollars_per_hour
@@ -121,6 +121,7 @@ async def _about_claim(session: Session, look: Look, name: str) -> Answer | None
         why += [f"It expires at {format_time(claim.expires_at)}"] if claim.expires_at else []
     else:
         why.append(_progress(claim, phase, status, cluster.now))
+    why += opt_ins.about_claim(claim, cluster)
     bought_for = claim.annotations.get(names.BOUGHT_FOR, "")
     why.append(_purchase(claim.instance_type, cluster.catalog.hourly_price(claim.instance_type), bought_for))
     return Answer(phase, why, name, status["story"] if status else [])
@@ -154,12 +155,15 @@ async def _about_pod(session: Session, look: Look, key: str) -> Answer | None:
         if pod is None:
             return Answer("Gone", removals) if removals else None
         return Answer("Terminating", removals or ["It was not Tenon that removed it"])
+    moves = list(opt_ins.about_pod(pod, look.cluster))
     if not pod.spec.node_name:
-        return await _about_waiting_pod(session, look, pod)
+        waiting = await _about_waiting_pod(session, look, pod)
+        return replace(waiting, why=[*waiting.why, *moves])
     node = await _about_node(session, look, pod.spec.node_name)
     if node is None:
         return Answer(pod.status.phase, [f"Its Node {pod.spec.node_name} no longer exists"])
-    return Answer(pod.status.phase, [f"It is on Node {pod.spec.node_name} ({node.state})", *node.why], node.node_claim)
+    place = f"It is on Node {pod.spec.node_name} ({node.state})"
+    return Answer(pod.status.phase, [place, *moves, *node.why], node.node_claim)
 
 
 async def _about_waiting_pod(session: Session, look: Look, pod: Pod) -> Answer:

@@ -8,6 +8,7 @@ from domain.disruption.protection import Protections
 from domain.requirements import canonical_key
 from domain.scheduling.pods.node_rules import required_terms
 from domain.scheduling.pods.planned import is_fresh
+from domain.surge.handover import handed_over
 from domain.validation.labels import expression_problem, is_restricted
 from domain.wire.nodeclaim import NodeClaim
 from domain.wire.pod import Pod, PodSpec
@@ -45,8 +46,9 @@ def is_preempting(pod: Pod, cluster: Cluster) -> bool:
 
 
 def movable_pods(node_name: str, cluster: Cluster, protections: Protections) -> list[Pod]:
-    """The pods that will need another node when this one is drained."""
+    """The pods that will need another node when this one is drained. A twin stands for one that is handed over."""
     deadline = _deadline(cluster.claim_of(node_name))
+    protections.allow_for_twins(cluster)
 
     def goes_regardless(pod: Pod) -> bool:
         # A blocked pod is deleted early enough to have its whole grace period before the deadline.
@@ -56,7 +58,9 @@ def movable_pods(node_name: str, cluster: Cluster, protections: Protections) -> 
     return [
         pod
         for pod in cluster.pods_on(node_name)
-        if pod.reschedulable and (protections.lasting_blocker(pod) is None or goes_regardless(pod))
+        if pod.reschedulable
+        and not handed_over(pod)
+        and (protections.lasting_blocker(pod) is None or goes_regardless(pod))
     ]
 
 

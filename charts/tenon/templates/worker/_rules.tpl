@@ -19,7 +19,7 @@
   resources: [namespaces, limitranges, services, persistentvolumeclaims, persistentvolumes]
   verbs: [list, watch]
 - apiGroups: [apps]
-  resources: [daemonsets]
+  resources: [daemonsets, deployments]
   verbs: [list, watch]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
@@ -40,9 +40,6 @@
   resources: [events]
   verbs: [list]
 # For `tenon doctor`.
-- apiGroups: [apps]
-  resources: [deployments]
-  verbs: [list]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   resourceNames:
@@ -89,6 +86,10 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [delete]
+# Only for `tenon/move: surge`, to hand a pod from its ReplicaSet to its Deployment and back.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
 # To nominate a pod for the node that was bought for it.
 - apiGroups: [""]
   resources: [pods/status]
