@@ -87,7 +87,9 @@ async def test_postgresql_keeps_its_data_through_restarts_a_new_password_and_a_r
         assert await as_temporal(second, "DBNAME", "UPDATE story SET line = line + 1 RETURNING line") == (0, "2\n")
         assert "password authentication failed" in (await as_temporal(first, "DBNAME", "SELECT 1"))[1]
 
-    # SIGQUIT left it to recover, as after a crash.
+    # SIGQUIT left it to recover, as after a crash. A crash also leaves the lock file, which names process 1, and in
+    # the next container that is alive.
+    (folder / "pgdata" / "postmaster.pid").write_text(f"{os.getpid()}\n{folder / 'pgdata'}\n")
     async with start(second, signal.SIGINT):
         assert await as_temporal(second, "DBNAME", "TABLE story") == (0, "2\n")
         await shell.run(commands_in("maintenance.md", "Restoring it"))

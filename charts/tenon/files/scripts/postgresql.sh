@@ -25,5 +25,7 @@ fi
 
 # Mounting a volume can widen its permissions, which PostgreSQL refuses.
 chmod 700 "$PGDATA"
+# A crash leaves this lock naming process 1. That is now this shell, which PostgreSQL would take for a running server.
+rm -f "$PGDATA/postmaster.pid"
 printf "ALTER ROLE %s PASSWORD '%s'\n" "$PGUSER" "$POSTGRES_PASSWORD" | run_sql "$PGDATA"
 exec postgres --unix_socket_directories="$PGHOST" "$@"
