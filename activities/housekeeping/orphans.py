@@ -22,6 +22,7 @@ from activities.machines.supplier import Machine
 from activities.payloads import Suspect, Sweep
 from activities.services import Services
 from domain import names
+from domain.lifecycle.deletion_reasons import for_lost_machine
 from domain.lifecycle.launch_record import inherited_record, launch_record
 from domain.lifecycle.tags import claim_key
 from domain.state import Abandoned
@@ -103,7 +104,7 @@ async def _delete_claims_without_machines(
         if await rebind_if_recycled(services, claim, node):
             await services.workflows.signal(claim_workflow_id(claim.name), CHANGED)
         elif not (node and node.ready) and await services.instances.get(instance) is None:
-            await delete_claim(services, claim, f"Linode {instance} no longer exists")
+            await delete_claim(services, claim, for_lost_machine(instance))
 
 
 async def _release_nodes_without_claims(services: Services, claims: Sequence[NodeClaim]) -> None:

@@ -4,6 +4,7 @@ from activities.claims.handle import delete_claim
 from activities.kube import kinds
 from activities.services import Services
 from domain import names
+from domain.lifecycle.deletion_reasons import for_repair
 from domain.lifecycle.drain import termination_deadline
 from domain.lifecycle.repair import lasting_fault, repairs_due
 from domain.wire.meta import format_time
@@ -22,4 +23,4 @@ async def repair_nodes(services: Services) -> None:
         node = await services.kube.get(kinds.NODES, repair.node.name)
         if node and (fault := lasting_fault(node, cluster.now, services.timing)):
             at_once = {names.TERMINATION_TIMESTAMP: format_time(cluster.now)}
-            await delete_claim(services, repair.claim, f"repair: {fault}", at_once)
+            await delete_claim(services, repair.claim, for_repair(fault), at_once)

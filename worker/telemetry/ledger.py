@@ -13,6 +13,7 @@ from activities.telemetry.instruments import DAYS, MINUTES, REGISTRY, counter, h
 from activities.telemetry.lineage import is_coming_up
 from domain import names
 from domain.disruption.decision import decision_of
+from domain.lifecycle.deletion_reasons import is_lost_machine, repaired_condition
 from domain.wire.duration import parse_nillable
 from domain.wire.meta import KubeObject
 from domain.wire.node import Node
@@ -72,8 +73,6 @@ _FAILURES = {
     "TaintValidationFailed": "launch_failed",
 }
 _OTHER_REASONS = ("empty", "underutilized", "drifted", "expired", "scaled_down", "unhealthy", "garbage_collected")
-_REPAIR = re.compile(r"repair: (\w+)")
-_MACHINE_GONE = re.compile(r"Linode \d+ no longer exists")
 _REMEMBERED_FAILURES = 1000
 
 
@@ -131,10 +130,10 @@ class Ledger:
         why = claim.annotations.get(names.DELETION_REASON)
         if why is None:
             return ""
-        if repair := _REPAIR.match(why):
-            _CLAIMS_REPAIRED.labels(_snake_case(repair[1]), claim.pool_name, names.ON_DEMAND, "").inc()
+        if condition := repaired_condition(why):
+            _CLAIMS_REPAIRED.labels(_snake_case(condition), claim.pool_name, names.ON_DEMAND, "").inc()
             return "unhealthy"
-        if _MACHINE_GONE.match(why):
+        if is_lost_machine(why):
             return "garbage_collected"
         return next((reason for *cause, reason in self._failures if cause == [claim.metadata.uid, why]), "")
 

@@ -6,6 +6,7 @@ from prometheus_client import generate_latest
 from activities.kube.cache import ClusterCache
 from activities.telemetry.instruments import REGISTRY
 from domain import names
+from domain.lifecycle.deletion_reasons import for_lost_machine, for_repair
 from domain.lifecycle.repair import lasting_fault
 from domain.timing import Timing
 from domain.wire.node import Node
@@ -23,8 +24,8 @@ FAULT = lasting_fault(Node.model_validate({"status": {"conditions": [NOT_READY]}
     [
         ({names.RETIRING: "Expired"}, "expired", "eventual"),
         ({names.RETIRING: "ScaledDown"}, "scaled_down", "eventual"),
-        ({names.DELETION_REASON: f"repair: {FAULT}"}, "unhealthy", "forceful"),
-        ({names.DELETION_REASON: "Linode 7 no longer exists"}, "garbage_collected", "eventual"),
+        ({names.DELETION_REASON: for_repair(FAULT)}, "unhealthy", "forceful"),
+        ({names.DELETION_REASON: for_lost_machine(7)}, "garbage_collected", "eventual"),
         ({names.DELETION_REASON: "too late"}, "registration_timeout", "eventual"),
         ({names.DELETION_REASON: "its Node was deleted"}, None, None),
     ],
