@@ -11,6 +11,8 @@ from domain.wire.meta import Json, NamespacedObject, WireModel
 from worker.doctor.findings import Finding, failed, warning
 from worker.doctor.role import Role
 
+_OUR_COMPONENTS = ("worker", "temporal", "temporal-ui")
+
 
 class _Container(WireModel):
     image: str = ""
@@ -29,18 +31,19 @@ class _DeploymentSpec(WireModel):
     template: _Template = _Template()
 
 
-class _Deployment(NamespacedObject):
+class Deployment(NamespacedObject):
     spec: _DeploymentSpec = _DeploymentSpec()
 
     def runs(self, program: str) -> bool:
         repositories = [each.image.partition("@")[0].rpartition("/")[2] for each in self.spec.template.spec.containers]
         called = (self.labels.get("app.kubernetes.io/name", ""), *repositories)
-        # An installation of Tenon may well be named after what it replaced.
-        ours = any(name.startswith("tenon") for name in called)
+        # An installation of Tenon may well be named after what it replaced, and its image too.
+        is_our_part = self.labels.get("app.kubernetes.io/component") in _OUR_COMPONENTS
+        ours = is_our_part or any(name.startswith("tenon") for name in called)
         return self.spec.replicas > 0 and not ours and any(name.startswith(program) for name in called)
 
 
-_DEPLOYMENTS = kinds.Kind("apps/v1", "Deployment", "deployments", _Deployment)
+_DEPLOYMENTS = kinds.Kind("apps/v1", "Deployment", "deployments", Deployment)
 
 
 async def rivals_in_kubernetes(settings: Role, kube: KubeClient) -> list[Finding]:
