@@ -77,6 +77,11 @@ async def test_nothing_is_lost_in_switching_from_a_release_that_owns_the_crds_an
         "helm install tenon charts/tenon -n kube-system --take-ownership --set settings.clusterName=a,apiToken=b"
     )
     assert (code, "belongs to the Helm release kube-system/karpenter" in refusal) == (1, True)
+    code, refusal = await switch.shell.attempt(
+        "helm upgrade karpenter charts/tenon -n kube-system"
+        " --set settings.clusterName=a,credentialsSecretRef=karpl-credentials,crds.install=false"
+    )
+    assert (code, "secret/karpl-credentials" in refusal, "crd/nodeclaims.karpenter.sh" in refusal) == (1, True, True)
 
     await switch.follow("1. Save what you have")
     await switch.follow("2. Let Tenon observe")
