@@ -31,7 +31,14 @@ sysctl -p /etc/sysctl.d/90-kubernetes.conf
 if ! command -v containerd; then
   install_packages containerd
   mkdir -p /etc/containerd
-  containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/' > /etc/containerd/config.toml
+  # Not an edit of the default, which in some 2.x releases lacks the key. 1.x and 2.x both read this.
+  cat > /etc/containerd/config.toml <<'END'
+version = 2
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+SystemdCgroup = true
+END
   systemctl restart containerd
 fi
 

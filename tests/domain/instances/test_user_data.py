@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import subprocess
+import tomllib
 
 import jsonschema
 import pytest
@@ -91,6 +92,14 @@ def test_any_command_arrives_unchanged_in_a_file_of_its_own_and_changes_nothing_
         assert document == plain
 
 
+def test_containerd_is_told_to_use_systemds_cgroups_whatever_its_own_default_lists():
+    script = written_files(user_data(joining()))["/etc/tenon/join.sh"]
+    config = tomllib.loads(script.partition("config.toml <<'END'\n")[2].partition("\nEND\n")[0])
+    runc = config["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["runtimes"]["runc"]
+    assert config["version"] == 2
+    assert runc == {"runtime_type": "io.containerd.runc.v2", "options": {"SystemdCgroup": True}}
+
+
 def run_script(case, root):
     """Runs the script in a folder that stands for /, where each program that it calls only says how it was called."""
     (root / "bin").mkdir()
@@ -99,11 +108,6 @@ def run_script(case, root):
         (root / "bin" / program).chmod(0o755)
     for program in ("bash", "cat", "mkdir", "rm", "sed"):
         (root / "bin" / program).symlink_to(shutil.which(program))
-    # Installing containerd is what makes it exist.
-    (root / "containerd").write_text("#!/bin/sh\necho 'SystemdCgroup = false'\n")
-    (root / "containerd").chmod(0o755)
-    with (root / "bin" / "apt-get").open("a") as stub:
-        stub.write(f"case $* in *containerd) {shutil.which('cp')} containerd bin/;; esac\n")
     for folder in ("modules-load.d", "sysctl.d", "apt/sources.list.d"):
         (root / "etc" / folder).mkdir(parents=True)
     (root / "etc/fstab").write_text("/dev/sda / ext4 defaults 0 1\n/dev/sdb none swap sw 0 0\n")
@@ -124,7 +128,7 @@ def test_the_script_installs_then_joins_between_the_users_commands(tmp_path):
     places = [done.stdout.index(step) for step in steps]
     assert places == sorted(places)
     assert "/v1.34/deb/" in (tmp_path / "etc/apt/sources.list.d/kubernetes.list").read_text()
-    assert (tmp_path / "etc/containerd/config.toml").read_text() == "SystemdCgroup = true\n"
+    assert (tmp_path / "etc/containerd/config.toml").read_text().endswith("SystemdCgroup = true\n")
     assert (tmp_path / "etc/fstab").read_text().splitlines()[1:] == ["/dev/sdc none swap sw 0 0"]
     assert not (tmp_path / "etc/tenon/kubeadm.yaml").exists()
     assert not (tmp_path / "pwned").exists()
