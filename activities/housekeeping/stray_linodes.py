@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from activities.linode.instances import Instances
+from activities.linode.instances import Instances, is_a_copy
 from activities.linode.models import Instance, instance_id, provider_id
 from domain.lifecycle.tags import Ownership, tagged_claim
 from domain.wire.nodeclaim import NodeClaim
@@ -23,6 +23,8 @@ def _strays(ownership: Ownership, found: Iterable[Instance], claims: Sequence[No
             what = f"{which} was bought for another Kubernetes cluster that is or was called {ownership.cluster_name}"
         elif ownership.is_ours(instance.tags) and not bought_by_tenon and instance.id not in claimed:
             what = f"No NodeClaim names {which}, which has the tags of the Go provider's instance mode"
+        elif bought_by_tenon and is_a_copy(instance) and instance.id not in claimed:
+            what = f"{which} has the tags of a node but not its label, as a clone would"
         else:
             continue
         remedy = f"If nothing needs it, run: linode-cli linodes delete {instance.id}"

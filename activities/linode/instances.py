@@ -9,7 +9,8 @@ from activities.linode.create_limit import CreateLimit
 from activities.linode.errors import LinodeError, LookAgainError, MissingError, TakenError
 from activities.linode.models import Instance, InstanceConfig, InstanceDisk, read_reply
 from domain.instances.disks import DataDisk
-from domain.lifecycle.tags import Ownership
+from domain.instances.request import is_a_given_label
+from domain.lifecycle.tags import Ownership, tagged_claim
 from domain.wire.meta import Json
 
 _PATH = "/linode/instances"
@@ -24,6 +25,11 @@ async def get_instance(linode: LinodeClient, instance_id: int) -> Instance | Non
 async def try_token(linode: LinodeClient) -> None:
     """Raises AccountError if it may not read instances. Otherwise the client has learned its scopes."""
     await linode.list(_PATH, {"id": 0})
+
+
+def is_a_copy(instance: Instance) -> bool:
+    """Linode gives a clone all of its source's tags, so only the label tells it from a machine that Tenon bought."""
+    return tagged_claim(instance.tags) is not None and not is_a_given_label(instance.label)
 
 
 class Instances:

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from activities.linode.create_limit import Turn
 from activities.linode.errors import BusyError, MissingError, RefusedError
-from activities.linode.instances import Instances
+from activities.linode.instances import Instances, is_a_copy
 from activities.linode.models import Instance, Member, instance_id
 from activities.machines.assembly import assemble
 from activities.machines.supplier import Machine, Order, Progress, Search, Supplier, search_twice
@@ -113,13 +113,13 @@ class LinodeSupplier(Supplier):
         return next(iter(self._ours([instance] if instance else [])), None)
 
     async def everything(self) -> list[Machine]:
-        instances = self._services.instances
-        return self._ours(await instances.tagged(instances.ownership.uid_tag, instances.ownership.name_tag))
+        ownership = self._services.instances.ownership
+        return await self._tagged(ownership.uid_tag, ownership.name_tag)
 
     async def find(self, claim: NodeClaim, record: LaunchRecord | None) -> Search:
         known = record.instance_id if record and record.instance_id else instance_id(claim.status.provider_id)
         if known is None:
-            return await search_twice(lambda: self._tagged_for(claim), record)
+            return await search_twice(lambda: self._tagged(claim_tag(claim)), record)
         machine = await self.get(known)
         # One that has no owner was bought by the Go provider, and is adopted by the claim that names it.
         return Search((machine,) if machine and machine.owner in (None, claim_key(claim.metadata.uid)) else ())
@@ -146,8 +146,8 @@ class LinodeSupplier(Supplier):
         await services.instances.boot(machine.instance)
         return Progress(happened=f"Booted {machine.title}")
 
-    async def _tagged_for(self, claim: NodeClaim) -> list[Machine]:
-        return self._ours(await self._services.instances.tagged(claim_tag(claim)))
+    async def _tagged(self, *tags: str) -> list[Machine]:
+        return self._ours([each for each in await self._services.instances.tagged(*tags) if not is_a_copy(each)])
 
     def _ours(self, found: list[Instance]) -> list[Machine]:
         instances = self._services.instances

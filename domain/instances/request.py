@@ -22,6 +22,11 @@ def instance_label(claim: NodeClaim) -> str:
     return f"{stem[: _LONGEST_LABEL - _UID_DIGITS - 1].rstrip('-')}-{claim_key(claim.metadata.uid)[:_UID_DIGITS]}"
 
 
+def is_a_given_label(label: str) -> bool:
+    """Whether it has the form of an `instance_label`. Its digits say nothing, as a restore changes a claim's UID."""
+    return re.search(rf"-[0-9a-f]{{{_UID_DIGITS}}}$", label) is not None
+
+
 def instance_request(
     joining: Joining,
     *,

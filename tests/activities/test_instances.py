@@ -2,16 +2,22 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from activities.housekeeping.stray_linodes import find_strays
 from activities.linode.client import LinodeClient
 from activities.linode.create_limit import CreateLimit
 from activities.linode.errors import LookAgainError, RefusedError
 from activities.linode.instances import Instances
+from activities.machines.linodes import LinodeSupplier
+from domain.instances.request import instance_label
 from domain.lifecycle.tags import Ownership
+from domain.wire.meta import ObjectMeta
 from sandbox.linode import Linode
 from sandbox.linode.rate_limits import RateLimit
+from tests.support.objects import claim
 
 
 @pytest.fixture
@@ -61,3 +67,20 @@ async def test_a_taken_label_means_look_again_and_a_refusal_quotes_no_secret(lin
     linode.fail("create_instance", 400, f"{password} is weak and so is {user_data}")
     with pytest.raises(RefusedError, match=r"400: \(hidden\) is weak and so is \(hidden\)$"):
         await create(instances, "node-2", [password, user_data])
+
+
+async def test_a_clone_of_a_node_is_reported_and_never_taken_for_a_machine_of_ours(linode, instances):
+    its_claim = claim().model_copy(update={"metadata": ObjectMeta(name="web", uid="01234567-89ab-cdef")})
+    label, tags = instance_label(its_claim), instances.ownership.new_tags(its_claim)
+    original, clone = (linode.add_instance(each, tags=tags) for each in (label, f"{label}-clone"))
+    supplier = LinodeSupplier(SimpleNamespace(instances=instances))
+
+    assert [each.id for each in await supplier.everything()] == [original.id]
+    assert [each.id for each in (await supplier.find(its_claim, None)).machines] == [original.id]
+    [(provider, report)] = await find_strays(instances, [its_claim])
+    assert (provider, "as a clone would" in report) == (f"linode://{clone.id}", True)
+
+    # A claim that names it by its ID shows that it is a node that someone renamed.
+    its_claim = its_claim.model_copy(update={"status": its_claim.status.model_copy(update={"provider_id": provider})})
+    assert [each.id for each in (await supplier.find(its_claim, None)).machines] == [clone.id]
+    assert await find_strays(instances, [its_claim]) == []

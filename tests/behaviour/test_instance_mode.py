@@ -187,8 +187,9 @@ async def test_without_lke_no_failed_machine_bills_on_and_no_other_is_touched(wo
         linode.add_instance("another-clusters", tags=[*GO_TAGS, "tenon/claim=0"]),
         linode.add_instance("namesakes", tags=[*named, "tenon/cluster=0", "tenon/claim=0"]),
         linode.add_instance("go-providers", tags=named),
+        linode.add_instance("orphan-0123456789ab-clone", tags=[*named, f"tenon/cluster={uid}", "tenon/claim=0"]),
     ]
-    linode.add_instance("orphan", tags=[*named, f"tenon/cluster={uid}", "tenon/claim=0"])
+    linode.add_instance("orphan-0123456789ab", tags=[*named, f"tenon/cluster={uid}", "tenon/claim=0"])
     linode.sold_out.add("g6-standard-4")
     linode.lose_reply("create_instance", when=lambda body: body["label"].startswith("never-joins"))
     linode.fail("create_disk", 400, "No disk for you", times=None, when=lambda body: body["label"] == "sdc")
@@ -228,7 +229,7 @@ async def test_without_lke_no_failed_machine_bills_on_and_no_other_is_touched(wo
     linode.scopes = "linodes:read_write firewall:read_only"
     checks = json.loads((await world.tenon("doctor", "-o", "json"))[1])["checks"]
     amiss = [(each["check"], each["message"]) for each in checks if each["status"] in ("failed", "warning")]
-    assert [check for check, _ in amiss] == ["nodepools", "machines", "machines"]
+    assert [check for check, _ in amiss] == ["nodepools", "machines", "machines", "machines"]
     assert "firewall 7 does not exist" in amiss[0][1]
     assert not [call for call in linode.ledger if "/pools" in call.path]
 
@@ -248,7 +249,8 @@ async def test_a_claim_is_found_and_deleted_the_way_it_was_launched_whatever_the
     worker = await world.start_worker(**INSTANCE)
     for name in ("plain", "orphaned"):
         await world.until_condition("NodeClaim", name, "Ready")
-    world.linode.add_instance("clone", tags=instance_of(world, await world.kube.get("NodeClaim", "plain")).tags)
+    plains_tags = instance_of(world, await world.kube.get("NodeClaim", "plain")).tags
+    world.linode.add_instance("second-0123456789ab", tags=plains_tags)
     world.machines.boot = Boot(join_seconds=None)
     await world.apply(node_claim("restored"))
     await world.kube.delete("NodeClaim", "pooled")

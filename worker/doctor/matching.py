@@ -13,7 +13,7 @@ from activities.housekeeping.shared_pools import leftovers
 from activities.housekeeping.stray_linodes import find_strays
 from activities.kube import kinds
 from activities.kube.client import KubeClient
-from activities.linode.instances import Instances
+from activities.linode.instances import Instances, is_a_copy
 from activities.linode.lke import Lke
 from activities.linode.models import LkePool, instance_id
 from activities.machines.linodes import PlainMachine
@@ -47,7 +47,8 @@ def claims_and_nodes(cluster: Cluster) -> Iterator[Finding]:
 async def claims_and_machines(lke: Lke, instances: Instances, kube: KubeClient) -> AsyncIterator[Finding]:
     # Machines first: a claim exists before its machine does, so a listed machine's claim cannot be missed.
     pools = await _pools(lke)
-    plain = [PlainMachine(instances, each) for each in await instances.tagged(instances.ownership.uid_tag)]
+    tagged = await instances.tagged(instances.ownership.uid_tag)
+    plain = [PlainMachine(instances, each) for each in tagged if not is_a_copy(each)]
     machines = [*(PoolMachine(lke, pool) for pool in pools), *plain]
     claims = [claim for claim in (await kube.list(kinds.CLAIMS)).items if claim.ours]
     listed = {member.instance_id for machine in machines for member in machine.members}
