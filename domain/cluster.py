@@ -11,6 +11,7 @@ from domain.gates import Gates
 from domain.lifecycle.launch_record import expected_node_name
 from domain.predictions import Predictions
 from domain.validation.problem import Problem
+from domain.wire.buffers import CapacityBuffer, Scalable, StoredPodTemplate
 from domain.wire.deployment import DeploymentOutline
 from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.node import Node
@@ -58,6 +59,9 @@ class Cluster:
     resource_claims: Sequence[ResourceClaim] = ()
     resource_claim_templates: Sequence[ResourceClaimTemplate] = ()
     resource_slices: Sequence[ResourceSlice] = ()
+    buffers: Sequence[CapacityBuffer] = ()
+    pod_templates: Sequence[StoredPodTemplate] = ()
+    scalables: Sequence[Scalable] = ()
     # From `with_features`: by pod, why its ResourceClaims let no node be planned for it.
     device_problems: Mapping[str, str] = field(default_factory=dict)
     # From `with_features`: by claim, the DaemonSet that it is too full for, where its pool makes room for them.

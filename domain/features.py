@@ -41,6 +41,8 @@ def feature_notes(cluster: Cluster) -> Iterator[str]:
         yield from _overlay_notes(cluster)
     elif cluster.overlays:
         yield "NodeOverlays are not used without FEATURE_GATES=NodeOverlay=true."
+    if cluster.buffers and gates.CAPACITY_BUFFER not in cluster.gates:
+        yield "CapacityBuffers are not used without FEATURE_GATES=CapacityBuffer=true."
     if cluster.autoscalers and gates.PREDICTION not in cluster.gates:
         yield "VerticalPodAutoscalers are not used without FEATURE_GATES=PredictionEnabled=true."
 

@@ -4,6 +4,7 @@ TAINT_PROPAGATION = "MachineTaintPropagation"
 NODE_REPAIR = "NodeRepair"
 NODE_OVERLAY = "NodeOverlay"
 PREDICTION = "PredictionEnabled"
+CAPACITY_BUFFER = "CapacityBuffer"
 # A setting that works like a gate. FEATURE_GATES cannot spell this name.
 DRA = "IGNORE_DRA_REQUESTS=false"
 

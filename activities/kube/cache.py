@@ -4,12 +4,12 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from activities.kube import kinds
+from activities.kube import buffer_kinds, kinds
 from activities.kube.client import KubeClient
 from activities.kube.watch import Watched, WatchedIfServed
 from domain.catalog.instance_types import Catalog
 from domain.cluster import Cluster
-from domain.gates import DRA, NODE_OVERLAY, PREDICTION, Gates
+from domain.gates import CAPACITY_BUFFER, DRA, NODE_OVERLAY, PREDICTION, Gates
 from domain.state import STATE_NAME, State
 from domain.wire.node import Node
 from domain.wire.pod import Pod
@@ -56,6 +56,9 @@ class ClusterCache:
         self.resource_claims = gated(kinds.RESOURCE_CLAIMS, DRA)
         self.claim_templates = gated(kinds.CLAIM_TEMPLATES, DRA)
         self.resource_slices = gated(kinds.RESOURCE_SLICES, DRA)
+        self.buffers = gated(buffer_kinds.BUFFERS, CAPACITY_BUFFER)
+        self.pod_templates = gated(buffer_kinds.POD_TEMPLATES, CAPACITY_BUFFER)
+        self.scalables = [gated(kind, CAPACITY_BUFFER) for kind in buffer_kinds.WORKLOADS]
         self.state = State()
         self._pod_event_times: dict[str, datetime] = {}
         self.state_map.on_change(lambda _, new: setattr(self, "state", State.from_config_map(new)))
@@ -106,6 +109,9 @@ class ClusterCache:
             resource_claims=list(self.resource_claims.objects.values()),
             resource_claim_templates=list(self.claim_templates.objects.values()),
             resource_slices=list(self.resource_slices.objects.values()),
+            buffers=list(self.buffers.objects.values()),
+            pod_templates=list(self.pod_templates.objects.values()),
+            scalables=[each for watch in self.scalables for each in watch.objects.values()],
             pod_event_times=dict(self._pod_event_times),
         )
 

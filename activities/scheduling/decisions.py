@@ -18,6 +18,7 @@ from domain.cluster import Cluster
 from domain.disruption.candidates import Outlook, outlook
 from domain.disruption.decision import REASONS, Decision, Member, decision_of
 from domain.disruption.futility import FUTILE, Streak, extended
+from domain.disruption.headroom import with_headroom
 from domain.disruption.proposal import Proposal
 from domain.disruption.search import propose, prospects
 from domain.disruption.trials import SEARCH_AGAIN_SECONDS
@@ -67,7 +68,7 @@ async def reserve(services: Services, plan: DisruptionPlan) -> bool:
     claims = [claim for member in decision.candidates if (claim := cluster.claim(member.claim))]
     # A retry finds some of them recorded already. The decision's own validation then has the last word.
     if not any((recorded := decision_of(claim)) and recorded.id == decision.id for claim in claims):
-        view = await asyncio.to_thread(outlook, cluster, state)
+        view = await asyncio.to_thread(lambda: with_headroom(outlook(cluster, state), cluster))
         chosen = {claim.name for claim in claims}
         allowed = view.within_budget(
             (each for each in view.eligible(decision.reason) if each.name in chosen), decision.reason
@@ -116,11 +117,12 @@ def _time_search(proposal: Proposal | None, view: Outlook, seconds: float) -> No
 def _situation(view: Outlook, cluster: Cluster) -> int:
     """A fingerprint of all that a search depends on."""
     versioned = (*cluster.pools, *cluster.node_classes, *cluster.daemon_sets, *cluster.pdbs, *cluster.overlays)
+    buffered = (*cluster.buffers, *cluster.pod_templates, *cluster.scalables) if cluster.buffers else ()
     return hash(
         (
             frozenset((each.name, each.reasons) for each in view.candidates),
             frozenset(view.budget.items()),
-            frozenset((each.metadata.uid, each.metadata.generation) for each in versioned),
+            frozenset((each.metadata.uid, each.metadata.generation) for each in (*versioned, *buffered)),
             # A cap or a way of billing is an annotation, which changes no generation.
             frozenset((each.name, *each.annotations.items()) for each in cluster.pools),
             frozenset((each.name, each.metadata.resource_version) for each in cluster.claims),

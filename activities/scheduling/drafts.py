@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from domain import names
 from domain.cluster import Cluster
-from domain.prose import workloads_of
+from domain.headroom.sizing import buffer_key
+from domain.prose import some_of, workloads_of
 from domain.scheduling.claims import claim_manifest
 from domain.scheduling.result import Launch
 from domain.wire.meta import Json
@@ -30,6 +31,9 @@ def name_launches(launches: Iterable[Launch], cluster: Cluster) -> dict[str, Lau
 def draft(name: str, launch: Launch, cluster: Cluster, annotations: Mapping[str, str] = {}) -> Json:
     manifest = claim_manifest(launch, name, cluster)
     purpose = workloads_of(launch.pods) if launch.pods else f"the replicas of NodePool {launch.pool.name}"
+    if launch.headroom:
+        room = f"the room of CapacityBuffer {some_of(sorted(set(map(buffer_key, launch.headroom))))}"
+        purpose = f"{purpose}, and {room}" if launch.pods else room
     manifest["metadata"]["annotations"] |= {names.BOUGHT_FOR: purpose, **annotations}
     return manifest
 

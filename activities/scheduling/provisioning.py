@@ -15,6 +15,7 @@ from activities.kube import kinds
 from activities.kube.errors import KubeError
 from activities.kube.patches import annotations_patch
 from activities.payloads import Admission, ProvisioningRound
+from activities.scheduling.buffer_statuses import write_buffer_statuses
 from activities.scheduling.drafts import annotated, draft, name_launches
 from activities.services import Services
 from activities.telemetry import tracing
@@ -54,6 +55,7 @@ async def plan_round(services: Services) -> ProvisioningRound:
             await services.kube.patch(kinds.CLAIMS, claim, annotations_patch(claim, {names.RETIRING: SCALED_DOWN}))
     manifests = _drafts(services, result, cluster)
     _report(services, result, cluster)
+    await write_buffer_statuses(services, result, cluster)
     admission = None
     if manifests:
         tracing.keep({"tenon.launches": len(manifests), "tenon.unschedulable_pods": len(result.unschedulable)})
@@ -113,6 +115,7 @@ def _might_need_nodes(cluster: Cluster) -> bool:
         or any(claim.leaving for claim in cluster.claims)
         or any(node.deleting for node in cluster.nodes)
         or any(pool.static for pool in cluster.pools)
+        or bool(cluster.buffers)
     )
 
 

@@ -44,6 +44,7 @@ settings:
     nodeRepair: false
     nodeOverlay: false
     staticCapacity: false
+    capacityBuffer: false
     predictionEnabled: false
     machineTaintPropagation: false
 

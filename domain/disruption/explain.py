@@ -10,7 +10,7 @@ from domain.disruption.rollout import replace_static
 from domain.disruption.search import propose, prospects
 from domain.disruption.trials import Obstacle, Trials
 from domain.disruption.worth import Scales
-from domain.prose import counted, dollars_per_hour
+from domain.prose import counted, dollars_per_hour, some_of
 from domain.scheduling.options import SchedulingOptions
 from domain.state import State
 from domain.wire.meta import format_time
@@ -32,6 +32,8 @@ def why_kept(claim_name: str, cluster: Cluster, state: State, options: Schedulin
     reason = next((each for each in candidate.reasons if view.budget[candidate.pool.name, each]), candidate.reasons[0])
     outcome = _alone(candidate, reason, view, trials)
     if isinstance(outcome, Obstacle):
+        if not candidate.pods and reason == "Empty":
+            return f"it keeps room for CapacityBuffer {some_of(trials.buffers_on[claim_name])}"
         return _with_others(candidate, view, cluster, options) or outcome.why
     due = _STATES[reason]
     if reason == "Underutilized":
@@ -44,7 +46,7 @@ def why_kept(claim_name: str, cluster: Cluster, state: State, options: Schedulin
 
 
 def _alone(candidate: Candidate, reason: Reason, view: Outlook, trials: Trials) -> Proposal | Obstacle:
-    if reason == "Empty" and not candidate.pods:
+    if reason == "Empty" and not candidate.pods and candidate.name not in trials.buffers_on:
         return Proposal(reason, (candidate,))
     static = candidate.pool.static
     outcome = replace_static([candidate], view, trials) if static else trials.attempt(reason, [candidate])

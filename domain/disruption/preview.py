@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from domain.cluster import Cluster
 from domain.disruption.candidates import Candidate, outlook
+from domain.disruption.headroom import with_headroom
 from domain.disruption.pause import pauses_covering
 from domain.disruption.proposal import Proposal
 from domain.disruption.protection import Protections, is_drained
@@ -56,7 +57,7 @@ class _Future:
         self._removed: dict[str, str] = {}
 
     def next_disruption(self) -> Proposal | None:
-        view = outlook(self.cluster, self._state)
+        view = with_headroom(outlook(self.cluster, self._state), self.cluster)
         view = replace(view, candidates=tuple(map(self._without_circles, view.candidates)))
         return propose(self.cluster, view, self._options, exhaustive=True).proposal
 
@@ -111,5 +112,16 @@ class _Future:
             for node in self.cluster.nodes
             if node.name not in self._launched and (pods := arrivals(node.name))
         ]
-        result = replace(last, launches=tuple(launches), existing=tuple(existing), surplus_claims=())
+        seats = plan_provisioning(self.cluster, self._options).headroom if start.buffers else ()
+        kept = {each.claim: each.pods for each in seats}
+        names = (name for name in self._launched if name not in self._removed)
+        result = replace(
+            last,
+            launches=tuple(
+                replace(each, headroom=kept.get(name, ())) for name, each in zip(names, launches, strict=True)
+            ),
+            existing=tuple(existing),
+            surplus_claims=(),
+            headroom=tuple(each for each in seats if each.claim not in self._launched),
+        )
         return Preview(result, {name: why for name, why in self._removed.items() if name not in self._launched})

@@ -4,6 +4,7 @@ from domain.cluster import Cluster
 from domain.disruption.candidates import Candidate, Outlook, outlook
 from domain.disruption.consolidation import consolidate
 from domain.disruption.decision import is_candidate
+from domain.disruption.headroom import with_headroom
 from domain.disruption.paid_hours import in_paid_time, most_urgent_first
 from domain.disruption.proposal import MOST_CANDIDATES, Findings, Proposal
 from domain.disruption.rollout import next_drift
@@ -15,7 +16,7 @@ from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
 
 def prospects(cluster: Cluster, state: State, options: SchedulingOptions) -> Outlook:
     """What a search may choose from. A decision that has been made is judged by `outlook` alone."""
-    return in_paid_time(outlook(cluster, state), cluster, options)
+    return in_paid_time(with_headroom(outlook(cluster, state), cluster), cluster, options)
 
 
 def propose(cluster: Cluster, view: Outlook, options: SchedulingOptions, *, exhaustive: bool = False) -> Findings:
@@ -33,9 +34,9 @@ def propose(cluster: Cluster, view: Outlook, options: SchedulingOptions, *, exha
 def _empty_nodes(view: Outlook, trials: Trials) -> list[Candidate]:
     unwanted = [each for each in view.eligible("Empty") if each.name not in trials.wanted]
     unwanted = most_urgent_first(unwanted, trials.cluster)
-    if bare := view.within_budget((each for each in unwanted if not each.pods), "Empty"):
+    if bare := view.within_budget((c for c in unwanted if not c.pods and c.name not in trials.buffers_on), "Empty"):
         return bare
-    # Pods that cost nothing to evict leave a node "empty", but it would be bought again at once if they need it.
+    # Headroom, and pods that cost nothing to evict, leave a node "empty", but it is bought again if they need it.
     for candidate in trials.share_of(
         [each for each in unwanted if view.within_budget([each], "Empty")], MOST_CANDIDATES
     ):

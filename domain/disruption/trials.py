@@ -12,6 +12,7 @@ from domain.disruption.candidates import Candidate, consolidatable_at
 from domain.disruption.decision import Reason
 from domain.disruption.proposal import Proposal
 from domain.disruption.protection import Protections
+from domain.headroom.sizing import buffer_key
 from domain.scheduling.limits import limit_reached
 from domain.scheduling.nodes.existing import is_held
 from domain.scheduling.options import SchedulingOptions
@@ -49,6 +50,11 @@ class Trials:
         return frozenset(each.claim for each in placements)
 
     @cached_property
+    def buffers_on(self) -> dict[str, list[str]]:
+        """By claim, the CapacityBuffers whose room it holds."""
+        return {each.claim: sorted(set(map(buffer_key, each.pods))) for each in self.simulator.headroom}
+
+    @cached_property
     def unsettled(self) -> frozenset[str]:
         """The nodes inside their `consolidateAfter`, on which consolidation does not count."""
         cluster = self.cluster
@@ -75,10 +81,13 @@ class Trials:
         moving = {pod.key for candidate in candidates for pod in candidate.pods}
         if obstacle := self._obstacle(result, moving, awaited) or self._crowded_out(result, moving):
             return obstacle
+        # Headroom is no reason to keep a drifted node.
+        if reason != "Drifted" and (lost := next(iter(result.headroom_refused), None)):
+            return Obstacle(f"CapacityBuffer {buffer_key(lost.pod)} would lose room: {lost.reason}")
         if reason == "Drifted" and (obstacle := self._stranded_at_the_deadline(candidates)):
             return obstacle
         # Other leaving nodes' pods are provisioning's to buy for.
-        launches = [each for each in result.launches if _among(each.pods, moving)]
+        launches = [each for each in result.launches if _among(each.pods, moving) or not each.pods]
         if obstacle := self._taken_by_waiting_pods(launches):
             return obstacle
         launches[:1] = [replace(first, elsewhere=result.existing) for first in launches[:1]]

@@ -1,5 +1,6 @@
 """A cluster in which plans come true at once: nodes are ready as they are bought, and pods land where planned."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from domain.disruption.review import as_if_undecided
 from domain.scheduling.claims import claim_manifest
 from domain.scheduling.limits import Usage
 from domain.scheduling.nodes.existing import ClaimPlans, expected_node
+from domain.scheduling.pods.planned import PlannedPods, planned_pods, planned_pods_annotation
 from domain.scheduling.result import Launch, Placement
 from domain.wire.meta import Condition, ObjectMeta
 from domain.wire.node import Node, NodeSpec, NodeStatus
@@ -110,6 +112,8 @@ def _opened(claim: NodeClaim, node: Node | None) -> NodeClaim:
     annotations = {
         key: text for key, text in claim.annotations.items() if key not in (names.PLANNED_PODS, names.DECISION)
     }
+    if headroom := planned_pods(claim).headroom:
+        annotations |= planned_pods_annotation(PlannedPods(Counter(), {}, headroom))
     metadata, status = claim.metadata.model_copy(update={"annotations": annotations}), claim.status
     if node:
         metadata = metadata.model_copy(update={"labels": node.labels})

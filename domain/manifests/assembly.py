@@ -11,7 +11,8 @@ from domain.manifests.expansion import expand
 from domain.manifests.inventory import Inventory
 from domain.manifests.priorities import PriorityClass, with_priorities
 from domain.manifests.volumes import settle_storage
-from domain.manifests.workloads import Deployment, Job, ReplicaSet
+from domain.manifests.workloads import Deployment, Job, ReplicaSet, StatefulSet
+from domain.wire.buffers import SCALABLES, CapacityBuffer, Scalable, ScalableSpec, StoredPodTemplate
 from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.meta import ObjectMeta, OwnerReference
 from domain.wire.node import Node
@@ -57,6 +58,9 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
         resource_claims=inventory.of(ResourceClaim),
         resource_claim_templates=inventory.of(ResourceClaimTemplate),
         resource_slices=inventory.of(ResourceSlice),
+        buffers=inventory.of(CapacityBuffer),
+        pod_templates=inventory.of(StoredPodTemplate),
+        scalables=list(_scalables(inventory)) if inventory.of(CapacityBuffer) else (),
     )
     expansion = expand(inventory, cluster)
     storage = settle_storage(inventory, expansion.volume_claims)
@@ -111,6 +115,16 @@ def _pod_owners(inventory: Inventory) -> Iterator[PodOwner]:
     yield from (*inventory.of(ReplicaSetOwner), *inventory.of(JobOwner))
     yield from (ReplicaSetOwner(metadata=each.metadata) for each in inventory.of(ReplicaSet))
     yield from (JobOwner(metadata=each.metadata) for each in inventory.of(Job))
+
+
+def _scalables(inventory: Inventory) -> Iterator[Scalable]:
+    """Those of the files come before those of the running cluster, and so win."""
+    models = {model.kind: model for model in SCALABLES}
+    for each in (*inventory.of(Deployment), *inventory.of(StatefulSet), *inventory.of(ReplicaSet)):
+        spec = ScalableSpec(template=each.spec.template, replicas=each.spec.replicas)
+        yield models[each.kind](metadata=each.metadata, spec=spec)
+    for model in SCALABLES:
+        yield from inventory.of(model)
 
 
 def _namespaces(inventory: Inventory, pods: Sequence[Pod]) -> list[Namespace]:

@@ -101,6 +101,8 @@ _TWINS: Mapping[str, Callable[[Any], bool]] = {
     "schedule and duration": lambda budget: ("schedule" in budget) == ("duration" in budget),
     "price and priceAdjustment": lambda spec: "price" not in spec or "priceAdjustment" not in spec,
     "cpu, memory, ephemeral-storage and pods": {"cpu", "memory", "ephemeral-storage", "pods"}.isdisjoint,
+    "podTemplateRef and scalableRef": lambda spec: "podTemplateRef" not in spec or "scalableRef" not in spec,
+    "a podTemplateRef needs": lambda spec: "podTemplateRef" not in spec or "replicas" in spec or "limits" in spec,
     "swapSize and swap_size": lambda spec: len({spec[name] for name in ("swapSize", "swap_size") if name in spec}) < 2,
     "only cpu, memory": {"cpu", "memory", "ephemeral-storage", "pid"}.issuperset,
     "the eviction signals": _SIGNALS.issuperset,

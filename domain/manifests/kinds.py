@@ -11,6 +11,7 @@ from domain.manifests.pod_shapes import PLACEMENT_FIELDS, POD_SPEC, POD_TEMPLATE
 from domain.manifests.priorities import PriorityClass
 from domain.manifests.shapes import ANY, BOOLEAN, TEXT, Shape, among, integer, list_of, matching, record, text
 from domain.manifests.workloads import Deployment, HorizontalPodAutoscaler, Job, ReplicaSet, StatefulSet
+from domain.wire.buffers import CapacityBuffer, StoredPodTemplate
 from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.meta import Json, KubeObject, LabelSelector
 from domain.wire.node import Node
@@ -118,6 +119,8 @@ KINDS: Mapping[str, Kind] = {
     "NodeClaim": Kind(f"{names.KARPENTER}/v1", NodeClaim, None),
     "NodeOverlay": Kind(f"{names.KARPENTER}/v1alpha1", NodeOverlay, None),
     names.NODE_CLASS_KIND: Kind(f"{names.LINODE}/v1alpha1", LinodeNodeClass, None),
+    "CapacityBuffer": Kind("autoscaling.x-k8s.io/v1beta1", CapacityBuffer, None),
+    "PodTemplate": Kind("v1", StoredPodTemplate, kube_object({"template": POD_TEMPLATE}, required="template")),
     "Deployment": Kind("apps/v1", Deployment, _REPLICATED),
     "ReplicaSet": Kind("apps/v1", ReplicaSet, _REPLICATED),
     "StatefulSet": Kind("apps/v1", StatefulSet, _STATEFUL_SET),

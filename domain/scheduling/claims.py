@@ -6,6 +6,7 @@ from domain import names
 from domain.catalog.gpus import CLAIMED_GPUS, NVIDIA_DRIVER
 from domain.cluster import Cluster
 from domain.disruption.hashes import class_hash_annotations, pool_hash_annotations
+from domain.headroom.sizing import buffer_key
 from domain.requirements import canonical_key
 from domain.scheduling.nodes.existing import instance_type_for
 from domain.scheduling.nodes.offers import pool_labels
@@ -25,11 +26,12 @@ def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
     """The NodeClaim to create. Its hash is that of the pool as it was planned with, not as it may be by now."""
     pool, template = launch.pool, launch.pool.spec.template
     node_class = cluster.node_class(pool.class_name)
+    headroom = Counter(map(buffer_key, launch.headroom))
     annotations = {
         **template.metadata.annotations,
         **pool_hash_annotations(pool, cluster.gates),
         **(class_hash_annotations(node_class) if node_class else {}),
-        **planned_pods_annotation(PlannedPods(count_by_key(launch.pods), _elsewhere(launch, cluster))),
+        **planned_pods_annotation(PlannedPods(count_by_key(launch.pods), _elsewhere(launch, cluster), headroom)),
         names.MIN_VALUES_RELAXED: "true" if launch.min_values_relaxed else "false",
         **_assumptions(launch),
     }

@@ -37,6 +37,8 @@ class Launch:
     min_values_relaxed: bool = False
     # On a round's first launch: the pods that the round bought nothing for because other nodes have room.
     elsewhere: tuple[Placement, ...] = ()
+    # The stand-in pods of CapacityBuffers whose room it keeps.
+    headroom: tuple[Pod, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,9 @@ class SchedulingResult:
     pools_without_plans: tuple[str, ...] = ()
     # Claims that static pools have too many of, the first to go first.
     surplus_claims: tuple[str, ...] = ()
+    # The stand-in pods of CapacityBuffers that have room on the nodes there are, and those that have none at all.
+    headroom: tuple[Placement, ...] = ()
+    headroom_refused: tuple[Refusal, ...] = ()
 
     @property
     def hourly_price(self) -> float:

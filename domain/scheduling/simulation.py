@@ -1,11 +1,12 @@
 """What would happen if some nodes went: the question behind consolidation and drift."""
 
 from collections.abc import Collection
+from functools import cached_property
 
 from domain.cluster import Cluster
 from domain.scheduling.nodes.room import NewRoom
 from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.placement.round import launch_of, place_without_buying, replace_nodes
+from domain.scheduling.placement.round import launch_of, place_without_buying, replace_nodes, seat_headroom
 from domain.scheduling.placement.static import cheapest_offer
 from domain.scheduling.placement.survey import Survey
 from domain.scheduling.result import Launch, Placement, SchedulingResult
@@ -16,6 +17,11 @@ class Simulator:
 
     def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
         self.survey = Survey(cluster, options)
+
+    @cached_property
+    def headroom(self) -> tuple[Placement, ...]:
+        """The room that CapacityBuffers have now. A simulation keeps that much, and leaves the rest to provisioning."""
+        return seat_headroom(self.survey)
 
     def simulate(
         self,
@@ -32,7 +38,12 @@ class Simulator:
         as long as provisioning does for the last percent or two of the price.
         """
         return replace_nodes(
-            self.survey, frozenset(without), frozenset(closed), with_pending=with_pending, thorough=thorough
+            self.survey,
+            frozenset(without),
+            frozenset(closed),
+            with_pending=with_pending,
+            thorough=thorough,
+            stand_ins=[pod for each in self.headroom for pod in each.pods],
         )
 
     def placements(self) -> tuple[Placement, ...]:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from domain import names
 from domain.annotations import BILLING
-from tests.support.manifests import deployment, node_pool
+from tests.support.manifests import deployment, example, node_pool
 from tests.support.world import annotations_of, name_of
 
 PROMPTLY = {"consolidateAfter": "0s"}
@@ -15,7 +15,10 @@ async def test_an_hourly_node_is_reused_and_goes_as_its_hour_ends_while_a_plain_
     hourly = node_pool("hourly", disruption=PROMPTLY)
     hourly["metadata"]["annotations"] = {BILLING: "hourly"}
     apps = [deployment(name, nodeSelector={names.NODE_POOL: name}) for name in ("hourly", "plain")]
-    await world.start(hourly, node_pool("plain", disruption=PROMPTLY), *apps)
+    # Without its gate a buffer keeps nothing either.
+    [buffer] = example("headroom")
+    buffer["spec"]["scalableRef"]["name"] = "plain"
+    await world.start(hourly, node_pool("plain", disruption=PROMPTLY), buffer, *apps)
     for app in ("hourly", "plain"):
         await world.until_running(1, app)
     await world.until_initialized(2)

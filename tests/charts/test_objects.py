@@ -104,6 +104,7 @@ def test_a_password_that_is_made_anew_restarts_the_database_and_the_server_toget
         {"mode": "instance"},
         {"ignoreDRARequests": False},
         {"featureGates": {"nodeOverlay": True, "nodeRepair": True}},
+        {"featureGates": {"capacityBuffer": True}},
         {"featureGates": {"predictionEnabled": True, "machineTaintPropagation": True, "staticCapacity": True}},
     ],
 )

@@ -110,7 +110,7 @@ def test_every_setting_reaches_the_worker_under_a_name_that_it_reads(render):
     assert (read.system_namespace, read.temporal_task_queue) == ("ops", "other")
     assert (read.timing.registration_deadline, read.timing.validation) == (timedelta(minutes=20), timedelta(seconds=30))
     every_gate = {gates.DRA, gates.NODE_OVERLAY, gates.NODE_REPAIR, gates.PREDICTION, gates.TAINT_PROPAGATION}
-    assert read.gates == {*every_gate, "StaticCapacity"}
+    assert read.gates == {*every_gate, "StaticCapacity", gates.CAPACITY_BUFFER}
 
 
 def test_a_values_file_for_the_go_chart_keeps_its_meaning(render):

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from activities.kube import kinds
+from activities.kube import buffer_kinds, kinds
 from activities.kube.bootstrap import CLUSTER_INFO
 from activities.kube.cache import ClusterCache
 from activities.kube.client import KubeClient
-from domain.gates import NODE_OVERLAY
+from domain.gates import CAPACITY_BUFFER, NODE_OVERLAY
 from domain.instances import token
 from domain.prose import some_of
 from domain.published import PUBLISHED_NAME
@@ -102,6 +102,8 @@ def _to_act(settings: Role) -> Iterator[Permission]:
         yield from _may("patch", with_status, subresource="status")
     if NODE_OVERLAY in settings.gates:
         yield from _may("patch", kinds.OVERLAYS, subresource="status")
+    if CAPACITY_BUFFER in settings.gates:
+        yield from _may("patch", buffer_kinds.BUFFERS, subresource="status")
     if settings.karpenter_mode == "instance":
         yield from _may("create delete", kinds.SECRETS, namespace=token.NAMESPACE)
     yield from _may("create", kinds.CONFIG_MAPS, namespace=namespace)

@@ -14,9 +14,10 @@ from domain.disruption.drift import drift_of
 from domain.disruption.paid_hours import is_hourly, paid_until
 from domain.disruption.pause import Pause, pauses_covering
 from domain.features import feature_notes
+from domain.headroom.report import buffer_reports
 from domain.lifecycle.phases import phase_of
 from domain.prose import counted, dollars_per_hour
-from domain.scheduling.provisioning import pending_pods
+from domain.scheduling.provisioning import pending_pods, plan_provisioning
 from domain.scheduling.spending import cap_notes
 from domain.statuses import pool_conditions
 from domain.validation.price_cap import parse_cap
@@ -36,6 +37,7 @@ async def gather_status() -> Json:
     cluster, pauses = look.cluster, look.state.all_pauses(look.cluster)
     decisions = {decision.id: decision for claim in cluster.claims if (decision := decision_of(claim))}
     unread = [pause.not_understood for pause in pauses if pause.not_understood]
+    buffers = buffer_reports(cluster, plan_provisioning(cluster, look.options)) if cluster.buffers else []
     return {
         "paused": any(pause.cluster_wide for pause in pauses),
         "pauses": [pause.to_wire() for pause in pauses],
@@ -45,6 +47,7 @@ async def gather_status() -> Json:
         "pendingPods": len(pending_pods(cluster)),
         "nodePools": [_pool(pool, look, pauses) for pool in sorted(cluster.pools, key=lambda each: each.name)],
         "nodes": [_node(claim, cluster, pauses) for claim in sorted(cluster.claims, key=lambda each: each.name)],
+        "capacityBuffers": [each.to_json() for each in buffers],
         "disruptions": [{"id": key, "summary": decision.summary} for key, decision in sorted(decisions.items())],
         "avoidedPlans": [each.to_wire() for each in look.state.avoided if cluster.now < each.until],
         "duplicatesRemoved": look.state.duplicates_removed,
@@ -122,6 +125,7 @@ def show_status(status: Json) -> Iterator[RenderableType]:
             f"{each['plan']} is avoided until {each['until'][:19]}Z: {each['reason']}"
             for each in status["avoidedPlans"]
         ),
+        *(f"CapacityBuffer {each['name']} {each['summary']}" for each in status["capacityBuffers"]),
         *status["notes"],
     ]
     yield from ([""] if footnotes else [])

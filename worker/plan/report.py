@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from domain import names
 from domain.cluster import Cluster
 from domain.features import feature_notes
+from domain.headroom.report import BufferReport, buffer_reports
 from domain.scheduling.result import SchedulingResult
 from domain.validation.readiness import pool_problem
 from domain.wire.meta import Json
@@ -47,6 +48,7 @@ class Report:
     before: Cost
     after: Cost
     notes: Sequence[str]
+    buffers: Sequence[BufferReport] = ()
 
     def to_json(self) -> Json:
         return {
@@ -66,6 +68,7 @@ class Report:
             "unschedulable": [{"pod": pod.key, "reason": reason} for pod, reason in self.left_out],
             "totalHourlyPrice": {"before": self.before.hourly, "after": self.after.hourly},
             "totalMonthlyPrice": {"before": self.before.monthly, "after": self.after.monthly},
+            **({"capacityBuffers": [each.to_json() for each in self.buffers]} if self.buffers else {}),
             "region": self.region,
             "notes": list(self.notes),
         }
@@ -88,6 +91,7 @@ def report_of(cluster: Cluster, result: SchedulingResult, reasons: Mapping[str, 
     costs = _node_costs(cluster)
     removed = {removal.node for removal in removals}
     kept = [cost for name, cost in costs.items() if cost and name not in removed]
+    buffers = buffer_reports(cluster, result) if cluster.buffers else []
     return Report(
         region=cluster.catalog.region,
         launches=launches,
@@ -96,7 +100,14 @@ def report_of(cluster: Cluster, result: SchedulingResult, reasons: Mapping[str, 
         left_out=[*((refusal.pod, refusal.reason) for refusal in result.unschedulable), *_gated(cluster)],
         before=sum(filter(None, costs.values()), Cost()),
         after=sum([*kept, *(node.cost for node in launches)], Cost()),
-        notes=[*notes, *feature_notes(cluster), *_unusable_pools(cluster, result), *_unpriced(costs)],
+        buffers=buffers,
+        notes=[
+            *map(str, buffers),
+            *notes,
+            *feature_notes(cluster),
+            *_unusable_pools(cluster, result),
+            *_unpriced(costs),
+        ],
     )
 
 

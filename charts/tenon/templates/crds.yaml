@@ -12,7 +12,8 @@ metadata:
   {{- include "tenon.metadata" (dict "root" $ "component" "crds" "name" $crd.metadata.name "clusterWide" true "labels" $crd.metadata.labels "annotations" $annotations) | nindent 2 }}
 spec:
   {{- toYaml $crd.spec | nindent 2 }}
-{{- else if ne $holder "nobody" }}
+{{- else if and (ne $holder "nobody") (ne $crd.spec.names.kind "CapacityBuffer") }}
+{{- /* Other autoscalers ship CapacityBuffer too, and theirs will do. */}}
 {{- /* Even with --take-ownership: the other release would still list the CRD as its own to delete. */}}
 {{- fail (printf "the CRD %s belongs to the Helm release %s, and uninstalling that could delete every NodeClaim and its node: follow docs/switch-over.md, or set crds.install=false" $crd.metadata.name $holder) }}
 {{- end }}

@@ -19,6 +19,8 @@ class Origin(Enum):
     DISPLACED = auto()
     # On a node that a disruption decision holds. It keeps its room elsewhere, and nothing is bought for it.
     HELD = auto()
+    # A CapacityBuffer's stand-in, which gets what the real pods leave.
+    HEADROOM = auto()
 
 
 @dataclass(eq=False)

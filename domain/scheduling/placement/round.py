@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from domain.disruption.decision import decision_of
 from domain.scheduling.nodes.offers import Offer
 from domain.scheduling.nodes.room import NewRoom
 from domain.scheduling.placement.board import Board
 from domain.scheduling.placement.demands import Demand, Origin, group_demands
 from domain.scheduling.placement.refusals import explain
 from domain.scheduling.placement.resizing import grow
-from domain.scheduling.placement.seating import keep_promises
+from domain.scheduling.placement.seating import keep_headroom, keep_promises
 from domain.scheduling.placement.static import missing_nodes, surplus_claims
 from domain.scheduling.placement.survey import Survey
 from domain.scheduling.placement.wave import run_wave
@@ -21,12 +22,26 @@ from domain.wire.quantity import total
 
 def provision(survey: Survey) -> SchedulingResult:
     surplus, pods, static = surplus_claims(survey), _waiting(survey), missing_nodes(survey)
-    result = _Round(survey, pods, shunned=surplus, static=static).play(surplus=surplus)
+    mixed = len({pod.spec.priority for pod, _ in pods}) > 1
+    pods += [(pod, Origin.HEADROOM) for pod in survey.stand_ins]
+    for_headroom = bool(survey.stand_ins) and not _awaits_replacements(survey)
+
+    def play(*, by_priority: bool) -> SchedulingResult:
+        attempt = _Round(survey, pods, shunned=surplus, static=static)
+        return attempt.play(surplus=surplus, by_priority=by_priority, for_headroom=for_headroom)
+
+    result = play(by_priority=False)
     # Packing all priorities together is cheaper, so they take turns only when the money does not reach.
     short = survey.spending.caps and any(each.by_a_limit for each in result.unschedulable)
-    if short and len({pod.spec.priority for pod, _ in pods}) > 1:
-        return _Round(survey, pods, shunned=surplus, static=static).play(surplus=surplus, by_priority=True)
-    return result
+    return play(by_priority=True) if short and mixed else result
+
+
+def seat_headroom(survey: Survey) -> tuple[Placement, ...]:
+    """Where stand-ins have room on the nodes there are."""
+    if not survey.stand_ins:
+        return ()
+    pods = [*_waiting(survey), *((pod, Origin.HEADROOM) for pod in survey.stand_ins)]
+    return _Round(survey, pods).play(buying=False).headroom
 
 
 def place_without_buying(survey: Survey) -> tuple[Placement, ...]:
@@ -34,11 +49,18 @@ def place_without_buying(survey: Survey) -> tuple[Placement, ...]:
 
 
 def replace_nodes(
-    survey: Survey, without: Collection[str], closed: Collection[str], *, with_pending: bool, thorough: bool
+    survey: Survey,
+    without: Collection[str],
+    closed: Collection[str],
+    *,
+    with_pending: bool,
+    thorough: bool,
+    stand_ins: Sequence[Pod],
 ) -> SchedulingResult:
     removed = [node for node in survey.nodes if node.claim and node.claim.name in without]
     pods = [(pod, Origin.DISPLACED) for node in removed for pod in survey.movable(node)]
     pods += _waiting(survey, without, with_pending=with_pending)
+    pods += [(pod, Origin.HEADROOM) for pod in stand_ins]
     return _Round(survey, pods, shunned=without, closed=closed, thorough=thorough, replacing=True).play()
 
 
@@ -48,6 +70,12 @@ def launch_of(room: NewRoom) -> Launch:
     return Launch(
         offer.pool, offer.instance_type, room.pods, offer.custom_labels, total([offer.overhead, *asked]), lowered
     )
+
+
+def _awaits_replacements(survey: Survey) -> bool:
+    """Whether a decision has closed its nodes and is about to buy others, which hold their headroom too."""
+    decisions = filter(None, (decision_of(node.claim) for node in survey.nodes if node.held and node.claim))
+    return any(survey.cluster.claim(each.claim) is None for decision in decisions for each in decision.replacements)
 
 
 def _waiting(survey: Survey, without: Collection[str] = (), *, with_pending: bool = True) -> list[tuple[Pod, Origin]]:
@@ -71,6 +99,7 @@ class _Round:
         replacing: bool = False,
     ) -> None:
         self._held = {pod.key for pod, origin in pods if origin is Origin.HELD}
+        self._stand_ins = {pod.key for pod, origin in pods if origin is Origin.HEADROOM}
         self._refusals: list[Refusal] = []
         placeable = []
         for pod, origin in pods:
@@ -83,31 +112,44 @@ class _Round:
             survey, self._demands, without=shunned, closed=closed, static=static, thorough=thorough, replacing=replacing
         )
 
-    def play(self, *, buying: bool = True, surplus: Sequence[str] = (), by_priority: bool = False) -> SchedulingResult:
+    def play(
+        self, *, buying: bool = True, surplus: Sequence[str] = (), by_priority: bool = False, for_headroom: bool = True
+    ) -> SchedulingResult:
         board = self._board
-        keep_promises(board, self._demands)
+        keep_promises(board, [each for each in self._demands if each.origin is not Origin.HEADROOM])
         self._relax_until_placed([each for each in self._demands if each.origin is Origin.HELD], buying=False)
-        waiting = [each for each in self._demands if each.origin is not Origin.HELD]
+        waiting = [each for each in self._demands if each.origin in (Origin.WAITING, Origin.DISPLACED)]
         for turn in _by_priority(waiting) if by_priority else [waiting]:
             self._relax_until_placed(turn, buying=buying)
+        if headroom := [each for each in self._demands if each.origin is Origin.HEADROOM]:
+            keep_headroom(board, headroom)
+            self._relax_until_placed(headroom, buying=buying and for_headroom)
         for demand in self._demands:
             if demand.pods and demand.origin is not Origin.HELD:
-                reason = explain(demand.need, board)
+                unasked = demand.origin is Origin.HEADROOM and not for_headroom
+                reason = "its nodes are being replaced" if unasked else explain(demand.need, board)
                 self._refusals += [Refusal(pod, reason) for pod in demand.pods]
-        placements = [
-            Placement(node.name, node.claim_name, tuple(pod for pod in room.pods if pod.key not in self._held))
-            for node, room in board.existing.items()
-            if room.placed
+        return self._result(surplus)
+
+    def _result(self, surplus: Sequence[str]) -> SchedulingResult:
+        board, stand_ins, unreal = self._board, self._stand_ins, self._held | self._stand_ins
+        placed = [
+            Placement(node.name, node.claim_name, room.pods) for node, room in board.existing.items() if room.placed
         ]
-        refusals = [refusal for refusal in self._refusals if refusal.pod.key not in self._held]
-        existing = tuple(placement for placement in placements if placement.pods)
-        launches = [launch_of(room) for room in (*board.static, *board.bought)]
+        existing = tuple(replace(each, pods=pods) for each in placed if (pods := _without(each.pods, unreal)))
+        refusals = [refusal for refusal in self._refusals if refusal.pod.key not in unreal]
+        launches = [
+            replace(each, pods=_without(each.pods, stand_ins), headroom=_among(each.pods, stand_ins))
+            for each in map(launch_of, (*board.static, *board.bought))
+        ]
         return SchedulingResult(
             launches=(*(replace(first, elsewhere=existing) for first in launches[:1]), *launches[1:]),
             existing=existing,
             unschedulable=tuple(sorted(refusals, key=lambda refusal: refusal.pod.key)),
             pools_without_plans=tuple(sorted(board.survey.pools_without_plans)),
             surplus_claims=tuple(surplus),
+            headroom=tuple(replace(each, pods=pods) for each in placed if (pods := _among(each.pods, stand_ins))),
+            headroom_refused=tuple(refusal for refusal in self._refusals if refusal.pod.key in stand_ins),
         )
 
     def _relax_until_placed(self, demands: list[Demand], *, buying: bool) -> None:
@@ -131,6 +173,14 @@ class _Round:
             ):
                 placed = True
         return placed or run_wave(board, demands, buying=buying)
+
+
+def _among(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
+    return tuple(pod for pod in pods if pod.key in keys) if keys else ()
+
+
+def _without(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
+    return tuple(pod for pod in pods if pod.key not in keys) if keys else tuple(pods)
 
 
 def _by_priority(demands: Sequence[Demand]) -> list[list[Demand]]:

@@ -7,11 +7,12 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from itertools import chain
 
+from domain.headroom.sizing import buffer_key
 from domain.scheduling.nodes.promises import Promise
 from domain.scheduling.nodes.room import Room
 from domain.scheduling.placement.board import Board
 from domain.scheduling.placement.demands import Demand, Origin
-from domain.scheduling.pods.planned import plan_key, plan_owner
+from domain.scheduling.pods.planned import plan_key, plan_owner, planned_pods
 from domain.wire.pod import Pod
 
 
@@ -69,6 +70,24 @@ def keep_promises(board: Board, demands: Sequence[Demand]) -> None:
             for pod in demand.pods
             if pod.key not in seated and not _place(board, demand, pod, rooms.get(_nominated_node(pod)))
         ]
+
+
+def keep_headroom(board: Board, demands: Sequence[Demand]) -> None:
+    """Seats stand-ins on the nodes that were bought for them."""
+    waiting: dict[str, deque[tuple[Demand, Pod]]] = defaultdict(deque)
+    for demand in demands:
+        for pod in demand.pods:
+            waiting[buffer_key(pod)].append((demand, pod))
+    seated = set()
+    for node, room in board.existing.items():
+        for key, count in planned_pods(node.claim).headroom.items() if node.claim else ():
+            queue = waiting[key]
+            for _ in range(min(count, len(queue))):
+                if not _place(board, *queue[0], room, as_planned=True):
+                    break
+                seated.add(queue.popleft()[1].key)
+    for demand in demands:
+        demand.pods = [pod for pod in demand.pods if pod.key not in seated]
 
 
 def _queues(demands: Sequence[Demand], owners: set[str]) -> dict[str, _Queue]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from domain.cluster import Cluster
 from domain.disruption.protection import Protections
 from domain.gates import DRA
+from domain.headroom.sizing import sized_buffers
 from domain.scheduling.limits import Usage
 from domain.scheduling.nodes.daemons import read_daemons
 from domain.scheduling.nodes.existing import ExistingNode, read_existing
@@ -46,6 +47,10 @@ class Survey:
     @cached_property
     def pending(self) -> list[Pod]:
         return pending_pods(self.cluster)
+
+    @cached_property
+    def stand_ins(self) -> list[Pod]:
+        return [pod for each in sized_buffers(self.cluster) for pod in each.pods]
 
     @cached_property
     def promises(self) -> list[Promise]:

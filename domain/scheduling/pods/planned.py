@@ -30,6 +30,8 @@ PLACING_FIELDS = {"node_selector", "affinity", "tolerations", "topology_spread_c
 class PlannedPods(NamedTuple):
     pods: Counter[str]
     elsewhere: Mapping[str, Counter[str]]
+    # By CapacityBuffer. Unlike the rest, it holds for the node's whole life.
+    headroom: Mapping[str, int] = {}
 
 
 def is_fresh(claim: NodeClaim, now: datetime) -> bool:
@@ -67,6 +69,8 @@ def planned_pods_annotation(plan: PlannedPods) -> dict[str, str]:
     written: dict[str, object] = {"pods": plan.pods}
     if plan.elsewhere:
         written["elsewhere"] = plan.elsewhere
+    if plan.headroom:
+        written["headroom"] = plan.headroom
     return {names.PLANNED_PODS: json.dumps(written, sort_keys=True, separators=(",", ":"))}
 
 
@@ -77,7 +81,7 @@ def planned_pods(claim: NodeClaim) -> PlannedPods:
     except (ValueError, RecursionError):
         written = {}
     elsewhere = {name: _counts(counts) for name, counts in _members(written.get("elsewhere")).items()}
-    return PlannedPods(_counts(written.get("pods")), elsewhere)
+    return PlannedPods(_counts(written.get("pods")), elsewhere, _counts(written.get("headroom")))
 
 
 def _members(value: object) -> Mapping[str, object]:

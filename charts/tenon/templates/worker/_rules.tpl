@@ -53,6 +53,22 @@
   resources: [nodeoverlays]
   verbs: [list, watch]
 {{- end }}
+{{- if $gates.CapacityBuffer }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacitybuffers]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, replicasets]
+  verbs: [list, watch]
+{{- if not (include "tenon.observes" .) }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacitybuffers/status]
+  verbs: [patch]
+{{- end }}
+{{- end }}
 {{- if $gates.PredictionEnabled }}
 - apiGroups: [autoscaling.k8s.io]
   resources: [verticalpodautoscalers]

@@ -1,0 +1,1 @@
+"""CapacityBuffers: room that is kept ready for pods that do not exist yet."""
