@@ -21,11 +21,14 @@ def bootstrap_objects(server: str, authority: bytes, version: str) -> list[Objec
     cluster = {"server": server, "certificate-authority-data": base64.b64encode(authority).decode()}
     kubeconfig = {"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]}
     kubeadm = {"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration", "kubernetesVersion": version}
+    get_nodes = {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}
     approval = "system:certificates.k8s.io:certificatesigningrequests:nodeclient"
     return [
         *_readable("kube-public", "cluster-info", {"kubeconfig": kubeconfig}, "system:unauthenticated"),
         *_readable("kube-system", "kubeadm-config", {"ClusterConfiguration": kubeadm}, TOKEN_GROUP),
         *_readable("kube-system", "kubelet-config", {"kubelet": KUBELET_CONFIGURATION}, TOKEN_GROUP),
+        {"kind": "ClusterRole", "metadata": {"name": "kubeadm:get-nodes"}, "rules": [get_nodes]},
+        _binding("kubeadm:get-nodes", "", "kubeadm:get-nodes", TOKEN_GROUP),
         _binding("kubeadm:kubelet-bootstrap", "", "system:node-bootstrapper", TOKEN_GROUP),
         _binding("kubeadm:node-autoapprove-bootstrap", "", approval, TOKEN_GROUP),
     ]
