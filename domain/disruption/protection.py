@@ -64,22 +64,17 @@ def _spent(pdb: PodDisruptionBudget, *, twin: bool) -> bool:
 class Protections:
     """The cluster's PodDisruptionBudgets, asked about one pod at a time."""
 
-    def __init__(self, pdbs: Iterable[PodDisruptionBudget], now: datetime) -> None:
+    def __init__(self, pdbs: Iterable[PodDisruptionBudget], now: datetime, surges: Surges | None = None) -> None:
         self._now = now
-        self._surges: Surges | None = None
+        self._surges = surges
         self._by_namespace: dict[str, list[PodDisruptionBudget]] = defaultdict(list)
         for pdb in pdbs:
             self._by_namespace[pdb.namespace].append(pdb)
 
     @classmethod
     def of(cls, cluster: Cluster) -> Self:
-        protections = cls(cluster.pdbs, cluster.now)
-        protections.allow_for_twins(cluster)
-        return protections
-
-    def allow_for_twins(self, cluster: Cluster) -> None:
-        """From here on, counts the twin that a pod gets when it moves by surge."""
-        self._surges = self._surges or Surges(cluster)
+        """Allowing for the twin that a pod gets when it moves by surge."""
+        return cls(cluster.pdbs, cluster.now, Surges(cluster))
 
     def blocker(self, pod: Pod) -> str | None:
         """Why the pod cannot be evicted at this moment."""

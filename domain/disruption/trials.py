@@ -134,7 +134,7 @@ class Trials:
     def _stranded_at_the_deadline(self, candidates: Sequence[Candidate]) -> Obstacle | None:
         """Nothing is bought yet for a pod that blocks the drain, but the deadline will remove it all the same."""
         cluster = self.cluster
-        protections = Protections(cluster.pdbs, cluster.now)
+        protections = Protections.of(cluster)
         blocked = {pod.key for each in candidates for pod in each.pods if protections.lasting_blocker(pod)}
         if not blocked:
             return None

@@ -13,6 +13,7 @@ from domain.manifests.priorities import PriorityClass, with_priorities
 from domain.manifests.volumes import settle_storage
 from domain.manifests.workloads import Deployment, Job, ReplicaSet, StatefulSet
 from domain.wire.buffers import SCALABLES, CapacityBuffer, Scalable, ScalableSpec, StoredPodTemplate
+from domain.wire.deployment import DeploymentOutline
 from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.wire.meta import ObjectMeta, OwnerReference
 from domain.wire.node import Node
@@ -46,6 +47,7 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
         claims=claims,
         nodes=inventory.of(Node),
         daemon_sets=inventory.of(DaemonSet),
+        deployments=[*inventory.of(DeploymentOutline), *(each.outline for each in inventory.of(Deployment))],
         pdbs=inventory.of(PodDisruptionBudget),
         limit_ranges=inventory.of(LimitRange),
         runtime_classes=inventory.of(RuntimeClass),

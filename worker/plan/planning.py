@@ -11,11 +11,9 @@ from domain.disruption.preview import SURPLUS, preview
 from domain.manifests.assembly import Assembly, assemble, region_of
 from domain.manifests.documents import ManifestError
 from domain.manifests.inventory import Inventory, take_inventory
-from domain.manifests.workloads import Deployment
 from domain.scheduling.preferences import cost_of_preferences
 from domain.scheduling.provisioning import plan_provisioning
 from domain.state import State
-from domain.wire.deployment import DeploymentOutline
 from worker.errors import UserError
 from worker.plan.catalog_file import read_plans
 from worker.plan.crds import crd_of
@@ -82,9 +80,8 @@ def _read_cluster(request: PlanRequest, settings: PlanningSettings, setting: Set
     assembly = assemble(
         inventory, replace(catalog, plans=plans, region=request.region or catalog.region), datetime.now(UTC)
     )
-    deployments = [*inventory.of(DeploymentOutline), *(each.outline for each in inventory.of(Deployment))]
     return Assembly(
-        replace(assembly.cluster, deployments=deployments),
+        assembly.cluster,
         [*setting.notes, *assembly.notes, *_general_notes(request, inventory), *reader.notes],
     )
 

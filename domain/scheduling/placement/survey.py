@@ -29,7 +29,7 @@ class Survey:
         self.usage = Usage(cluster)
         self.spending = Spending(cluster, options)
         self._volumes = Volumes(cluster)
-        self._protections = Protections(cluster.pdbs, cluster.now)
+        self._protections = Protections.of(cluster)
         self._movable: dict[str, list[Pod]] = {}
         rules = RuleReader(cluster, options.default_spread)
         self.reader = PodReader(self._volumes, rules, options, soft_taints=_has_soft_taints(cluster))

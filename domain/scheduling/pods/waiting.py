@@ -48,7 +48,6 @@ def is_preempting(pod: Pod, cluster: Cluster) -> bool:
 def movable_pods(node_name: str, cluster: Cluster, protections: Protections) -> list[Pod]:
     """The pods that will need another node when this one is drained. A twin stands for one that is handed over."""
     deadline = _deadline(cluster.claim_of(node_name))
-    protections.allow_for_twins(cluster)
 
     def goes_regardless(pod: Pod) -> bool:
         # A blocked pod is deleted early enough to have its whole grace period before the deadline.
