@@ -7,6 +7,7 @@ from activities.housekeeping.instance_tags import InstanceTagger
 from activities.housekeeping.prediction_events import PredictionAnnouncer
 from activities.housekeeping.repair import repair_nodes
 from activities.housekeeping.taint_propagation import propagate_taints
+from activities.lull import Lull
 from activities.payloads import Suspect, Sweep
 from activities.services import Services
 from activities.surge import hand_back_pods
@@ -18,12 +19,15 @@ class HousekeepingActivities:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._tagger = InstanceTagger(services)
+        self._lull = Lull(services)
         self._announcer = PredictionAnnouncer(services)
         self._published_facts = services.plans.catalog.instances
 
     @activity.defn
     async def refresh_statuses(self) -> None:
         await hand_back_pods(self._services)
+        if self._lull.lasts():
+            return
         await statuses.refresh_statuses(self._services)
         if gates.NODE_REPAIR in self._services.gates:
             await repair_nodes(self._services)
@@ -35,6 +39,7 @@ class HousekeepingActivities:
             # At once, or `tenon why` would disagree with the class's status.
             await self._publish()
         await self._tagger.tag_instances()
+        self._lull.begin()
 
     @activity.defn
     async def resume_work(self) -> None:
