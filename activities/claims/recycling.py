@@ -3,6 +3,7 @@
 from activities.kube import kinds
 from activities.kube.patches import annotations_patch, finalizer_patch, status_patch
 from activities.linode.models import instance_id
+from activities.machines.pools import has_a_guest
 from activities.services import Services
 from domain import conditions, names
 from domain.lifecycle.launch_record import launch_record
@@ -30,6 +31,8 @@ async def rebind_if_recycled(services: Services, claim: NodeClaim, old_node: Nod
     if pool is None or pool.count != 1 or tagged_claim(pool.tags) != claim_key(claim.metadata.uid):
         return False
     if any(node.instance_id == old_instance for node in pool.nodes):
+        return False
+    if has_a_guest(pool, claim, services.cache.claims.objects.values()):
         return False
     # A pool that shows no machine at all may only be lagging.
     if not any(node.instance_id for node in pool.nodes) and await services.lke.instance(old_instance):

@@ -17,6 +17,14 @@ from domain.wire.nodeclaim import NodeClaim
 from domain.wire.nodeclass import LinodeNodeClass
 
 
+def has_a_guest(pool: LkePool, claim: NodeClaim, claims: Iterable[NodeClaim]) -> bool:
+    """Whether another claim names a machine of the pool, as when it was grown and then lost this claim's own."""
+    others = {node.instance_id for node in pool.nodes} - {None, instance_id(claim.status.provider_id)}
+    return bool(others) and any(
+        instance_id(each.status.provider_id) in others for each in claims if each.name != claim.name
+    )
+
+
 class PoolMachine(Machine):
     """A whole pool, or with `nodes` a claim's part of one."""
 
@@ -102,12 +110,13 @@ class PoolSupplier(Supplier):
 
     def _claims_part(self, pools: Iterable[LkePool], claim: NodeClaim) -> list[Machine]:
         key, instance = claim_key(claim.metadata.uid), instance_id(claim.status.provider_id)
+        claims = self._services.cache.claims.objects.values()
         machines: list[Machine] = []
         for pool in pools:
             owner = tagged_claim(pool.tags)
             ours = tuple(node for node in pool.nodes if instance is not None and node.instance_id == instance)
             # After a switch back, the Go provider grows Tenon's pools too. The other nodes are then other claims'.
-            if owner == key and (pool.count <= 1 or instance is None):
+            if owner == key and (instance is None or (pool.count <= 1 and not has_a_guest(pool, claim, claims))):
                 machines.append(PoolMachine(self._services.lke, pool))
             elif owner in (None, key) and ours:
                 machines.append(PoolMachine(self._services.lke, pool, ours))
