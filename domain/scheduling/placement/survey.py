@@ -19,6 +19,7 @@ from domain.scheduling.spending import Spending
 from domain.scheduling.topology.census import Census
 from domain.scheduling.topology.rules import RuleReader
 from domain.validation.readiness import pool_problem
+from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.pod import Pod
 
 
@@ -92,7 +93,7 @@ class Survey:
         if not available or short:
             self.pools_without_plans.append(name)
         if not offers:
-            self.idle_pools.append(f"no plan meets the requirements of NodePool {name}")
+            self.idle_pools.append(f"no plan meets the requirements of NodePool {name}{self._disks(source)}")
         elif available and short:
             self.idle_pools.append(f"the plans of NodePool {name} are too few for its minValues on {short}")
         elif source.pool.static:
@@ -101,6 +102,13 @@ class Survey:
             self.pools.append(source)
         if source.pool.static:
             self.static_pools.append(source)
+
+    def _disks(self, source: PoolOffers) -> str:
+        """Names the class's disks, if they rule any plan out."""
+        catalog, node_class = self.cluster.catalog, self.cluster.node_class(source.pool.class_name)
+        if node_class and len(catalog.instance_types(node_class)) < len(catalog.instance_types(LinodeNodeClass())):
+            return f" and holds the disks of LinodeNodeClass {node_class.name}"
+        return ""
 
 
 def _has_soft_taints(cluster: Cluster) -> bool:

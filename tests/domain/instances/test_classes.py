@@ -19,7 +19,7 @@ from domain.validation.node_class import class_problem
 from domain.wire.meta import ObjectMeta
 from domain.wire.quantity import GIB, MIB
 from tests.support.instances import EVERY_FIELD, PUBLIC_KEY, joining
-from tests.support.objects import CATALOG, claim, cluster, container, node, node_class, pod
+from tests.support.objects import CATALOG, claim, cluster, container, node, node_class, pod, pool
 
 IMAGE = Finding(status="available", size=3500, capabilities=("cloud-init",))
 FOUND = {
@@ -139,6 +139,12 @@ def test_nothing_is_pending_without_the_dry_run_or_for_a_command():
     published = Published.of(catalog(), SchedulingOptions(), frozenset()).catalog
     for each in (unchecked, published):
         assert class_problem(node_class(firewallID=7), cluster(catalog=each)) is None
+
+
+def test_a_pod_is_told_when_the_disks_leave_its_pool_no_plan():
+    objects = node_class(osDisk={"size": "100Gi"}), pool(plans=["g6-standard-2"]), pod()
+    [refusal] = plan_provisioning(cluster(*objects, catalog=catalog()), SchedulingOptions()).unschedulable
+    assert "holds the disks of LinodeNodeClass default" in refusal.reason
 
 
 def test_ephemeral_storage_follows_the_root_disk_and_disks_rule_small_plans_out():
