@@ -45,7 +45,12 @@ class ExistingNode:
 
 
 def is_leaving(claim: NodeClaim | None, node: Node | None) -> bool:
-    return (claim is not None and claim.leaving) or (node is not None and node.deleting)
+    return (claim is not None and claim.leaving) or (node is not None and node.deleting and not _lost(claim, node))
+
+
+def _lost(claim: NodeClaim | None, node: Node) -> bool:
+    """A dead Node that is being deleted. Its claim is about to follow a recycled machine, or else to leave."""
+    return claim is not None and node.deleting and not node.ready
 
 
 def is_held(claim: NodeClaim) -> bool:
@@ -100,7 +105,7 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
 
     def read(claim: NodeClaim | None, node: Node | None, name: str) -> ExistingNode:
         plan = plans.of(claim) if claim else None
-        starting = claim is not None and not (claim.initialized and node)
+        starting = claim is not None and not (claim.initialized and node and not _lost(claim, node))
         labels, taints, allocatable = (
             expected_node(claim, node, plan) if claim and starting else _reported(node or Node())
         )

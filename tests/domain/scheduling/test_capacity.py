@@ -162,6 +162,20 @@ def test_nothing_is_bought_for_a_pod_that_cannot_leave_until_its_deadline_is_nea
     assert len(plan(leaving, pod(node="old")).launches) == 1
 
 
+@pytest.mark.parametrize(("ready", "claim_goes", "nodes"), [(False, False, 0), (False, True, 1), (True, False, 1)])
+@pytest.mark.parametrize("waiting", [pod(node="old"), pod()])
+def test_nothing_is_bought_for_a_deleted_dead_node_until_its_claim_goes_too(waiting, ready, claim_goes, nodes):
+    deleted = {"deletionTimestamp": NOW}
+    its_claim, alive = opened(claim("old", meta=deleted if claim_goes else {}))
+    wire = alive.to_wire()
+    wire["metadata"] |= deleted
+    if not ready:
+        wire["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+        wire["spec"]["taints"] = [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]
+
+    assert len(plan(its_claim, alive.model_validate(wire), waiting).launches) == nodes
+
+
 def test_limits_count_the_batch_and_the_claims_in_flight():
     limited = pool(plans=["g6-standard-4"], limits={"nodes": 3})
 
