@@ -21,7 +21,7 @@ CRD_FOLDERS = (PACKAGE / "crds", PACKAGE.parent / "charts" / "tenon" / "files" /
 def read_crds() -> list[Object]:
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     for folder in CRD_FOLDERS:
-        if files := sorted(folder.glob("*.yaml")):
+        if files := sorted(folder.rglob("*.yaml")):
             return [crd for file in files for crd in yaml.load_all(file.read_bytes(), loader) if crd]
     raise SandboxError(f"Tenon's CRDs are missing from {CRD_FOLDERS[0]}: reinstall Tenon.")
 

@@ -45,7 +45,7 @@ async def test_the_bundled_release_is_installed_upgraded_and_uninstalled(spare_w
     assert await kube.get("PersistentVolumeClaim", "data-tenon-postgresql-0", "ops")
 
     # As on a new cluster, and from a chart whose CRDs are a version behind.
-    await shell.run("kubectl delete -f charts/tenon/files/crds; rm charts; cp -r $(realpath examples)/../charts .")
+    await shell.run("kubectl delete -Rf charts/tenon/files/crds; rm charts; cp -r $(realpath examples)/../charts .")
     older = shell.directory / "charts" / "tenon" / "files" / "crds" / "nodepools.yaml"
     current = older.read_text()
     older.write_text(current.replace("{name: Weight,", "{name: Heft,"))
@@ -101,6 +101,7 @@ async def test_a_worker_runs_on_exactly_what_the_chart_gives_it_and_leaves_nothi
         assert await worker.stop() == 0
     await shell.run(uninstall + rest + commands_in("maintenance.md", "What stays behind"))
 
-    assert (world.pools, await world.nodes(), await world.kube.list("CustomResourceDefinition")) == ([], [], [])
+    assert (world.pools, await world.nodes()) == ([], [])
+    assert list(uids(await world.kube.list("CustomResourceDefinition"))) == ["capacitybuffers.autoscaling.x-k8s.io"]
     for kind in ("ConfigMap", "Secret", "Deployment", "ServiceAccount"):
         assert not [each for each in await world.kube.list(kind) if re.match("tenon|karpl", name_of(each))]

@@ -10,6 +10,8 @@ from tests.support.manifests import deployment, node_class, node_pool
 from tests.support.world import SHORT_WAITS, annotations_of, name_of
 
 PRECIOUS = ("CustomResourceDefinition", "NodePool", "LinodeNodeClass", "NodeClaim", "Node")
+# The sandbox's CapacityBuffer CRD, which stands for another autoscaler's: no release may take it over.
+LEFT_ALONE = (None, True)
 
 
 class Switch:
@@ -60,7 +62,7 @@ class Switch:
         crds = await self.world.kube.list("CustomResourceDefinition")
         return {
             (
-                annotations_of(crd)["meta.helm.sh/release-name"],
+                annotations_of(crd).get("meta.helm.sh/release-name"),
                 "properties" in crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"],
             )
             for crd in crds
@@ -93,7 +95,7 @@ async def test_nothing_is_lost_in_switching_from_a_release_that_owns_the_crds_an
     await world.after_sweeps(2)
     assert (await switch.shell.attempt("helm uninstall karpenter -n kube-system"))[0] == 1
     assert await switch.holdings() == before
-    assert await switch.crd_owners() == {("tenon", True)}
+    assert await switch.crd_owners() == {("tenon", True), LEFT_ALONE}
     assert not [kind for kind in chart_go_provider.KINDS if await world.kube.get(kind, "karpenter", "kube-system")]
 
     before = await switch.holdings(["Node"])
@@ -126,5 +128,5 @@ async def test_nothing_is_lost_in_switching_from_the_providers_two_releases_and_
     worker.kill()
 
     assert await switch.holdings() == before
-    assert await switch.crd_owners() == {("karpenter-crd", False)}
+    assert await switch.crd_owners() == {("karpenter-crd", False), LEFT_ALONE}
     assert list(map(name_of, await world.kube.list("Deployment", "kube-system"))) == ["karpenter"]

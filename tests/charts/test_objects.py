@@ -40,6 +40,13 @@ def grants(objects):
     }
 
 
+def test_the_folder_that_the_guides_apply_and_delete_holds_no_other_autoscalers_crd():
+    names = {path.stem for path in (CHART / "files" / "crds").glob("*.*")}
+
+    assert names == {"linodenodeclasses", "nodeclaims", "nodeoverlays", "nodepools"}
+    assert "CapacityBuffer" in [crd["spec"]["names"]["kind"] for crd in read_crds()]
+
+
 def test_the_crds_are_those_of_the_files_and_are_kept_or_left_out(render):
     crds = of_kind(render(), "CustomResourceDefinition")
 

@@ -37,7 +37,7 @@ def write_go_charts(directory):
         "metadata": {"name": "karpl-credentials"},
         "stringData": {"LINODE_TOKEN": "{{ .Values.apiToken }}", "LINODE_URL": "{{ .Values.apiURL }}"},
     }
-    crds = list(map(_accepting_anything, read_crds()))
+    crds = [_accepting_anything(crd) for crd in read_crds() if "karpenter" in crd["spec"]["group"]]
     charts = {"karpenter": [*controller, secret], "karpenter-crd": crds, "all-in-one": [*controller, secret, *crds]}
     for name, objects in charts.items():
         (directory / name / "templates").mkdir(parents=True)

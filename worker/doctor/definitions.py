@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from activities.kube import kinds
+from activities.kube import buffer_kinds, kinds
 from activities.kube.client import KubeClient
-from domain.gates import NODE_OVERLAY, Gates
+from domain.gates import CAPACITY_BUFFER, NODE_OVERLAY, Gates
 from domain.prose import some_of
 from domain.wire.meta import Json, KubeObject
 from worker.doctor.findings import Finding, failed, unless_any, warning
@@ -41,7 +41,22 @@ async def check_definitions(kube: KubeClient, gates: Gates) -> list[Finding]:
             )
         elif missing := missing_fields(ours["spec"], installed.spec):
             findings.append(warning(f"the CRD {name} is not this release's, and lacks {some_of(missing)}", _INSTALL))
+    if CAPACITY_BUFFER in gates:
+        findings += await _check_buffers(kube)
     return unless_any(findings, "the CRDs are installed, with every field of this release")
+
+
+async def _check_buffers(kube: KubeClient) -> list[Finding]:
+    """This CRD may be another autoscaler's, so no advice here replaces it."""
+    ours = crd_of(buffer_kinds.BUFFERS.name)
+    name = ours["metadata"]["name"]
+    installed = await kube.get(_CRDS, name)
+    if installed is None or installed.deleting:
+        state = "is being deleted" if installed else "is not installed"
+        return [failed(f"the gate {CAPACITY_BUFFER} is on, but the CRD {name} {state}", f"{_INSTALL}/optional")]
+    if missing := missing_fields(ours["spec"], installed.spec):
+        return [warning(f"the CRD {name} lacks {some_of(missing)}", "upgrade whatever installed it")]
+    return []
 
 
 def missing_fields(wanted: Json, installed: Json) -> list[str]:

@@ -12,6 +12,6 @@ _FOLDERS = (_ROOT / "charts" / "tenon" / "files" / "crds", _ROOT / "sandbox" / "
 
 def crd_of(kind: str) -> Json:
     folder = next(folder for folder in _FOLDERS if folder.is_dir())
-    (path,) = folder.glob(f"{kind.lower()}*.yaml")
+    (path,) = folder.rglob(f"{kind.lower()}*.yaml")
     crd: Json = next(YamlReader(path.name, []).documents(path.read_text(encoding="utf-8")))[1]
     return crd

@@ -8,7 +8,7 @@ take what these values say is now the user's, also from a release of the Go prov
 {{- $_ := set $givenUp (printf "-n %s secret/karpl-credentials" .Release.Namespace) (lookup "v1" "Secret" .Release.Namespace "karpl-credentials") -}}
 {{- end -}}
 {{- if not .Values.crds.install -}}
-{{- range $path, $_ := .Files.Glob "files/crds/*.yaml" -}}
+{{- range $path, $_ := .Files.Glob "files/crds/**.yaml" -}}
 {{- $name := ($.Files.Get $path | fromYaml).metadata.name -}}
 {{- $_ := set $givenUp (printf "crd/%s" $name) (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name) -}}
 {{- end -}}

@@ -47,6 +47,7 @@
     - nodeclaims.karpenter.sh
     - nodeoverlays.karpenter.sh
     - linodenodeclasses.karpenter.k8s.linode
+    - capacitybuffers.autoscaling.x-k8s.io
   verbs: [get]
 {{- if $overlays }}
 - apiGroups: [karpenter.sh]
