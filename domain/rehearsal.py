@@ -4,9 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from domain.cluster import Cluster
-from domain.disruption.candidates import outlook
 from domain.disruption.proposal import Proposal
-from domain.disruption.search import propose
+from domain.disruption.search import propose, prospects
 from domain.prose import workloads_of
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.provisioning import plan_provisioning
@@ -34,15 +33,17 @@ class Rehearsal:
 
 
 def rehearse(cluster: Cluster, state: State, options: SchedulingOptions) -> Rehearsal:
-    return Rehearsal(plan_provisioning(cluster, options), propose(cluster, outlook(cluster, state), options).proposal)
+    findings = propose(cluster, prospects(cluster, state, options), options)
+    return Rehearsal(plan_provisioning(cluster, options), findings.proposal)
 
 
 def _launch(launch: Launch) -> Json:
+    without_pods = "a CapacityBuffer's room" if launch.headroom else "the NodePool's replicas"
     return {
         "nodepool": launch.pool.name,
         "plan": launch.instance_type.name,
         "hourly_price": launch.instance_type.hourly_price,
-        "bought_for": workloads_of(launch.pods) if launch.pods else "the NodePool's replicas",
+        "bought_for": workloads_of(launch.pods) if launch.pods else without_pods,
     }
 
 

@@ -35,6 +35,8 @@ def review(
     trials = Trials(cluster, options)
     if decision.reason == "Empty":
         keep = tuple(each.name for each in valid if each.name not in trials.wanted)
+        if _would_be_bought_again([each for each in valid if each.name in keep], trials):
+            return Review((), why or "a CapacityBuffer needs its room")
         return Review(keep, why or ("pods are about to land on it" if len(keep) < len(valid) else ""))
     wasted = committed and not why
     # Once the replacements are paid for, as many candidates go as still fit, the dearest first.
@@ -64,6 +66,13 @@ def _still_eligible(decision: Decision, view: Outlook) -> tuple[list[Candidate],
     if any(each.name == dropped for each in eligible):
         return valid, f"{dropped}: its NodePool's budget no longer allows it"
     return valid, f"{dropped} is no longer {decision.reason.lower()}"
+
+
+def _would_be_bought_again(empty: Sequence[Candidate], trials: Trials) -> bool:
+    if not any(each.name in trials.buffers_on for each in empty):
+        return False
+    outcome = trials.attempt("Empty", empty)
+    return isinstance(outcome, Obstacle) or bool(outcome.launches)
 
 
 def _misfit(decision: Decision, candidates: Sequence[Candidate], trials: Trials, *, committed: bool) -> Obstacle | None:

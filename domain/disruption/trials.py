@@ -82,8 +82,8 @@ class Trials:
         if obstacle := self._obstacle(result, moving, awaited) or self._crowded_out(result, moving):
             return obstacle
         # Headroom is no reason to keep a drifted node.
-        if reason != "Drifted" and (lost := next(iter(result.headroom_refused), None)):
-            return Obstacle(f"CapacityBuffer {buffer_key(lost.pod)} would lose room: {lost.reason}")
+        if reason != "Drifted" and (obstacle := self._lost_headroom(result, awaited, settled=settled)):
+            return obstacle
         if reason == "Drifted" and (obstacle := self._stranded_at_the_deadline(candidates)):
             return obstacle
         # Other leaving nodes' pods are provisioning's to buy for.
@@ -100,6 +100,19 @@ class Trials:
             return list(items)
         start = int(self.cluster.now.timestamp() // SEARCH_AGAIN_SECONDS) * most % len(items)
         return [*items[start:], *items[:start]][:most]
+
+    def _lost_headroom(self, result: SchedulingResult, awaited: Collection[str], *, settled: bool) -> Obstacle | None:
+        if lost := next(iter(result.headroom_refused), None):
+            return Obstacle(f"CapacityBuffer {buffer_key(lost.pod)} would lose room: {lost.reason}")
+        # A trial leaves the pending pods out, so the nodes that they are bound for look free.
+        seats = {each.node: len(each.pods) for each in self.simulator.headroom}
+        for each in result.headroom if settled else ():
+            if len(each.pods) > seats.get(each.node, 0) and each.claim not in awaited:
+                claim = self.cluster.claim(each.claim)
+                if each.claim in self.wanted or (claim and not claim.initialized):
+                    key = buffer_key(each.pods[0])
+                    return Obstacle(f"CapacityBuffer {key} would need {each.node}, which is starting or awaits pods")
+        return None
 
     @cached_property
     def _seated(self) -> frozenset[str]:

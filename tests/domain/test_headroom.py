@@ -10,11 +10,12 @@ from domain.disruption.explain import why_kept
 from domain.disruption.preview import preview
 from domain.headroom.report import buffer_reports
 from domain.headroom.sizing import sized_buffers
+from domain.rehearsal import rehearse
 from domain.scheduling.provisioning import plan_provisioning
 from domain.state import State
 from domain.wire.buffers import CapacityBuffer, ScalableDeployment, StoredPodTemplate
 from tests.domain.disruption.scenes import OPTIONS, decided, machine, move, pool, reviewed
-from tests.support.objects import cluster, container, opened, replicas, with_launches
+from tests.support.objects import cluster, container, opened, pod, replicas, with_launches
 
 WEB = {"kind": "Deployment", "name": "web"}
 
@@ -69,6 +70,7 @@ def test_room_is_bought_once_with_its_price_and_only_with_the_gate():
     [report] = buffer_reports(before, result)
     assert (result.hourly_price, report.hourly_price, report.coming) == (0.072, 0.072, 2)
     assert not any(each.pods for each in result.launches)
+    assert rehearse(before, State(), OPTIONS).findings()[0][1]["bought_for"] == "a CapacityBuffer's room"
     assert not plan_provisioning(with_launches(before, result), OPTIONS).launches
     assert not plan_provisioning(replace(before, gates=frozenset()), OPTIONS).launches
 
@@ -91,6 +93,24 @@ def test_an_empty_node_stays_only_while_its_room_is_needed():
     assert why_kept("a", needed, State(), OPTIONS) == "it keeps room for CapacityBuffer default/spare"
     assert move(buffered(pool(), machine("a"), machine("b"), replicas=2)) == ("Empty", ["b"], [])
     assert move(buffered(pool(), machine("a"), machine("b", cpu="100m"), replicas=2)) == ("Empty", ["a"], [])
+
+
+def test_room_is_not_moved_to_a_node_that_was_bought_for_a_pending_pod():
+    before = buffered(pool(), machine("a"), pod(cpu="5"), replicas=2)
+    starting = with_launches(before, plan_provisioning(before, OPTIONS))
+    claim, node = opened(starting.claims[-1])
+
+    assert move(starting) is None
+    assert move(replace(before, claims=[*before.claims, claim], nodes=[*before.nodes, node])) is None
+
+
+def test_an_empty_node_is_spared_if_a_buffer_needs_it_since_the_decision():
+    decision, during = decided(buffered(pool(), machine("a"), replicas=0))
+    spare, with_another = decided(buffered(pool(), machine("a"), machine("b", cpu="100m"), replicas=2))
+
+    assert reviewed(decision, during).keep == ("a",)
+    assert reviewed(decision, replace(during, buffers=[buffer(scalableRef=WEB, replicas=2)])).keep == ()
+    assert reviewed(spare, with_another).keep == ("a",)
 
 
 def test_consolidation_keeps_the_room_and_nothing_is_bought_twice_meanwhile():

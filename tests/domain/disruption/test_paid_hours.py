@@ -8,6 +8,7 @@ from domain.disruption.explain import why_kept
 from domain.disruption.paid_hours import paid_until
 from domain.disruption.preview import preview
 from domain.lifecycle.launch_record import LaunchRecord
+from domain.rehearsal import rehearse
 from domain.state import State
 from tests.domain.disruption.scenes import OPTIONS, OUTDATED, changed, machine, move, pool
 from tests.support.objects import NOW, cluster, pod
@@ -48,6 +49,11 @@ def test_an_empty_node_stays_until_shortly_before_each_hour_ends():
 
     assert going == [57, 58, 59, 117, 118, 119]
     assert "paid for until 2026-01-05T12:50:00Z" in why_kept("a", cluster(hourly(), aged("a", 10)), State(), OPTIONS)
+
+
+def test_an_observer_reports_the_same_wait():
+    assert rehearse(cluster(hourly(), aged("a", 10)), State(), OPTIONS).disruption is None
+    assert rehearse(cluster(hourly(), aged("a", 58)), State(), OPTIONS).disruption.reason == "Empty"
 
 
 def test_without_the_annotation_or_in_a_preview_it_goes_at_once():
