@@ -13,6 +13,7 @@ from domain.disruption.proposal import MOST_CANDIDATES, Proposal
 from domain.lifecycle.launch_record import inherited_record, launch_record
 from domain.scheduling.options import SchedulingOptions
 from domain.scheduling.provisioning import plan_provisioning
+from domain.scheduling.simulation import Simulator
 from domain.wire.duration import format_duration
 from domain.wire.meta import format_time
 from domain.wire.nodeclaim import INITIALIZED, NodeClaim
@@ -53,10 +54,12 @@ def in_paid_time(view: Outlook, cluster: Cluster, options: SchedulingOptions) ->
     if not hourly:
         return view
     margins = _margins_for_empty_nodes(hourly, cluster)
+    # A CapacityBuffer's room takes as long to move as pods do.
+    with_room = {each.claim for each in Simulator(cluster, options).headroom} if cluster.buffers else set()
     early = {}
     for each in hourly:
         empty, end = "Empty" in each.reasons, paid_until(each.claim, cluster)
-        margin = margins[each.pool.name] if empty and not each.pods else _MOVE_WINDOW
+        margin = margins[each.pool.name] if empty and not each.pods and each.name not in with_room else _MOVE_WINDOW
         # A node with a steady load may join another's move at any time, or nodes whose hours differ would never merge.
         if end - cluster.now > margin and (empty or _steady_for(each, cluster) < HOUR):
             fate = "stays usable" if empty else "its pods are left alone"

@@ -14,7 +14,8 @@ from domain.rehearsal import rehearse
 from domain.scheduling.provisioning import plan_provisioning
 from domain.state import State
 from domain.wire.buffers import CapacityBuffer, ScalableDeployment, StoredPodTemplate
-from tests.domain.disruption.scenes import OPTIONS, decided, machine, move, pool, reviewed
+from tests.domain.disruption.scenes import OPTIONS, TERMINATING, decided, machine, move, pool, reviewed
+from tests.domain.disruption.test_paid_hours import aged, hourly
 from tests.support.objects import cluster, container, opened, pod, replicas, with_launches
 
 WEB = {"kind": "Deployment", "name": "web"}
@@ -84,6 +85,25 @@ def test_real_pods_take_the_room_and_the_money_first():
     [report] = buffer_reports(before, result)
     assert report.conditions[1].reason == "RequiresNewCapacity"
     assert "2 without room: another node would pass the cluster's spending cap" in report.summary
+
+
+def test_a_buffer_leaves_the_money_that_a_pod_will_need_once_a_node_has_gone():
+    capped, large = replace(OPTIONS, max_hourly_price=0.16), pod(cpu="5")
+    leaving = buffered(pool(), large, machine("old", "g6-standard-2", meta=TERMINATING), replicas=2)
+
+    result = plan_provisioning(leaving, capped)
+
+    assert not result.launches
+    assert "comes first" in buffer_reports(leaving, result)[0].summary
+    assert plan_provisioning(buffered(pool(), large, replicas=2), capped).launches[0].pods == (large,)
+    # A pod that can never be afforded does not stop the buffer for good.
+    assert plan_provisioning(buffered(pool(), pod(cpu="7"), replicas=2), capped).launches[0].headroom
+
+
+def test_room_moves_to_a_cheaper_node_in_time_for_the_end_of_a_paid_hour():
+    scenes = {age: buffered(hourly(), aged("a", age, "g6-standard-8"), replicas=2) for age in range(45, 60)}
+
+    assert [age for age, scene in scenes.items() if move(scene)] == list(range(48, 55))
 
 
 def test_an_empty_node_stays_only_while_its_room_is_needed():

@@ -24,11 +24,11 @@ def provision(survey: Survey) -> SchedulingResult:
     surplus, pods, static = surplus_claims(survey), _waiting(survey), missing_nodes(survey)
     mixed = len({pod.spec.priority for pod, _ in pods}) > 1
     pods += [(pod, Origin.HEADROOM) for pod in survey.stand_ins]
-    for_headroom = bool(survey.stand_ins) and not _awaits_replacements(survey)
+    headroom_waits = "its nodes are being replaced" if survey.stand_ins and _awaits_replacements(survey) else ""
 
     def play(*, by_priority: bool) -> SchedulingResult:
         attempt = _Round(survey, pods, shunned=surplus, static=static)
-        return attempt.play(surplus=surplus, by_priority=by_priority, for_headroom=for_headroom)
+        return attempt.play(surplus=surplus, by_priority=by_priority, headroom_waits=headroom_waits)
 
     result = play(by_priority=False)
     # Packing all priorities together is cheaper, so they take turns only when the money does not reach.
@@ -100,6 +100,7 @@ class _Round:
     ) -> None:
         self._held = {pod.key for pod, origin in pods if origin is Origin.HELD}
         self._stand_ins = {pod.key for pod, origin in pods if origin is Origin.HEADROOM}
+        self._replacing = replacing
         self._refusals: list[Refusal] = []
         placeable = []
         for pod, origin in pods:
@@ -113,8 +114,9 @@ class _Round:
         )
 
     def play(
-        self, *, buying: bool = True, surplus: Sequence[str] = (), by_priority: bool = False, for_headroom: bool = True
+        self, *, buying: bool = True, surplus: Sequence[str] = (), by_priority: bool = False, headroom_waits: str = ""
     ) -> SchedulingResult:
+        """`headroom_waits` says why nothing is to be bought for stand-ins."""
         board = self._board
         keep_promises(board, [each for each in self._demands if each.origin is not Origin.HEADROOM])
         self._relax_until_placed([each for each in self._demands if each.origin is Origin.HELD], buying=False)
@@ -122,14 +124,22 @@ class _Round:
         for turn in _by_priority(waiting) if by_priority else [waiting]:
             self._relax_until_placed(turn, buying=buying)
         if headroom := [each for each in self._demands if each.origin is Origin.HEADROOM]:
+            if buying and not self._replacing and self._saving_up(waiting):
+                headroom_waits = "a pod that a cap or limit keeps waiting comes first, once a leaving node has gone"
             keep_headroom(board, headroom)
-            self._relax_until_placed(headroom, buying=buying and for_headroom)
+            self._relax_until_placed(headroom, buying=buying and not headroom_waits)
         for demand in self._demands:
             if demand.pods and demand.origin is not Origin.HELD:
-                unasked = demand.origin is Origin.HEADROOM and not for_headroom
-                reason = "its nodes are being replaced" if unasked else explain(demand.need, board)
+                unasked = demand.origin is Origin.HEADROOM and headroom_waits
+                reason = headroom_waits if unasked else explain(demand.need, board)
                 self._refusals += [Refusal(pod, reason) for pod in demand.pods]
         return self._result(surplus)
+
+    def _saving_up(self, waiting: Sequence[Demand]) -> bool:
+        """Whether a real pod may need what is left of a cap, together with what a leaving node is about to free."""
+        board = self._board
+        refusals = (Refusal(each.pods[0], explain(each.need, board)) for each in waiting if each.pods)
+        return any(node.leaving for node in board.survey.nodes) and any(each.by_a_limit for each in refusals)
 
     def _result(self, surplus: Sequence[str]) -> SchedulingResult:
         board, stand_ins, unreal = self._board, self._stand_ins, self._held | self._stand_ins
