@@ -19,7 +19,7 @@ from domain.disruption.protection import do_not_disrupt
 from domain.disruption.steering import is_moving, next_move
 from domain.prose import counted
 from domain.scheduling.pods.planned import plan_owner
-from domain.surge.handover import handed_over
+from domain.surge.handover import handed_over, has_timed_out
 from domain.surge.steps import AWAITING_TWIN
 from domain.wire.pod import Pod
 
@@ -67,7 +67,9 @@ class Mover:
         # `tenon pause` looks for these words, also when only one of the nodes is paused.
         also = f", and {AWAITING_RESUME}: {holding[0]}" if holding else ""
         awaited = f"{counted(move.remaining, 'pod')} to move{also}"
-        return Progress(waiting_for=awaited, evicted=len(evicted) + len(replaced))
+        # A surge that is tried again is no progress, or one that always times out would hold up the drain's deadline.
+        advanced = sum(not has_timed_out(pod) for pod in evicted)
+        return Progress(waiting_for=awaited, evicted=advanced + len(replaced))
 
     async def _remove(self, watched: Sequence[Pod], decision: Decision, *, or_else: str | None) -> list[Pod]:
         """Those that have gone, or stay only for the reason `or_else`."""

@@ -45,6 +45,11 @@ def handed_over(pod: Pod) -> SurgeRecord | None:
     return record if record and (owner := pod.controller) and owner.kind == "Deployment" else None
 
 
+def has_timed_out(pod: Pod) -> bool:
+    """Whether its last move did, and no other has begun."""
+    return record_of(pod) is not None and handed_over(pod) is None
+
+
 def deployment_key(pod: Pod) -> str | None:
     owner, template_hash = pod.controller, pod.labels.get(_TEMPLATE_HASH)
     if owner is None or template_hash is None or owner.kind not in ("ReplicaSet", "Deployment"):

@@ -10,7 +10,7 @@ from domain.disruption.pause import Pause
 from domain.disruption.steering import next_move
 from domain.scheduling.provisioning import plan_provisioning
 from domain.surge.eligibility import Surges
-from domain.surge.handover import hand_back_patch, hand_over_patch, handed_over
+from domain.surge.handover import hand_back_patch, hand_over_patch, handed_over, has_timed_out
 from domain.surge.steps import AWAITING_TWIN, Evict, HandOver, Wait, next_steps, why_hand_back
 from domain.wire.deployment import DeploymentOutline
 from domain.wire.storage import PersistentVolumeClaim
@@ -223,3 +223,10 @@ def test_only_a_timeout_makes_the_next_try_wait():
     assert isinstance(step_of(called_off, draining(called_off)), HandOver)
     assert "timed out" in step_of(timed_out, draining(timed_out, now=NOW + timedelta(minutes=19))).why
     assert isinstance(step_of(timed_out, draining(timed_out, now=NOW + timedelta(minutes=20))), HandOver)
+
+
+def test_only_a_pod_that_was_handed_back_on_a_timeout_has_timed_out():
+    moving = begun(web("a"))
+    called_off, late = (patched(moving, hand_back_patch(moving, timed_out=each)) for each in (False, True))
+
+    assert [has_timed_out(pod) for pod in (web("a"), moving, called_off, late)] == [False, False, False, True]
