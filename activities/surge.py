@@ -13,6 +13,7 @@ from activities.kube.errors import KubeError
 from activities.services import Services
 from activities.telemetry.instruments import SURGES
 from domain.annotations import MOVE, SURGE_RECORD
+from domain.lifecycle.launch_record import expected_node_name
 from domain.surge.eligibility import Surges, asks_for_surge
 from domain.surge.handover import hand_back_patch, hand_over_patch, handed_over
 from domain.surge.steps import AWAITING_TWIN, Evict, HandOver, Wait, next_steps, why_hand_back
@@ -77,7 +78,9 @@ def _any_asks(services: Services, pods: Sequence[Pod]) -> bool:
 
 def _claim_of(services: Services, pod: Pod) -> NodeClaim | None:
     claims = services.cache.claims.objects.values()
-    return next((claim for claim in claims if claim.status.node_name == pod.spec.node_name), None)
+    # One that was restored from a backup in mid-drain never gets a status.
+    found = (each for each in claims if (each.status.node_name or expected_node_name(each)) == pod.spec.node_name)
+    return next(found, None)
 
 
 async def _hand_over(services: Services, pod: Pod, step: HandOver) -> str:
