@@ -45,7 +45,12 @@ ON_POOLS: Mapping[str, Values] = {
 }
 ON_PODS: Mapping[str, Values] = {MOVE: _MOVES}
 # A template's annotations are copied to each NodeClaim, where only this one means anything.
-_ON_NODE_TEMPLATES: Mapping[str, Values] = {names.PAUSED: _ANYTHING}
+_ON_CLAIMS: Mapping[str, Values] = {names.PAUSED: _ANYTHING}
+# What Tenon writes on claims and Nodes.
+_RECORDS = frozenset(
+    key for key in vars(names).values() if isinstance(key, str) and key.startswith(_PREFIX) and key != names.PAUSED
+)
+_ALSO_BELONGS_ON = {MOVE: "a pod template or ", names.PAUSED: "a NodeClaim or "}
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def mistakes(cluster: Cluster) -> Iterator[Mistake]:
     for pool in cluster.pools:
         messages = (
             *_faults(pool.annotations, ON_POOLS, "a NodePool"),
-            *_faults(pool.spec.template.metadata.annotations, _ON_NODE_TEMPLATES, "a NodePool's template"),
+            *_faults(pool.spec.template.metadata.annotations, _ON_CLAIMS, "a NodePool's template"),
         )
         yield from (Mistake((pool,), f"NodePool {pool.name}", message) for message in messages)
     for node_class in cluster.node_classes:
@@ -76,6 +81,20 @@ def mistakes(cluster: Cluster) -> Iterator[Mistake]:
         for message in _faults(deployment.annotations, {}, "a Deployment's own metadata"):
             yield Mistake((deployment,), f"Deployment {deployment.key}", message)
     yield from _on_pods(cluster)
+    yield from _on_claims_and_nodes(cluster)
+
+
+def _on_claims_and_nodes(cluster: Cluster) -> Iterator[Mistake]:
+    """A mistake that was copied from a template to a claim, or from a claim to its Node, is told once."""
+    for claim in cluster.claims:
+        pool, node = cluster.pool(claim.pool_name), cluster.node_of(claim)
+        copied = _RECORDS.union(pool.spec.template.metadata.annotations if pool else ())
+        own = {key: text for key, text in claim.annotations.items() if key not in copied}
+        for message in _faults(own, _ON_CLAIMS, "a NodeClaim"):
+            yield Mistake((claim,), f"NodeClaim {claim.name}", message)
+        if node:
+            added = {key: text for key, text in node.annotations.items() if key not in copied and key not in own}
+            yield from (Mistake((node,), f"Node {node.name}", message) for message in _faults(added, {}, "a Node"))
 
 
 def _on_pods(cluster: Cluster) -> Iterator[Mistake]:
@@ -99,7 +118,7 @@ def _faults(annotations: Mapping[str, str], valid: Mapping[str, Values], place: 
             if not valid[key].allow(annotations[key]):
                 yield f"{key} must be {valid[key].described}, not {annotations[key][:_LONGEST_SHOWN]!r}"
         elif key in ON_POOLS:
-            home = "a pod template or " if key in ON_PODS else ""
+            home = _ALSO_BELONGS_ON.get(key, "")
             yield f"{key} does nothing on {place}; it belongs on {home}a NodePool's own metadata"
         else:
             listed = ", ".join(f"{each} ({values.described})" for each, values in valid.items())

@@ -5,7 +5,7 @@ from domain.disruption.hashes import pool_hash_annotations
 from domain.features import feature_notes
 from domain.wire.nodeclass import LinodeNodeClass
 from domain.wire.nodepool import NodePool
-from tests.support.objects import cluster, pod, pool, replicas
+from tests.support.objects import claim, cluster, opened, pod, pool, replicas
 
 EVERY_OPT_IN = {
     "tenon/move": "surge",
@@ -63,6 +63,21 @@ def test_an_annotation_in_the_wrong_place_is_told_where_it_belongs():
 
     assert "does nothing on a NodePool's template; it belongs on a NodePool's own metadata" in on_template
     assert "does nothing on a LinodeNodeClass; it belongs on a pod template or a NodePool's" in on_class
+
+
+def test_a_pause_that_is_misspelt_on_a_claim_or_put_on_its_node_is_reported():
+    def machine(on_claim, on_node):
+        its_claim, node = opened(claim("a", meta={"annotations": on_claim}))
+        metadata = node.metadata.model_copy(update={"annotations": on_claim | on_node})
+        return pool(), its_claim, node.model_copy(update={"metadata": metadata})
+
+    assert said(*machine({"tenon/paused": "", "tenon/bought-for": "web"}, {"tenon/owned-taints": "[]"})) == []
+    assert said(*machine({"tenon/puased": ""}, {})) == [
+        "NodeClaim a: tenon/puased is not an annotation that Tenon knows; a NodeClaim takes tenon/paused (any text)."
+    ]
+    assert said(*machine({}, {"tenon/paused": ""})) == [
+        "Node a: tenon/paused does nothing on a Node; it belongs on a NodeClaim or a NodePool's own metadata."
+    ]
 
 
 def test_a_workload_is_one_note_in_a_plan_or_a_status():
