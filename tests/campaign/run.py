@@ -33,6 +33,7 @@ _NEEDED = (
     "decisions: Empty",
     "limits reached",
     "pauses",
+    "histories searched",
 )
 
 

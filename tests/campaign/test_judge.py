@@ -76,6 +76,11 @@ STORIES = {
     "a machine deleted under a pod": ("pod killed", [gone(node())], [evicted(), gone(evicted()), gone(node())]),
     "or under one that is still stopping": ("pod killed", [evicted(), gone(node())], [evicted()]),
     "a pod deleted, not evicted": ("pod deleted", [pod(deleting=True)], [web(1), web(2), pod(deleting=True)]),
+    "or after a scale-down that a waiting pod has met": (
+        "pod deleted",
+        [web(3), pod("web-3", on=""), web(2), gone(pod("web-3", on="")), pod(deleting=True)],
+        [web(3), pod("web-3", on=""), web(1), web(2), gone(pod("web-3", on="")), pod(deleting=True)],
+    ),
     "a PDB": (
         "pdb",
         [PDB, evicted(), evicted("web-2", on="b")],

@@ -79,15 +79,18 @@ class Safety:
                 self._breach("pod killed", f"the machine of {name} was deleted under {', '.join(running)}")
 
     def _on_pod(self, old, pod, gone):
-        if old is None or read.deleting(old) or not read.node_of(pod):
+        if old is None or read.deleting(old):
             return
-        removed = gone or read.deleting(pod)
-        if removed and read.evicted(pod):
+        removed, app = gone or read.deleting(pod), read.app_of(pod)
+        if not read.node_of(pod):
+            # A scale-down takes waiting pods first, and must not excuse the deletion of running ones as well.
+            self._scaled_away[app] = max(0, self._scaled_away[app] - removed)
+        elif removed and read.evicted(pod):
             self._on_eviction(old, pod)
         elif removed and read.node_of(pod) not in self._dead_nodes and not read.is_true(pod, "DisruptionTarget"):
             self._on_deletion(pod)
         elif read.available(old) and (removed or not read.available(pod)):
-            self._mishaps[read.app_of(pod)][read.name(pod)] = self._change.seen_at
+            self._mishaps[app][read.name(pod)] = self._change.seen_at
 
     def _on_deletion(self, pod):
         app = read.app_of(pod)
