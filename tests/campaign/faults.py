@@ -16,6 +16,7 @@ from tests.campaign.stage import LINODE_TIMEOUT_SECONDS, RPC_TIMEOUT, SETTLE_SEC
 # Other faults can keep Tenon from making the call that this one is waiting for.
 _STRIKE_SECONDS = 100
 _SURGE_SECONDS = 20
+_SECOND_CREATE_SECONDS = 45
 
 
 @dataclass(frozen=True)
@@ -174,24 +175,30 @@ async def reply_late(blow):
     return struck
 
 
-async def write_late(blow):
-    """After its client has given up, but within the settling time."""
-    hold = blow.stage.linode.hold_request("create_pool")
-    struck = await blow.buying_until(hold.reached.is_set)
-    await blow.sleep(LINODE_TIMEOUT_SECONDS + 0.5, SETTLE_SECONDS - 0.5)
-    hold.release()
-    return struck
+async def write_held(blow, *, too_long):
+    """Until after its client has given up: within the settling time, or until Tenon has bought again, if it does."""
+    linode = blow.stage.linode
 
+    async def lands():
+        tally = Tally()
+        hold = linode.hold_request("create_pool", when=tally)
 
-async def write_too_late(blow):
-    """Once Tenon has bought again, if it does."""
-    linode, tally = blow.stage.linode, Tally()
-    hold = linode.hold_request("create_pool", when=tally)
-    if struck := await blow.buying_until(hold.reached.is_set):
-        tags = tally.body["tags"]
-        await within(30, lambda: any(call.status and call.body["tags"] == tags for call in linode.calls("create_pool")))
-    hold.release()
-    return struck
+        def landed():
+            same = (call for call in linode.calls("create_pool") if call.body["tags"] == tally.body["tags"])
+            return [call.body for call in same if call.status == 200]
+
+        if not await blow.buying_until(hold.reached.is_set):
+            hold.release()
+            return False
+        if too_long:
+            await within(_SECOND_CREATE_SECONDS, landed)
+        else:
+            await blow.sleep(LINODE_TIMEOUT_SECONDS + 0.5, SETTLE_SECONDS - 0.5)
+        hold.release()
+        return await within(1, lambda: any(body is tally.body for body in landed()))
+
+    # Another fault may refuse the write as it is let go.
+    return await lands() or await lands()
 
 
 async def listings_short(blow):
@@ -274,7 +281,7 @@ FAULTS = {
     "Linode 429": partial(refused, statuses=[429]),
     "watches stale": watches_stale,
     "machine deleted": partial(machine_taken, recycled=False),
-    "write late": write_late,
+    "write late": partial(write_held, too_long=False),
     "two workers": two_workers,
     "Linode 5xx": partial(refused, statuses=[500, 502, 503, 504]),
     "node never joins": node_never_joins,
@@ -285,7 +292,7 @@ FAULTS = {
     "Linode 408": partial(refused, statuses=[408]),
     "watches closed": watches_closed,
     "machine recycled": partial(machine_taken, recycled=True),
-    "write too late": write_too_late,
+    "write too late": partial(write_held, too_long=True),
     "workflows terminated": workflows_terminated,
     "Linode HTML": partial(refused, statuses=[403, 404, 502], html=True),
     "listings short": listings_short,
