@@ -9,6 +9,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from temporalio.runtime import Runtime, TelemetryConfig
+
 from sandbox.cluster import Sandbox, SandboxOptions
 from sandbox.servers.binaries import ensure_binaries
 from tests.campaign.judge.safety import Breach
@@ -25,6 +27,11 @@ def seeds(text):
 async def on_a_new_sandbox(script, directory):
     async with Sandbox(SandboxOptions(directory, join_seconds=2)) as sandbox:
         return await run(sandbox, directory, script)
+
+
+def hush_temporals_client():
+    """It warns of each retry, and the outages here are meant."""
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))
 
 
 def play(script, evidence):
@@ -48,7 +55,7 @@ def main():
     options = parser.parse_args()
     asyncio.run(ensure_binaries(print))
     scripts, outcomes = [Script.long(seed, blind=options.blind) for seed in options.seeds], []
-    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as processes:
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), hush_temporals_client) as processes:
         for outcome in processes.map(partial(play, evidence=options.evidence.absolute()), scripts):
             outcomes.append(outcome)
             print(describe(outcome), flush=True)

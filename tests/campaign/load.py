@@ -12,8 +12,8 @@ _SCALING_SECONDS = (7, 13)
 _SHORT_RUN_SECONDS = 60
 # The replicas that each app moves between, and those that it starts and ends with.
 _RANGES = {"web": (1, 9), "batch": (0, 2), "greedy": (1, 4)}
-_FIRST = {"web": 6, "batch": 1, "greedy": 3}
-_LAST = {"web": 2, "batch": 0, "greedy": 2}
+_FIRST = {"web": 6, "batch": 1, "greedy": 3, "elastic": 5}
+_LAST = {"web": 2, "batch": 0, "greedy": 2, "elastic": 1}
 _OTHER_CLOUD = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
 
 
@@ -68,6 +68,7 @@ class Load:
             app("guarded", "general", "1000m", 4, annotations=slow),
             app("batch", "general", "1200m", annotations={read.DO_NOT_DISRUPT: "true"}),
             app("greedy", "capped", "1500m"),
+            app("elastic", "steady", "700m"),
             app("surge", "spare", "1500m"),
             app("tenant", "", "100m", 1, **foreign),
         ]
@@ -77,6 +78,8 @@ class Load:
         steps = []
         while sum(pause for pause, _ in steps) < seconds - _SCALING_SECONDS[1]:
             sizes = {app: self._chance.randint(*bounds) for app, bounds in _RANGES.items()}
+            # Its pool is never edited, so that consolidation has work while the others roll.
+            sizes["elastic"] = 5 if len(steps) % 5 == 4 else 1
             steps.append((self._chance.uniform(*_SCALING_SECONDS), sizes))
         for pause, sizes in [*steps[:-1], (_SCALING_SECONDS[0], _LAST)]:
             await asyncio.sleep(pause)
@@ -132,6 +135,7 @@ def _pools():
     return [
         node_pool("general", plans=sizes, disruption=disruption("WhenEmptyOrUnderutilized", "1s", "2")),
         node_pool("capped", disruption=disruption("WhenEmpty", "1s", "1"), limits={"cpu": "4"}),
+        node_pool("steady", plans=sizes, disruption=disruption("WhenEmptyOrUnderutilized", "1s", "1")),
         node_pool("spare", disruption=disruption("WhenEmpty", "0s", "2")),
     ]
 
