@@ -4,16 +4,21 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 # Sandbox tests mostly wait, so a few run side by side, each on its own control plane.
 JOBS ?= 3
+# The sandbox's servers then collect garbage less often.
+test test-all campaign: export GOGC ?= 400
 # The long fault campaign: which runs, and how many side by side. Each keeps about one core busy.
 SEEDS ?= 1-20
 RUNS_AT_ONCE ?= 1
 
-.PHONY: demo test quick campaign histories lint format setup
+.PHONY: demo test test-all quick campaign histories lint format setup
 
 demo: setup
 	$(BIN)/tenon demo
 
 test: lint
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow"
+
+test-all: lint
 	$(BIN)/pytest -n $(JOBS) --dist worksteal
 
 quick: setup

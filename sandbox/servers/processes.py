@@ -110,6 +110,9 @@ class Processes:
     def _environment(self) -> dict[str, str]:
         # Nothing is inherited: the user's proxies, ETCD_*, TEMPORAL_* and OTEL_* could point outside.
         environment = {"PATH": os.defpath, "HOME": str(self._directory), "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+        if "GOGC" in os.environ:
+            # Go's trade of memory for processor time, which the tests make.
+            environment["GOGC"] = os.environ["GOGC"]
         if platform.machine() in ("arm64", "aarch64"):
             environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"
         return environment
