@@ -23,7 +23,7 @@ jobs:
         with:
           path: ~/.cache/tenon
           key: programs-${{ hashFiles('sandbox/servers/binaries.py', 'tests/charts/test_bundled_temporal.py') }}
-      - run: make test
+      - run: make test-all
 
   image:
     runs-on: ubuntu-24.04

@@ -12,7 +12,7 @@ from temporalio.client import Client
 from benchmarks.scale.load import deployment, until, until_settled
 from sandbox.cluster import Sandbox
 
-_NEW_PODS = 5
+_NEW_PODS = 3
 
 
 @dataclass(frozen=True)
@@ -28,19 +28,15 @@ class Idling:
 
 
 async def idle(sandbox: Sandbox, process_id: int, nodes: int, seconds: float) -> Idling:
-    client = await Client.connect(sandbox.temporal.address)
-    names = [claim["metadata"]["name"] for claim in await sandbox.kube.list("NodeClaim", metadata_only=True)]
     await _until_tended(sandbox)
+    delays = await _time_new_pods(sandbox, nodes)
+    client, names = await Client.connect(sandbox.temporal.address), await _claim_names(sandbox)
+    pods = len(await sandbox.kube.list("Pod", "default", metadata_only=True))
     events = await _events(client, names)
     used, began = _processor_seconds(process_id), time.monotonic()
     await asyncio.sleep(seconds)
     share = (_processor_seconds(process_id) - used) / (time.monotonic() - began)
     new_events = await _events(client, names) - events
-    pods = len(await sandbox.kube.list("Pod", "default", metadata_only=True))
-    delays = [await _time_a_new_pod(sandbox, nodes, number) for number in range(_NEW_PODS)]
-    for number in range(_NEW_PODS):
-        await sandbox.kube.delete("Deployment", f"new-{number}", "default")
-    await until_settled(sandbox, nodes)
     return Idling(nodes, pods, _peak_megabytes(process_id), share, new_events, statistics.median(delays))
 
 
@@ -55,6 +51,22 @@ async def _until_tended(sandbox: Sandbox) -> None:
         )
 
     await until(tended)
+
+
+async def _time_new_pods(sandbox: Sandbox, nodes: int) -> list[float]:
+    """Leaves the cluster as it was."""
+    before = await _claim_names(sandbox)
+    delays = [await _time_a_new_pod(sandbox, nodes, number) for number in range(_NEW_PODS)]
+    for number in range(_NEW_PODS):
+        await sandbox.kube.delete("Deployment", f"new-{number}", "default")
+    for name in set(await _claim_names(sandbox)).difference(before):
+        await sandbox.kube.delete("NodeClaim", name)
+    await until_settled(sandbox, nodes)
+    return delays
+
+
+async def _claim_names(sandbox: Sandbox) -> list[str]:
+    return [claim["metadata"]["name"] for claim in await sandbox.kube.list("NodeClaim", metadata_only=True)]
 
 
 async def _time_a_new_pod(sandbox: Sandbox, nodes: int, number: int) -> float:

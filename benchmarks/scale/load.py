@@ -19,7 +19,11 @@ async def apply_pool(sandbox: Sandbox) -> None:
     """It consolidates, so that the searches count towards what an idle cluster costs."""
     one_plan = [{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [PLAN]}]
     template = {"spec": {**NODE_POOL["spec"]["template"]["spec"], "requirements": one_plan}}
-    disruption = {"consolidationPolicy": "WhenEmptyOrUnderutilized", "consolidateAfter": "30s"}
+    disruption = {
+        "consolidationPolicy": "WhenEmptyOrUnderutilized",
+        "consolidateAfter": "30s",
+        "budgets": [{"nodes": "50%"}],
+    }
     await sandbox.kube.apply(NODE_CLASS)
     await sandbox.kube.apply({**NODE_POOL, "spec": {"template": template, "disruption": disruption}})
 

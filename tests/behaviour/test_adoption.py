@@ -1,5 +1,7 @@
 """Taking over from the Go provider, standing by while it runs, and watching without acting."""
 
+import pytest
+
 from domain import names
 from tests.support import go_provider, manifests
 from tests.support.manifests import deployment, node_class, node_pool
@@ -51,6 +53,7 @@ async def test_a_shared_pool_is_adopted_and_loses_only_the_node_that_is_named(wo
     await world.until(lambda: world.pools == [lonely])
 
 
+@pytest.mark.slow
 async def test_a_pool_of_tenons_that_the_go_provider_has_grown_is_shared_too(world):
     worker = await world.start(node_pool(), manifests.node_claim("a"), manifests.node_claim("b"))
     await world.until_initialized(2)

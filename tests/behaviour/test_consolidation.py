@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from domain import names
 from sandbox.machines.pods import READY_SECONDS
 from tests.support.manifests import deployment, node_pool, pdb
@@ -94,6 +96,7 @@ async def test_a_tight_plan_lands_under_pdbs_and_then_nothing_moves(world):
     assert len(world.logged("evicted pod")) == 10
 
 
+@pytest.mark.slow
 async def test_a_move_waits_out_a_pause_untainted_and_outlives_temporals_database(world):
     async def reserved():
         return [node for node in await world.nodes() if names.RESERVED_TAINT in taint_keys(node)]

@@ -4,6 +4,8 @@ import asyncio
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from domain import names
 from sandbox.machines import Boot
 from tests.support import manifests
@@ -200,6 +202,7 @@ async def test_r4_a_node_that_never_initializes_goes_at_a_deadline_and_is_tried_
     await world.until_running(1)
 
 
+@pytest.mark.slow
 async def test_a_node_whose_drain_is_called_off_leaves_its_decision(world):
     slow = {"sandbox.tenon/stop-seconds": "600"}
     daemon = manifests.daemon_set(annotations=slow, terminationGracePeriodSeconds=600)
@@ -225,6 +228,7 @@ async def _none(listing):
     return not await listing()
 
 
+@pytest.mark.slow
 async def test_a_replacement_that_a_new_pod_takes_is_given_back_rather_than_kept_past_the_limit(world):
     await world.start(node_pool(limits={"cpu": "2"}), deployment(cpu="1500m"))
     [old] = await world.until_initialized()

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from domain import names
 from sandbox.machines.objects import gpu_slice
 from tests.support.manifests import deployment, example, gpu_device_class, node_pool
@@ -35,6 +37,7 @@ async def test_a_claim_is_allocated_a_gpu_on_a_new_node_which_waits_for_its_slic
     assert [call.body["type"] for call in world.creates] == [SMALLEST] * 2
 
 
+@pytest.mark.slow
 async def test_r4_a_gpu_that_is_never_advertised_is_named_and_tried_three_times(world):
     pool = node_pool(plans=(), template={"expireAfter": "Never"})
     await world.start(pool, deployment(requests={GPU: 1}), waits={"initialization_deadline": "3s"})

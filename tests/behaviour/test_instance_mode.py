@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from domain import names
 from sandbox.linode.plain import PlacementGroup
 from sandbox.machines import Boot
@@ -178,6 +180,7 @@ async def unbooted_token_id(world):
     return next(record["build"]["tokenId"] for record in records if record.get("instanceId") in unbooted)
 
 
+@pytest.mark.slow
 async def test_without_lke_no_failed_machine_bills_on_and_no_other_is_touched(world, monkeypatch):
     linode = world.linode
     uid = (await world.kube.get("Namespace", "kube-system"))["metadata"]["uid"].replace("-", "")
@@ -234,6 +237,7 @@ async def test_without_lke_no_failed_machine_bills_on_and_no_other_is_touched(wo
     assert not [call for call in linode.ledger if "/pools" in call.path]
 
 
+@pytest.mark.slow
 async def test_a_claim_is_found_and_deleted_the_way_it_was_launched_whatever_the_mode_is_now(world):
     worker = await world.start(node_claim("pooled"))
     await world.until_initialized()

@@ -55,6 +55,8 @@ async def test_hard_constraints_that_leave_pods_pending_buy_nothing_in_a_loop(wo
     agent, clashing = daemon_set(), deployment("clashing")
     for each in (agent, clashing):
         each["spec"]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    # Were LKE to open a node before it has its zone label, a pod could land there against the plan.
+    world.machines.boot = HELD_BY_LKE
     await world.start(node_pool(), agent)
     await world.apply(
         clashing,
@@ -65,6 +67,12 @@ async def test_hard_constraints_that_leave_pods_pending_buy_nothing_in_a_loop(wo
         deployment("flock", 2, "1", affinity=near("flock")),
     )
 
+    async def all_registered():
+        nodes = [node for node in await world.nodes() if names.REGISTERED in node["metadata"]["labels"]]
+        return len(nodes) == 3 and nodes
+
+    for node in await world.until(all_registered):
+        await lift_boot_taint(world, name_of(node))
     for app in ("one-a-zone", "zones", "flock"):
         await world.until_running(1, app)
     await world.until_initialized(3)

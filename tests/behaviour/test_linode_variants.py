@@ -12,6 +12,10 @@ from tests.support.world import name_of
 TWO_PLANS = ["g6-standard-2", "g6-standard-4"]
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def assume(world, **flipped):
     world.linode.assume = replace(world.linode.assume, **flipped)
 
@@ -20,11 +24,11 @@ def assume(world, **flipped):
     ("tier", "flipped"),
     [
         ("standard", {"refuses_reserved_keys": False}),
-        ("standard", {"deletes_pool_with_last_node": True}),
+        slow("standard", {"deletes_pool_with_last_node": True}),
         ("standard", {"deletion_seconds": 2}),
-        ("standard", {"pages_availability": True}),
-        ("standard", {"taints_uninitialized": False}),
-        ("enterprise", {"shows_tier": False}),
+        slow("standard", {"pages_availability": True}),
+        slow("standard", {"taints_uninitialized": False}),
+        slow("enterprise", {"shows_tier": False}),
         ("enterprise", {"names_nodes_after_pool": False}),
     ],
     ids=lambda value: value if isinstance(value, str) else next(iter(value)),
@@ -87,7 +91,7 @@ async def test_a_node_that_lke_recycles_is_rebound_to_its_claim(world, keeps_id)
     assert (after["metadata"]["uid"], len(world.creates)) == (before["metadata"]["uid"], 1)
 
 
-@pytest.mark.parametrize("reply", ["403", "400", "empty pool", "listed"])
+@pytest.mark.parametrize("reply", ["403", slow("400"), slow("empty pool"), slow("listed")])
 async def test_a_sold_out_plan_gives_way_to_the_next_cheapest_and_is_tried_once(world, reply):
     if reply == "listed":
         world.linode.listed_unavailable.add("g6-standard-2")

@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 
+import pytest
+
 from tests.support.manifests import node_claim
 
 # A run ends at its first chance after 1,500 events. Temporal warns at 10,240.
@@ -16,6 +18,7 @@ async def ended_runs(world, workflow_id):
     return [each async for each in (await world.temporal()).list_workflows(query)]
 
 
+@pytest.mark.slow
 async def test_histories_stay_bounded_and_keep_a_nodes_story_and_every_pause(world):
     await world.start(node_claim("lone"), waits=HURRIED)
     await world.signal("scheduling", "pause-disruption", "freeze")

@@ -3,6 +3,8 @@
 import json
 from dataclasses import replace
 
+import pytest
+
 from sandbox.linode import Price
 from sandbox.machines import Boot
 from tests.support.manifests import deployment, node_pool
@@ -47,6 +49,7 @@ async def test_why_follows_a_pod_and_its_node_from_the_wait_to_after_both_are_go
     assert (await world.tenon("why", "node/a' OR 'b"))[0] == 2
 
 
+@pytest.mark.slow
 async def test_status_shows_pools_nodes_prices_and_pauses_even_without_temporal(world):
     await world.start(
         node_pool(disruption={"budgets": [{"nodes": "50%"}]}),
@@ -80,6 +83,7 @@ async def test_status_shows_pools_nodes_prices_and_pauses_even_without_temporal(
     assert (code, errors.count("\n")) == (1, 1)
 
 
+@pytest.mark.slow
 async def test_a_live_plan_previews_an_edit_with_the_workers_prices_and_changes_nothing(world, tmp_path):
     world.linode.plans["g6-dedicated-2"] = replace(world.linode.plans["g6-dedicated-2"], price=Price(0.05))
     await world.start(node_pool(), deployment(cpu="1500m"))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import pytest
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
@@ -99,6 +100,7 @@ async def test_a_decision_that_is_not_yet_draining_rolls_back(world):
     assert name_of(kept) == name_of(old)
 
 
+@pytest.mark.slow
 async def test_each_scope_holds_its_own_nodes_and_is_lifted_only_by_name(world):
     pools = [node_pool(name, disruption=WHEN_EMPTY) for name in ("signalled", "annotated", "single", "free")]
     apps = [deployment(name_of(pool), nodeSelector={names.NODE_POOL: name_of(pool)}) for pool in pools]

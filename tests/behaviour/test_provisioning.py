@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import pytest
+
 from domain import names
 from sandbox.machines import Boot
 from tests.support import manifests
@@ -58,6 +60,7 @@ async def test_r1_a_slow_join_with_lingering_taints_costs_one_create_call(world)
     assert len(world.creates) == 1
 
 
+@pytest.mark.slow
 async def test_an_undeclared_taint_that_stays_is_waited_for_a_bounded_time_and_bought_a_bounded_number_of_times(world):
     world.machines.boot = dataclasses.replace(world.machines.boot, extra_taints=[CNI_TAINT])
     await world.start(node_pool(), deployment(cpu="1500m"), waits={"undeclared_taint_wait": "1s"})

@@ -4,6 +4,8 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
+import pytest
+
 from tests.behaviour.test_disruption import drift, until_revisions
 from tests.support.manifests import deployment, node_pool, pdb
 from tests.support.world import annotations_of, name_of
@@ -114,6 +116,7 @@ async def test_one_replica_leaves_a_drifted_node_without_downtime_also_past_a_pa
     assert (applied["metadata"]["generation"], applied["spec"]["replicas"]) == (1, 1)
 
 
+@pytest.mark.slow
 async def test_a_deleted_node_waits_for_a_twin_and_a_move_that_times_out_is_undone_without_its_workflow(world):
     pool, web, single = node_pool(), deployment(annotations=NEVER_READY), deployment("single")
     pool["metadata"]["annotations"] = SURGE
@@ -155,6 +158,7 @@ async def test_a_deleted_node_waits_for_a_twin_and_a_move_that_times_out_is_undo
     await world.until_gone("Pod", name_of(old), "default")
 
 
+@pytest.mark.slow
 async def test_steered_pods_get_their_twins_within_max_surge_on_the_planned_nodes(world):
     web = deployment(replicas=4, cpu="700m", annotations=SURGE | {"sandbox.tenon/ready-seconds": "1"})
     await world.start(node_pool(plans=["g6-standard-4"]), web, pdb(minAvailable="100%"), service("web", {"app": "web"}))

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support import chart_go_provider, go_provider
 from tests.support.chart import local_values
 from tests.support.chart_pods import installed_environment
@@ -105,6 +107,7 @@ async def test_nothing_is_lost_in_switching_from_a_release_that_owns_the_crds_an
     assert not [node for node in await world.nodes() if node["metadata"].keys() & {"finalizers", "ownerReferences"}]
 
 
+@pytest.mark.slow
 async def test_nothing_is_lost_in_switching_from_the_providers_two_releases_and_back(spare_world, tmp_path):
     world, switch = spare_world, Switch(spare_world, tmp_path)
     await switch.run_go_provider(

@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import aiohttp
+import pytest
 
 from domain import names
 from tests.behaviour.test_disruption import ONE_AT_A_TIME, drift, until_revisions
@@ -78,6 +79,7 @@ async def test_while_temporal_is_down_nothing_is_disrupted_the_worker_says_so_an
     assert bought_and_deleted(world) == (4, 2)
 
 
+@pytest.mark.slow
 async def test_the_pause_command_fails_if_its_signal_is_lost_before_it_is_saved(world):
     (await world.start()).kill()
     pausing = asyncio.create_task(world.tenon("pause", "--timeout", "300"))

@@ -26,6 +26,7 @@ async def test_a_short_campaign_breaks_no_rule(sandbox, tmp_path):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 async def test_without_the_look_before_a_create_call_the_judge_finds_a_machine_bought_twice(sandbox, tmp_path):
     script = Script(seed=1, faults=("reply lost",), seconds=0, fewest_faults=1, blind=True)
 

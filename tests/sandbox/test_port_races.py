@@ -1,6 +1,7 @@
 import socket
 from contextlib import closing
 
+import pytest
 from temporalio.client import Client
 
 from sandbox.servers.control_plane import ControlPlane
@@ -25,6 +26,7 @@ class UnluckyPorts(Ports):
         self.release()
 
 
+@pytest.mark.slow
 async def test_servers_start_elsewhere_when_they_lose_a_port(sandbox_binaries, tmp_path):
     with (
         closing(Processes(sandbox_binaries, tmp_path)) as processes,

@@ -9,6 +9,7 @@ from domain.cluster import Cluster
 from domain.manifests.assembly import region_of
 from tests.charts.crd_cases import manifest
 from tests.domain.manifests.manifest_builders import assembled, inventory_of, node, obj, pod_spec, running_pod, workload
+from tests.support.manifests import example
 
 
 def noted(assembly, words):
@@ -27,6 +28,8 @@ def test_every_kind_that_a_cluster_holds_can_come_from_a_file():
         *(obj(kind, "a") for kind in ("PodDisruptionBudget", "LimitRange", "RuntimeClass", "CSINode", "Service")),
         obj("PersistentVolumeClaim", "a"),
         workload("DaemonSet"),
+        *example("headroom"),
+        obj("PodTemplate", "a", template={"spec": pod_spec()}),
         running_pod("a"),
         node(),
     ).cluster
