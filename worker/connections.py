@@ -16,6 +16,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.kube.client import KubeClient, in_cluster
@@ -82,7 +83,7 @@ def explain_kube(error: KubeError) -> UserError:
     return UnreachableError(f"{error}; check that the cluster is up and that KUBECONFIG points at it")
 
 
-async def connect_temporal() -> Client:
+async def connect_temporal(runtime: Runtime | None = None) -> Client:
     try:
         config = ClientConfig.load_client_connect_config()
     except (RuntimeError, OSError, ValueError) as error:
@@ -91,7 +92,7 @@ async def connect_temporal() -> Client:
     namespace = config["namespace"] = config.get("namespace") or "default"
     try:
         async with asyncio.timeout(_ATTEMPT_SECONDS):
-            client = await Client.connect(**config, data_converter=pydantic_data_converter)
+            client = await Client.connect(**config, data_converter=pydantic_data_converter, runtime=runtime)
             await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=namespace))
     except ValueError as error:
         raise UserError(f"TEMPORAL_ADDRESS {address!r} cannot be used ({error}); write it as host:port") from None
@@ -109,6 +110,11 @@ async def connect_temporal() -> Client:
     except (RuntimeError, TimeoutError):
         raise _no_temporal(address) from None
     return client
+
+
+async def connect_temporal_quietly() -> Client:
+    """For a command. The SDK would print its retries on standard output, in the middle of `-o json`."""
+    return await connect_temporal(Runtime(telemetry=TelemetryConfig(logging=None)))
 
 
 def _no_temporal(address: str) -> UnreachableError:

@@ -21,7 +21,7 @@ from domain.cluster import Cluster
 from domain.lifecycle.launch_record import launched_as_pool
 from domain.prose import counted
 from domain.wire.meta import Json
-from worker.connections import connect_temporal, explain_kube
+from worker.connections import connect_temporal_quietly, explain_kube
 from worker.discovery import check_pools_in_reach, check_same_cluster, discover
 from worker.display import plain
 from worker.doctor import account, configuration, matching, rivals
@@ -188,7 +188,7 @@ class _Examination:
             return
         client: Client | None = None
         async with self._check("temporal") as found:
-            reached = await connect_temporal()
+            reached = await connect_temporal_quietly()
             if session:
                 session.temporal = reached
                 found += await check_temporal(session, reached, self._settings.cluster_name if self._settings else "")

@@ -22,7 +22,7 @@ from domain.published import PUBLISHED_NAME, Published
 from domain.scheduling.options import SchedulingOptions
 from domain.state import State
 from domain.wire.meta import Json
-from worker.connections import connect_kube, connect_temporal, explain_kube
+from worker.connections import connect_kube, connect_temporal_quietly, explain_kube
 from worker.errors import UserError
 from worker.settings import ConnectionSettings, load_settings
 
@@ -86,7 +86,7 @@ async def open_session(*, temporal: Literal["needed", "wanted", "unused"]) -> As
     session = Session(settings, await connect_kube(settings), None)
     try:
         try:
-            session.temporal = None if temporal == "unused" else await connect_temporal()
+            session.temporal = None if temporal == "unused" else await connect_temporal_quietly()
         except UserError as error:
             if temporal == "needed":
                 raise
