@@ -9,6 +9,7 @@ from domain.disruption.candidates import Candidate, Outlook, outlook
 from domain.disruption.decision import Decision, decision_of
 from domain.disruption.trials import Obstacle, Trials
 from domain.lifecycle.taints import DISRUPTED
+from domain.scheduling.limits import overdrawn
 from domain.scheduling.options import SchedulingOptions
 from domain.state import State
 from domain.wire.node import Node
@@ -43,8 +44,11 @@ def review(
     while valid and (committed or not why):
         misfit = _misfit(decision, valid, trials, committed=committed)
         if misfit is None:
+            keep = tuple(each.name for each in valid)
+            if why and (pool_name := _overdrawn_pool(decision, keep, cluster, options)):
+                return Review((), f"{why}, and moving only the rest would leave {pool_name} past a limit", wasted)
             if _worth_it(decision, valid, cluster):
-                return Review(tuple(each.name for each in valid), why)
+                return Review(keep, why)
             break
         why = why or misfit.why
         stuck = [each for each in valid if each.node.name in misfit.nodes]
@@ -86,6 +90,12 @@ def _misfit(decision: Decision, candidates: Sequence[Candidate], trials: Trials,
     own = {each.node.name for each in candidates}
     extra = [pod for launch in outcome.launches for pod in launch.pods if pod.spec.node_name in own]
     return Obstacle(f"pod {extra[0].key} would need a node that the decision did not plan") if extra else None
+
+
+def _overdrawn_pool(decision: Decision, keep: Sequence[str], cluster: Cluster, options: SchedulingOptions) -> str:
+    """The replacements were admitted on the share of all the candidates."""
+    bought = filter(None, (cluster.claim(each.claim) for each in decision.replacements))
+    return next((f"NodePool {each.pool_name}" for each in bought if overdrawn(each, cluster, options, going=keep)), "")
 
 
 def _worth_it(decision: Decision, candidates: Sequence[Candidate], cluster: Cluster) -> bool:

@@ -85,17 +85,19 @@ def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -
     return limit_reached(pool, exceeded) if exceeded else None
 
 
-def overdrawn(replacement: NodeClaim, cluster: Cluster, options: SchedulingOptions = _NO_SETTINGS) -> bool:
-    """Whether the replacement's pool is past a limit or cap for as long as the nodes that it was to replace stay."""
+def overdrawn(
+    replacement: NodeClaim, cluster: Cluster, options: SchedulingOptions = _NO_SETTINGS, *, going: Collection[str] = ()
+) -> bool:
+    """Whether the replacement's pool is past a limit or cap if, of the nodes that it was to replace, only these go."""
     pool, own = cluster.pool(replacement.pool_name), decision_of(replacement)
     if pool is None:
         return False
     replaced = {each.claim for each in own.candidates} if own else set()
-    held_by_others = {each.name for each in cluster.claims if is_held(each)} - replaced
-    going = held_by_others.union(each.name for each in cluster.claims if each.leaving)
-    if Spending(cluster, options).is_overspent(pool.name, without=going):
+    soon_gone = ({each.name for each in cluster.claims if is_held(each)} - replaced).union(going)
+    leaving = {each.name for each in cluster.claims if each.leaving}
+    if Spending(cluster, options).is_overspent(pool.name, without=soon_gone | leaving):
         return True
-    return not pool.static and any(left < 0 for left in Usage(cluster).headroom(pool, held_by_others).values())
+    return not pool.static and any(left < 0 for left in Usage(cluster).headroom(pool, soon_gone).values())
 
 
 def exceeded_limit(capacity: Resources, headroom: Resources) -> str | None:

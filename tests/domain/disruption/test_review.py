@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from tests.domain.disruption.scenes import PROTECTED, changed, decided, machine, pdb, pool, reviewed, running, with_pods
 from tests.support.objects import cluster, pod
 
@@ -54,6 +56,17 @@ def test_r8_one_old_node_stays_beside_a_replacement_that_is_smaller_than_predict
     decision, made = three_to_one("ready")
 
     assert len(reviewed(decision, with_replacement_memory(made, "18Gi"), committed=True).keep) == 2
+
+
+@pytest.mark.parametrize(("cpu_limit", "moved"), [("6", 2), ("5", 0)])
+def test_a_node_stays_beside_the_replacement_only_if_the_pools_limit_holds_both(cpu_limit, moved):
+    decision, made = three_to_one("ready")
+    limited = replace(made, pools=[changed(made.pools[0], spec={"limits": {"cpu": cpu_limit}})])
+
+    outcome = reviewed(decision, with_replacement_memory(limited, "18Gi"), committed=True)
+
+    assert (len(outcome.keep), "past a limit" in outcome.why) == (moved, not moved)
+    assert len(reviewed(decision, limited, committed=True).keep) == 3
 
 
 def test_a_replacement_too_small_to_save_anything_takes_no_pod():
