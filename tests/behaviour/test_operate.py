@@ -69,6 +69,10 @@ async def test_status_shows_pools_nodes_prices_and_pauses_even_without_temporal(
     assert (pool["nodes"], pool["paused"], pool["budgets"]["Drifted"]["allowed"]) == (3, True, 2)
     assert {(node["phase"], node["pods"], node["paused"]) for node in status["nodes"]} == {("Serving", 1, True)}
 
+    await world.apply(node_pool("unreadable", template={"expireAfter": "99999999999h"}))
+    [note] = json.loads((await world.tenon("status", "-o", "json"))[1])["notes"]
+    assert "unreadable" in note
+
     await world.sandbox.temporal.stop()
     code, table, _ = await world.tenon("status")
     assert code == 0

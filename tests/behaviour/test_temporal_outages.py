@@ -28,6 +28,13 @@ async def roll_half_way(world):
     return worker, draining
 
 
+async def until_a_pause_is_stored(world):
+    async def stored():
+        return "pause-disruption" in (await (await world.workflow("scheduling")).fetch_history()).to_json()
+
+    await world.until(stored)
+
+
 def bought_and_deleted(world):
     return len(world.creates), len(world.linode.calls("delete_pool"))
 
@@ -83,14 +90,26 @@ async def test_while_temporal_is_down_nothing_is_disrupted_the_worker_says_so_an
 async def test_the_pause_command_fails_if_its_signal_is_lost_before_it_is_saved(world):
     (await world.start()).kill()
     pausing = asyncio.create_task(world.tenon("pause", "--timeout", "300"))
-    scheduling = await world.workflow("scheduling")
-
-    async def stored():
-        return "pause-disruption" in (await scheduling.fetch_history()).to_json()
-
-    await world.until(stored)
-    await scheduling.terminate()
+    await until_a_pause_is_stored(world)
+    await (await world.workflow("scheduling")).terminate()
     await world.start_worker()
 
     code, _, errors = await pausing
     assert (code, "not in force" in errors) == (1, True)
+
+
+@pytest.mark.slow
+async def test_the_pause_command_prints_nothing_but_json_across_an_outage(world):
+    (await world.start()).kill()
+    pausing = asyncio.create_task(world.tenon("pause", "--timeout", "300", "-o", "json"))
+    await until_a_pause_is_stored(world)
+
+    await world.sandbox.temporal.stop()
+    # The command asks all the while. Once this call has given up, one of the command's has run out of retries too.
+    for _ in range(2):
+        assert await world.status("scheduling") == {}
+    await world.sandbox.temporal.start()
+    await world.start_worker()
+
+    code, output, _ = await pausing
+    assert (code, json.loads(output)["paused"]) == (0, True)

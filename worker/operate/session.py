@@ -24,6 +24,7 @@ from domain.state import State
 from domain.wire.meta import Json
 from worker.connections import connect_kube, connect_temporal_quietly, explain_kube
 from worker.errors import UserError
+from worker.logs import configure_logs
 from worker.settings import ConnectionSettings, load_settings
 
 _QUERY_TIMEOUT = timedelta(seconds=8)
@@ -82,6 +83,8 @@ class Session:
 
 @asynccontextmanager
 async def open_session(*, temporal: Literal["needed", "wanted", "unused"]) -> AsyncIterator[Session]:
+    # Unconfigured, a warning would go to standard output, in the middle of `-o json`. The notes say the same.
+    configure_logs("error", "stderr")
     settings = load_settings(ConnectionSettings)
     session = Session(settings, await connect_kube(settings), None)
     try:
