@@ -48,6 +48,10 @@ async def drain_batch(services: Services, node: Node, why: str, deadline: dateti
     return awaited
 
 
+async def runs_workloads(services: Services, node: Node) -> bool:
+    return any(pod.reschedulable for pod in await services.kube.pods_on(node.name))
+
+
 async def close_node(services: Services, node: Node) -> None:
     await services.kube.update(kinds.NODES, node, _closing_patch)
 

@@ -61,8 +61,8 @@ async def launch(handle: ClaimHandle) -> Step:
 
 def _is_overdue(handle: ClaimHandle) -> bool:
     deadline, record = handle.services.timing.launch_deadline, launch_record(handle.claim)
-    # A machine that was bought late has the whole time to come up.
-    if record and record.outcome == "created" and record.sent_at and datetime.now(UTC) < record.sent_at + deadline:
+    # A machine that was bought late, or may have been, has the whole time to come up. Three failed calls end that.
+    if record and record.outcome != "refused" and record.sent_at and datetime.now(UTC) < record.sent_at + deadline:
         return False
     return handle.time_left(deadline, after=LAUNCHED) <= timedelta(0)
 

@@ -9,7 +9,7 @@ import structlog
 
 from activities.claims.handle import ClaimHandle, leaving_because
 from activities.claims.late_calls import abandon_calls
-from activities.drainer import drain_batch, reopening_patch
+from activities.drainer import close_node, drain_batch, reopening_patch, runs_workloads
 from activities.kube import kinds
 from activities.kube.patches import finalizer_patch
 from activities.linode.errors import LinodeError
@@ -19,26 +19,27 @@ from activities.machines.supplier import Machine
 from activities.payloads import Step
 from domain import conditions, names
 from domain.disruption.steering import is_moving
+from domain.lifecycle.deletion_reasons import was_given_up
 from domain.lifecycle.drain import blocking_volumes, termination_deadline
 from domain.lifecycle.grace_period import run_clock, stop_clock
 from domain.lifecycle.launch_record import launch_record
 from domain.prose import some_of
 from domain.wire.meta import format_time
+from domain.wire.node import Node
 from domain.wire.nodeclaim import DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED, NodeClaim
 
 log = structlog.get_logger()
 
 AWAITING_RESUME = "a pause to end"
+_LATE_POD = "any pod that was bound just before the node closed"
 _DRAIN_MARKS = (names.TERMINATION_TIMESTAMP, names.GRACE_LEFT, names.MOVING)
 
 
 async def drain(handle: ClaimHandle) -> Step:
     if not handle.claim.leaving:
         return await return_to_service(handle)
-    if not handle.claim.deleting:
-        handle.pauses = await handle.services.live_pauses([handle.claim])
-        if handle.pauses:
-            return await _hold(handle)
+    if await _is_paused(handle, handle.node):
+        return await _hold(handle)
     if is_moving(handle.claim):
         return handle.waiting("its decision to move its pods to their new nodes")
     await handle.annotate(run_clock(handle.claim, datetime.now(UTC)))
@@ -57,8 +58,21 @@ async def drain(handle: ClaimHandle) -> Step:
         return handle.waiting(awaited, polling=True)
     # A pod that kube-scheduler chose this node for just before the taint may still be on its way.
     if (left := _minimum_left(handle)) > timedelta(0):
-        return handle.waiting("any pod that was bound just before the node closed", recheck=left)
+        return handle.waiting(_LATE_POD, recheck=left)
     return await _drained(handle, "The node is drained")
+
+
+async def _is_paused(handle: ClaimHandle, node: Node | None) -> bool:
+    """A pause holds every voluntary drain, and that of a node which works although Tenon had given up on it."""
+    services = handle.services
+    if handle.claim.deleting:
+        if not (was_given_up(handle.claim) and node and node.ready and not node.deleting):
+            return False
+        await close_node(services, node)
+        if not await runs_workloads(services, node):
+            return False
+    handle.pauses = await services.live_pauses([handle.claim])
+    return bool(handle.pauses)
 
 
 def _minimum_left(handle: ClaimHandle) -> timedelta:
@@ -148,11 +162,12 @@ async def delete_machine(handle: ClaimHandle) -> Step:
 
 
 async def _delete(handle: ClaimHandle, machine: Machine) -> Step:
-    services, claim = handle.services, handle.claim
+    services = handle.services
     # The last look before the point of no return, which also covers a Node that joined late and a duplicate's.
     for node in await services.live_nodes_of(machine.members):
-        if awaited := await drain_batch(services, node, leaving_because(claim), termination_deadline(claim)):
-            return handle.waiting(f"{awaited} (Node {node.name})", polling=True)
+        if step := await _drain_latecomer(handle, node):
+            return step
+    claim = handle.claim
     if (record := launch_record(claim)) and record.outcome == "sent":
         # The unclear call has shown itself, so there is no settling time left to wait out.
         await handle.annotate(record.naming(machine.mode, machine.id).to_annotation())
@@ -160,6 +175,18 @@ async def _delete(handle: ClaimHandle, machine: Machine) -> Step:
     deleted = await machine.delete()
     await handle.set_status(conditions.true(INSTANCE_TERMINATING))
     return handle.waiting("Linode to confirm the deletion", polling=True, happened=f"Deleted {deleted}")
+
+
+async def _drain_latecomer(handle: ClaimHandle, node: Node) -> Step | None:
+    """None once it is drained."""
+    if await _is_paused(handle, node):
+        return await _hold(handle)
+    await handle.annotate(run_clock(handle.claim, datetime.now(UTC)))
+    claim = handle.claim
+    awaited = await drain_batch(handle.services, node, leaving_because(claim), termination_deadline(claim))
+    if not awaited and node.ready and not node.has_taint(names.DISRUPTED_TAINT):
+        awaited = _LATE_POD
+    return handle.waiting(f"{awaited} (Node {node.name})", polling=True) if awaited else None
 
 
 async def _release(handle: ClaimHandle) -> Step:

@@ -9,7 +9,7 @@ import structlog
 from activities.claims.handle import delete_claim
 from activities.claims.recycling import rebind_if_recycled, remove_node
 from activities.directory import CHANGED, claim_workflow_id
-from activities.drainer import close_node, drain_batch
+from activities.drainer import close_node, drain_batch, runs_workloads
 from activities.housekeeping.shared_pools import leftovers, untag_grown_pools
 from activities.housekeeping.stray_linodes import find_strays
 from activities.kube import kinds
@@ -144,7 +144,7 @@ def _stand_in_for(gone: Abandoned) -> NodeClaim:
 async def _remove_duplicate(services: Services, machine: Machine, name: str, claim: NodeClaim) -> bool:
     why = f"{machine.title} is a surplus machine for NodeClaim {name}, from a create call that landed late"
     nodes = await services.live_nodes_of(machine.members)
-    if await services.live_pauses([claim]) and any([await _runs_workloads(services, node) for node in nodes]):
+    if await services.live_pauses([claim]) and any([await runs_workloads(services, node) for node in nodes]):
         return False
     if not await _drain_and_delete(services, machine, nodes, why):
         return False
@@ -162,7 +162,7 @@ async def _remove_orphan(services: Services, machine: Machine) -> str | None:
         return f"No NodeClaim names {machine.title}, but no Node shows that this is the right Kubernetes to ask"
     nodes = await services.live_nodes_of(machine.members)
     for node in nodes:
-        if await _runs_workloads(services, node):
+        if await runs_workloads(services, node):
             report = (
                 f"No NodeClaim names {machine.title}, but Node {node.name} runs pods. Drain it and Tenon removes it"
             )
@@ -172,10 +172,6 @@ async def _remove_orphan(services: Services, machine: Machine) -> str | None:
     if await _drain_and_delete(services, machine, nodes, f"no NodeClaim names {machine.title}"):
         return None
     return ""
-
-
-async def _runs_workloads(services: Services, node: Node) -> bool:
-    return any(pod.reschedulable for pod in await services.kube.pods_on(node.name))
 
 
 async def _drain_and_delete(services: Services, machine: Machine, nodes: Sequence[Node], why: str) -> bool:

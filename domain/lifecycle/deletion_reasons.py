@@ -2,6 +2,9 @@
 
 import re
 
+from domain import names
+from domain.wire.nodeclaim import NodeClaim
+
 _REPAIR = re.compile(r"repair: (\w+)")
 _MACHINE_GONE = re.compile(r"Linode \d+ no longer exists")
 
@@ -22,3 +25,9 @@ def for_lost_machine(instance: int) -> str:
 
 def is_lost_machine(reason: str) -> bool:
     return _MACHINE_GONE.match(reason) is not None
+
+
+def was_given_up(claim: NodeClaim) -> bool:
+    """Whether Tenon deleted the claim while its node was still to come up. A person's deletion has no reason."""
+    reason = claim.annotations.get(names.DELETION_REASON, "")
+    return claim.deleting and not claim.initialized and bool(reason) and repaired_condition(reason) is None

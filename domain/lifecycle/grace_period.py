@@ -1,4 +1,4 @@
-"""The clock of `terminationGracePeriod`, which stops while a voluntary drain is paused."""
+"""The clock of `terminationGracePeriod`, which stops while a drain is paused."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -16,10 +16,9 @@ def run_clock(claim: NodeClaim, now: datetime) -> Annotations:
     """The annotations to change so that the claim has its deadline. It is stamped once."""
     if claim.grace_period is None or termination_deadline(claim):
         return {}
-    left = claim.grace_period
+    start, left = claim.metadata.deletion_timestamp or now, claim.grace_period
     with suppress(ValueError):
-        left = parse_duration(claim.annotations.get(names.GRACE_LEFT, ""))
-    start = claim.metadata.deletion_timestamp or now
+        start, left = now, parse_duration(claim.annotations.get(names.GRACE_LEFT, ""))
     return {names.TERMINATION_TIMESTAMP: format_time(start + left), names.GRACE_LEFT: None}
 
 

@@ -159,8 +159,11 @@ async def test_deadlines_that_pass_while_no_worker_runs_cost_no_working_node(wor
     assert (name_of(after), len(world.creates)) == (name_of(before), 1)
 
 
-async def test_a_pool_bought_just_past_the_deadline_is_given_its_time(world):
+@pytest.mark.parametrize("reply", ["lost", pytest.param("seen", marks=pytest.mark.slow)])
+async def test_a_pool_bought_just_past_the_deadline_is_given_its_time(world, reply):
     world.linode.instance_id_seconds = 1
+    if reply == "lost":
+        world.linode.lose_reply("create_pool", when=lambda _: any(call.status == 429 for call in world.creates))
     world.linode.fail("create_pool", status=429, reason="Too many requests", headers={"Retry-After": "7"})
     await world.start(node_claim("lone"), waits={"launch_deadline": "5s"})
 

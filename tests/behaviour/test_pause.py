@@ -12,7 +12,7 @@ from sandbox.machines import Boot
 from tests.behaviour.test_disruption import ONE_AT_A_TIME, WHEN_EMPTY, drift, until_revisions, until_unmarked
 from tests.support import manifests
 from tests.support.manifests import deployment, node_claim, node_pool, pdb
-from tests.support.world import annotations_of, name_of
+from tests.support.world import annotations_of, name_of, taint_keys
 
 
 async def temporal_cli(*arguments):
@@ -145,6 +145,26 @@ async def test_a_pause_holds_expiry_until_it_runs_out_but_not_a_persons_delete(w
     await world.signal("scheduling", "pause-disruption", {"for": "2s"})
     await world.until_nothing_is_left()
     await world.until_status("scheduling", paused=False)
+
+
+async def test_a_pause_holds_a_machine_that_joined_and_took_a_pod_after_its_launch_was_given_up(world):
+    await world.start(waits={"launch_deadline": "2s"})
+    await world.signal("scheduling", "pause-disruption")
+    world.linode.lose_reply("create_pool")
+    world.linode.fail("list_pools", status=500, times=None)
+    await world.apply(node_claim("lone", terminationGracePeriod="1h"), deployment())
+    await world.until_event("LaunchTimeout")
+    await world.until_running(1)
+    pods = await pod_ids(world)
+
+    world.linode.clear_faults()
+    await world.until_status("nodeclaim/lone", phase="Deleting", waitingFor="a pause to end")
+    [node], [claim] = await world.nodes(), await world.claims()
+    assert (await pod_ids(world), names.DISRUPTED_TAINT in taint_keys(node)) == (pods, True)
+    assert names.TERMINATION_TIMESTAMP not in annotations_of(claim)
+
+    await world.signal("scheduling", "resume-disruption")
+    await world.until_nothing_is_left()
 
 
 async def test_paused_time_does_not_count_towards_the_grace_period(world):
