@@ -1,10 +1,10 @@
 """Tenon's workflows as seen from outside: their IDs, signals and queries, and how each is started."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -40,6 +40,8 @@ NODE_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonNode")
 PHASE_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonPhase")
 SEARCH_ATTRIBUTES = (POOL_ATTRIBUTE, PLAN_ATTRIBUTE, NODE_ATTRIBUTE, PHASE_ATTRIBUTE)
 
+CLUSTER_MEMO = "cluster"
+
 RPC_TIMEOUT = timedelta(seconds=20)
 # Temporal refuses a summary of over 400 bytes.
 _LONGEST_SUMMARY = 300
@@ -57,6 +59,32 @@ def as_summary(text: str) -> str:
     # In JSON, as it is sent, a backslash takes two bytes and any other letter than ASCII's six.
     clipped = text.encode("ascii", errors="replace").decode()
     return clipped[: _LONGEST_SUMMARY - min(clipped.count("\\"), _LONGEST_SUMMARY // 2)]
+
+
+async def running(client: Client, workflow_id: str) -> WorkflowExecutionDescription | None:
+    try:
+        described = await client.get_workflow_handle(workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return None
+    return described if described.status == WorkflowExecutionStatus.RUNNING else None
+
+
+async def served_cluster(described: WorkflowExecutionDescription) -> str:
+    return str(await described.memo_value(CLUSTER_MEMO, "another application"))
+
+
+async def is_searchable(client: Client, refusals: Collection[RPCStatusCode]) -> bool:
+    """Asks by a query, since Temporal Cloud has no operator service. Any other error than these is raised."""
+    query = " AND ".join(f"{key.name} = 'x'" for key in SEARCH_ATTRIBUTES)
+    try:
+        await client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
+    except RPCError as error:
+        if error.status not in refusals:
+            raise
+        return False
+    return True
 
 
 class Directory:

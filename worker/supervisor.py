@@ -6,17 +6,25 @@ from contextlib import suppress
 import structlog
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
-from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from activities.directory import CONFIGURE, HOUSEKEEPING, RPC_TIMEOUT, SCHEDULING, SEARCH_ATTRIBUTES
+from activities.directory import (
+    CLUSTER_MEMO,
+    CONFIGURE,
+    HOUSEKEEPING,
+    RPC_TIMEOUT,
+    SCHEDULING,
+    SEARCH_ATTRIBUTES,
+    is_searchable,
+    running,
+    served_cluster,
+)
 from activities.payloads import HousekeepingInput, SchedulingInput
 from activities.services import Services
 from worker.errors import UserError
 
 log = structlog.get_logger()
 
-_CLUSTER_MEMO = "cluster"
 _KEYWORD = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
 _NEVER_ALLOWED = (
     RPCStatusCode.PERMISSION_DENIED,
@@ -62,7 +70,7 @@ class Supervisor:
 
     async def ensure(self) -> None:
         """Raises UserError if the namespace serves another cluster."""
-        running = {name: await self._is_running(name) for name in (SCHEDULING, HOUSEKEEPING)}
+        found = {name: await self._is_running(name) for name in (SCHEDULING, HOUSEKEEPING)}
         self._workflows.searchable = await self._register_attributes()
         timing = self._services.timing
         starts = {
@@ -74,33 +82,28 @@ class Supervisor:
         }
         for name, (start, summary) in starts.items():
             # The signal hands this worker's settings to a workflow that an earlier worker started.
-            if not running[name] or not self._configured:
+            if not found[name] or not self._configured:
                 await self._client.start_workflow(
                     name,
                     start,
                     id=name,
                     task_queue=self._workflows.task_queue,
-                    memo={_CLUSTER_MEMO: self._cluster},
+                    memo={CLUSTER_MEMO: self._cluster},
                     static_summary=summary,
                     start_signal=CONFIGURE,
                     start_signal_args=[timing],
                     rpc_timeout=RPC_TIMEOUT,
                 )
-        if not all(running.values()):
+        if not all(found.values()):
             # Another cluster's worker may have started them in the same moment.
             await self._is_running(SCHEDULING)
         self._configured = True
 
     async def _is_running(self, workflow_id: str) -> bool:
-        try:
-            described = await self._client.get_workflow_handle(workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
+        described = await running(self._client, workflow_id)
+        if described is None:
             return False
-        if described.status != WorkflowExecutionStatus.RUNNING:
-            return False
-        namespace, bound_to = self._client.namespace, await described.memo_value(_CLUSTER_MEMO, "another application")
+        namespace, bound_to = self._client.namespace, await served_cluster(described)
         if bound_to != self._cluster:
             fix = "give each cluster a TEMPORAL_NAMESPACE of its own"
             raise UserError(f"Temporal's namespace {namespace!r} already serves {bound_to}, not {self._cluster}; {fix}")
@@ -123,20 +126,10 @@ class Supervisor:
                 await operator.add_search_attributes(request, timeout=RPC_TIMEOUT)
         except RPCError as error:
             if error.status in _NEVER_ALLOWED:
-                return await self._already_searchable() or self._do_without(str(error))
+                # An administrator may have registered them.
+                return await is_searchable(self._client, _NEVER_ALLOWED) or self._do_without(str(error))
             if error.status != RPCStatusCode.ALREADY_EXISTS:
                 raise
-        return True
-
-    async def _already_searchable(self) -> bool:
-        """Temporal Cloud has no operator service, but an administrator may have registered them there."""
-        query = " AND ".join(f"{key.name} = 'x'" for key in SEARCH_ATTRIBUTES)
-        try:
-            await self._client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
-        except RPCError as error:
-            if error.status not in _NEVER_ALLOWED:
-                raise
-            return False
         return True
 
     def _do_without(self, why: str) -> bool:

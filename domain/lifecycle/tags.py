@@ -12,6 +12,7 @@ LONGEST_TAG = 50
 _CLAIM_UID = "tenon/claim"
 _CLAIM_NAME = f"{names.KARPENTER}/nodeclaim"
 _MANAGED = f"{names.LINODE}/lke-managed"
+MANAGED_TAG = f"{_MANAGED}=true"
 _CLUSTER = "lke-cluster-name"
 _CLUSTER_UID = "tenon/cluster"
 _NODE_NAME = "Name"
@@ -45,12 +46,16 @@ def pool_tags(claim: NodeClaim, cluster_name: str) -> list[str]:
     return [*_shared_tags(claim, cluster_name), claim_tag(claim)]
 
 
+def tags_of_every_pool(cluster_name: str) -> list[str]:
+    return [MANAGED_TAG, f"{_CLUSTER}={cluster_name}", _owned_tag(cluster_name)]
+
+
 def claim_tag(claim: NodeClaim) -> str:
     return f"{_CLAIM_UID}={claim_key(claim.metadata.uid)}"
 
 
 def is_our_pool(tags: Collection[str], cluster_name: str) -> bool:
-    return f"{_MANAGED}=true" in tags and _owned_tag(cluster_name) in tags
+    return MANAGED_TAG in tags and _owned_tag(cluster_name) in tags
 
 
 def tagged_claim(tags: Iterable[str]) -> str | None:
@@ -117,9 +122,7 @@ def _shared_tags(claim: NodeClaim, cluster_name: str) -> list[str]:
     return [
         f"{names.NODE_POOL}={claim.pool_name}",
         f"{names.NODE_CLASS}={claim.spec.node_class_ref.name}",
-        f"{_MANAGED}=true",
-        f"{_CLUSTER}={cluster_name}",
-        _owned_tag(cluster_name),
+        *tags_of_every_pool(cluster_name),
     ]
 
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from temporalio.client import Client
 
-from activities.directory import NODE_CLAIM, RPC_TIMEOUT, claim_workflow_id
+from activities.directory import NODE_CLAIM, RPC_TIMEOUT, claim_workflow_id, running
 from activities.housekeeping.shared_pools import leftovers
 from activities.housekeeping.stray_linodes import find_strays
 from activities.kube import kinds
@@ -26,7 +26,6 @@ from domain.lifecycle.tags import claim_key
 from domain.prose import some_of
 from domain.wire.nodeclaim import NodeClaim
 from worker.doctor.findings import Finding, failed, warning
-from worker.doctor.temporal import running
 
 # A claim's workflow starts a moment after the claim exists.
 _JUST_MADE = timedelta(seconds=10)

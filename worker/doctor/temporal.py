@@ -5,10 +5,18 @@ from datetime import timedelta
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
-from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.client import Client, WorkflowExecutionDescription
+from temporalio.service import RPCStatusCode
 
-from activities.directory import HOUSEKEEPING, RPC_TIMEOUT, SCHEDULING, SEARCH_ATTRIBUTES
+from activities.directory import (
+    HOUSEKEEPING,
+    RPC_TIMEOUT,
+    SCHEDULING,
+    SEARCH_ATTRIBUTES,
+    is_searchable,
+    running,
+    served_cluster,
+)
 from domain.wire.duration import format_duration
 from worker.doctor.findings import Finding, failed, unless_any, warning
 from worker.operate.session import Session
@@ -28,7 +36,7 @@ async def check_temporal(session: Session, client: Client, cluster_name: str) ->
             return [misuse]
     if not findings and not (await _is_polled(client, queue) and await session.workflow_status(SCHEDULING)):
         findings.append(failed(f"no worker answers on the task queue {queue}", _START_A_WORKER))
-    if not findings and not await _is_searchable(client):
+    if not findings and not await is_searchable(client, [RPCStatusCode.INVALID_ARGUMENT]):
         keys = ", ".join(key.name for key in SEARCH_ATTRIBUTES)
         findings.append(warning("nodes cannot be searched in the Temporal UI", f"register {keys} as Keyword"))
     reply = await client.workflow_service.describe_namespace(
@@ -45,18 +53,8 @@ async def check_temporal(session: Session, client: Client, cluster_name: str) ->
     return unless_any(findings, f"a worker runs Tenon's workflows in the namespace {namespace}")
 
 
-async def running(client: Client, workflow_id: str) -> WorkflowExecutionDescription | None:
-    try:
-        described = await client.get_workflow_handle(workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
-        return None
-    return described if described.status == WorkflowExecutionStatus.RUNNING else None
-
-
 async def _misuse(described: WorkflowExecutionDescription, queue: str, cluster_name: str) -> Finding | None:
-    serves = await described.memo_value("cluster", "another application")
+    serves = await served_cluster(described)
     if cluster_name and serves.partition(" (")[0] != cluster_name:
         fix = "give each cluster a TEMPORAL_NAMESPACE of its own"
         return failed(f"Temporal's namespace serves {serves}, not {cluster_name}", fix)
@@ -73,14 +71,3 @@ async def _is_polled(client: Client, queue: str) -> bool:
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
     )
     return bool((await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)).pollers)
-
-
-async def _is_searchable(client: Client) -> bool:
-    try:
-        query = " AND ".join(f"{key.name} = 'x'" for key in SEARCH_ATTRIBUTES)
-        await client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
-    except RPCError as error:
-        if error.status != RPCStatusCode.INVALID_ARGUMENT:
-            raise
-        return False
-    return True

@@ -5,13 +5,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from domain.names import LINODE
+from domain.lifecycle.tags import MANAGED_TAG, tags_of_every_pool
 from domain.wire.meta import Json
 from worker.doctor.findings import Finding, failed, ok, skipped
 from worker.errors import UserError
 
 _HOW = "terraform show -json | tenon doctor --terraform -"
-_MANAGED_TAG = f"{LINODE}/lke-managed=true"
 _LARGEST_BYTES = 256 * 2**20
 
 
@@ -37,13 +36,13 @@ def read_clusters(source: str) -> list[Json]:
 
 
 def check_terraform(clusters: list[Json] | None, cluster_name: str) -> list[Finding]:
-    add = f'add "{_MANAGED_TAG}" to external_pool_tags of the linode_lke_cluster, and apply'
+    add = f'add "{MANAGED_TAG}" to external_pool_tags of the linode_lke_cluster, and apply'
     if clusters is None:
         return [skipped("Linode does not show whether Terraform manages the cluster", f"if it does, run `{_HOW}`")]
     ours = [each for each in clusters if each.get("label") == cluster_name]
     if not ours:
         return [skipped(f"that state has no linode_lke_cluster labelled {cluster_name}", "give the one that has")]
-    on_every_pool = (_MANAGED_TAG, f"lke-cluster-name={cluster_name}", f"kubernetes.io/cluster/{cluster_name}=owned")
+    on_every_pool = tags_of_every_pool(cluster_name)
     if all(any(tag in (each.get("external_pool_tags") or ()) for tag in on_every_pool) for each in ours):
         return [ok("Terraform leaves Tenon's pools alone")]
     return [failed("Terraform's next apply would delete Tenon's pools, with no drain", add)]
