@@ -13,6 +13,14 @@ def pod_requests(pod: Pod) -> Resources:
     return spec_requests(pod.spec, pod.status)
 
 
+def request_sources(pod: Pod) -> tuple[object, ...]:
+    """The identities of all that `pod_requests` reads. Replicas share these parts, and so need reading only once."""
+    spec, status = pod.spec, pod.status
+    parts = spec.containers, spec.init_containers, spec.resources, spec.overhead
+    statuses = status.container_statuses, status.init_container_statuses
+    return *map(id, parts), *map(id, statuses), _cannot_resize(status)
+
+
 def spec_requests(spec: PodSpec, status: PodStatus = _NOT_STARTED) -> Resources:
     sidecars: Resources = {}
     peaks = []
@@ -41,9 +49,13 @@ def _container_requests(container: Container, status: PodStatus) -> Resources:
     for reported in (*status.container_statuses, *status.init_container_statuses):
         if reported.name == container.name and reported.resources is not None:
             held = [reported.resources.requests, reported.allocated_resources]
-            resize = status.condition("PodResizePending")
-            return _largest(held if resize and resize.reason == "Infeasible" else [*held, container.resources.requests])
+            return _largest(held if _cannot_resize(status) else [*held, container.resources.requests])
     return container.resources.requests
+
+
+def _cannot_resize(status: PodStatus) -> bool:
+    resize = status.condition("PodResizePending")
+    return resize is not None and resize.reason == "Infeasible"
 
 
 def _largest(parts: Iterable[Resources]) -> dict[str, int]:

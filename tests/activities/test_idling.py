@@ -11,7 +11,11 @@ from activities.kube.sharing import Sharer
 from activities.kube.watch import Watched
 from activities.lull import Lull
 from activities.shared_reads import SharedRead
+from domain.scheduling.options import SchedulingOptions
+from domain.scheduling.placement.survey import Survey
+from domain.scheduling.requests import pod_requests
 from tests.support import manifests
+from tests.support.objects import cluster
 
 
 def replica(name, version="1", cpu="100m", node="a", labels=None, tolerations=()):
@@ -39,6 +43,30 @@ def test_replicas_share_what_is_equal_and_keep_what_is_not():
     assert [pod.to_wire() for pod in kept] == [parse(kinds.PODS, raw).to_wire() for raw in raws]
     for before, after in pairwise(kept):
         assert (before.spec.containers is after.spec.containers) == (before.spec.containers == after.spec.containers)
+
+
+def test_replicas_that_share_their_parts_are_each_read_at_their_own_size():
+    chance, sharer = random.Random(1), Sharer()
+
+    def varied(number):
+        def amount():
+            return {"cpu": chance.choice(["100m", "300m"])}
+
+        def sized(name):
+            return [{"name": name, "resources": {"requests": amount()}}]
+
+        raw = replica(f"web-{number}")
+        sidecar = [{**sized("side")[0], "restartPolicy": "Always"}]
+        raw["spec"] |= {"containers": sized("main"), "initContainers": sidecar, "overhead": amount()}
+        raw["spec"]["resources"] = {"requests": {"memory": chance.choice(["1Gi", "2Gi"])}}
+        resize = {"type": "PodResizePending", "status": "True", "reason": chance.choice(["Infeasible", "Deferred"])}
+        statuses = {"containerStatuses": sized("main"), "initContainerStatuses": sized("side")}
+        return {**raw, "status": {**statuses, "conditions": [resize]}}
+
+    pods = [sharer.compact(parse(kinds.PODS, varied(number))) for number in range(2000)]
+    reader = Survey(cluster(), SchedulingOptions()).reader
+
+    assert [dict(reader.size(pod).requests) for pod in pods] == list(map(pod_requests, pods))
 
 
 def test_a_lull_ends_with_any_change_that_tenon_can_see_even_during_the_look():

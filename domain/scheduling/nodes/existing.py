@@ -1,6 +1,6 @@
 """The nodes that exist or are starting, and the room that is left on them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -112,8 +112,8 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         site = Site({names.HOSTNAME: name, **labels, NODE_NAME: name}, taints)
         pods = [*cluster.pods_on(name), *preempting[name]]
         space = Space(allocatable, (), {**(plan.attach_limits if plan else {}), **slots.get(name, {})})
-        for pod in pods:
-            space = space.after(reader.size(pod))
+        for size, count in Counter(map(reader.size, pods)).items():
+            space = space.after(size, count)
         expected = [daemon for daemon in daemons if daemon.runs_on(site, allocatable)]
         arrived = [(key, pod) for pod in pods if (key := daemon_set_key(pod))]
         awaited = tuple(daemon for daemon in expected if all(key != daemon.key for key, _ in arrived))

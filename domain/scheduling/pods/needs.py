@@ -11,7 +11,7 @@ from domain.scheduling.pods.node_rules import NodeRules, required_terms
 from domain.scheduling.pods.planned import PLACING_FIELDS
 from domain.scheduling.pods.ports import HostPort, host_ports
 from domain.scheduling.pods.volumes import NO_ATTACHMENTS, Attachments, Volumes
-from domain.scheduling.requests import pod_requests, spec_requests
+from domain.scheduling.requests import pod_requests, request_sources
 from domain.scheduling.topology.rules import Group, PodRules, Rule, RuleReader
 from domain.wire.pod import Pod
 
@@ -75,10 +75,9 @@ class PodReader:
         self._rules = rules
         self._respect = options.preference_policy == "Respect"
         self._soft_taints = soft_taints
-        # By spec too: a pod that moves may be predicted to come back at another size.
-        self._sizes: dict[tuple[str, int], Size] = {}
+        # Each entry keeps its pod alive, so that no other object can take an identity in its key.
+        self._sizes: dict[tuple[object, ...], tuple[Size, Pod]] = {}
         # Replicas made from one template share one spec object, which the cluster keeps alive.
-        self._spec_sizes: dict[int, Size] = {}
         self._placing: dict[int, str] = {}
         self._by_pod: dict[str, Ladder] = {}
         self._by_source: dict[object, Ladder] = {}
@@ -86,12 +85,12 @@ class PodReader:
         self._node_rules: dict[NodeRules, NodeRules] = {}
 
     def size(self, pod: Pod) -> Size:
-        key = pod.key, id(pod.spec)
+        key = request_sources(pod)
         if key not in self._sizes:
-            resized = pod.status.container_statuses or pod.status.init_container_statuses
-            requests = tuple(sorted(pod_requests(pod).items())) if resized else self._spec(pod).requests
-            self._sizes[key] = Size(requests, self._spec(pod).ports, self._volumes.attachments(pod))
-        return self._sizes[key]
+            requests = tuple(sorted(pod_requests(pod).items()))
+            self._sizes[key] = Size(requests, host_ports(pod.spec), NO_ATTACHMENTS), pod
+        size, attachments = self._sizes[key][0], self._volumes.attachments(pod)
+        return size if attachments is NO_ATTACHMENTS else size._replace(attachments=attachments)
 
     def ladder(self, pod: Pod) -> Ladder:
         key = pod.key
@@ -107,12 +106,6 @@ class PodReader:
                 self._by_source[source] = self._by_steps.setdefault(steps, Ladder(steps))
             self._by_pod[key] = self._by_source[source]
         return self._by_pod[key]
-
-    def _spec(self, pod: Pod) -> Size:
-        if id(pod.spec) not in self._spec_sizes:
-            requests = tuple(sorted(spec_requests(pod.spec).items()))
-            self._spec_sizes[id(pod.spec)] = Size(requests, host_ports(pod.spec), NO_ATTACHMENTS)
-        return self._spec_sizes[id(pod.spec)]
 
     def _steps(self, pod: Pod, places: tuple[tuple[Requirements, ...], ...]) -> Iterator[Step]:
         rules, terms = self._rules.rules(pod), required_terms(pod.spec)

@@ -46,7 +46,8 @@ class Volumes:
         return None
 
     def attachments(self, pod: Pod) -> Attachments:
-        if not pod.spec.volumes:
+        # Nearly every pod has a volume, for its token.
+        if not pod.volume_claim_names:
             return NO_ATTACHMENTS
         mounted = [(driver, claim.key) for claim in self._claims_of(pod) if (driver := self._driver(claim))]
         private = Counter(driver for driver, key in mounted if len(self._users.get(key, ())) <= 1)
