@@ -51,7 +51,7 @@ def _search(cluster: Cluster) -> Proposal | None:
 
 
 def _report_new_pod(cluster: Cluster) -> None:
-    """In two threads, as in the worker, where they share Python's lock."""
+    """In two threads that share Python's lock, as in a worker whose search has no patience left to rest."""
     [newcomer] = pending_cluster([replace(generate("jobs", 1, 0)[0], name="new", size=(30_000, 1000, 1))], "any").pods
 
     def round_seconds() -> float:

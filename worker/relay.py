@@ -17,6 +17,7 @@ from activities.directory import (
 )
 from activities.housekeeping.resumption import nudge_claim
 from activities.kube.errors import KubeError
+from activities.scheduling.right_of_way import starts_waiting
 from activities.services import Services
 from domain import names
 from domain.annotations import EXPIRY
@@ -75,7 +76,7 @@ class Relay:
                 sender.cancel()
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if new and new.unschedulable and not (old and old.unschedulable):
+        if starts_waiting(old, new):
             self._send(SCHEDULING, PODS_PENDING)
         if old and new is None:
             claim = self._cache.claims.objects.get(self._claim_by_node.get(old.spec.node_name, ""))

@@ -1,6 +1,7 @@
 """`tenon worker`: connect, start the loops, and run until told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -22,12 +23,16 @@ log = structlog.get_logger()
 
 # Planning runs in a thread. At Python's default of 5 ms, each of a launch's many small steps would queue behind it.
 _THREAD_SWITCH_SECONDS = 0.0005
+# At Python's default of 700, a listing's objects live to be old, and soon bring on a collection of the whole heap.
+# At 5,000 pods that stops everything for a third of a second.
+_NEW_OBJECTS_PER_COLLECTION = 20_000
 # For Temporal's poller, which does not end while its server is down.
 _LAST_WAIT_SECONDS = 2
 
 
 async def run_worker(settings: WorkerSettings) -> None:
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
     _forward_temporal_logs()
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -10,6 +10,7 @@ from activities.kube.patches import annotations_patch
 from activities.payloads import DisruptionPlan
 from activities.scheduling.block_events import report_blocks, report_candidates, report_unconsolidatable
 from activities.scheduling.drafts import draft, name_launches, random_suffix
+from activities.scheduling.right_of_way import RightOfWay
 from activities.services import Services
 from activities.telemetry import tracing
 from activities.telemetry.instruments import SEARCH_SECONDS, consolidation_type
@@ -29,11 +30,13 @@ log = structlog.get_logger()
 class Searcher:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._right_of_way = RightOfWay(services.cache.pods, services.timing)
         self._streak: Streak | None = None
         self._fruitless: tuple[object, float] | None = None
 
     async def search(self) -> DisruptionPlan | None:
-        services = self._services
+        services, yielder = self._services, self._right_of_way.for_one_search()
+        await asyncio.to_thread(yielder.give_way)
         cluster = await services.snapshot()
         view = await asyncio.to_thread(prospects, cluster, services.cache.state, services.options)
         report_blocks(services, view, cluster)
@@ -44,11 +47,12 @@ class Searcher:
         if self._fruitless and self._fruitless[0] == situation and time.monotonic() < self._fruitless[1]:
             return None
         cluster, state = await services.fresh_snapshot()
-        began = time.monotonic()
-        options = services.options
-        findings = await asyncio.to_thread(lambda: propose(cluster, prospects(cluster, state, options), options))
+        began, options = time.monotonic() - yielder.waited_seconds, services.options
+        findings = await asyncio.to_thread(
+            lambda: propose(cluster, prospects(cluster, state, options), options, before_each_trial=yielder.give_way)
+        )
         proposal = findings.proposal
-        _time_search(proposal, view, time.monotonic() - began)
+        _time_search(proposal, view, time.monotonic() - yielder.waited_seconds - began)
         kept = findings.unconsolidatable
         if proposal and proposal.reason == "Underutilized":
             self._streak = await asyncio.to_thread(extended, self._streak, proposal, cluster)

@@ -1,5 +1,7 @@
 """The next disruption: empty nodes first, then drifted ones, then those whose pods would cost less elsewhere."""
 
+from collections.abc import Callable
+
 from domain.cluster import Cluster
 from domain.disruption.candidates import Candidate, Outlook, outlook
 from domain.disruption.consolidation import consolidate
@@ -8,7 +10,7 @@ from domain.disruption.headroom import with_headroom
 from domain.disruption.paid_hours import in_paid_time, most_urgent_first
 from domain.disruption.proposal import MOST_CANDIDATES, Findings, Proposal
 from domain.disruption.rollout import next_drift
-from domain.disruption.trials import Trials
+from domain.disruption.trials import Trials, go_on
 from domain.scheduling.options import SchedulingOptions
 from domain.state import State
 from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
@@ -19,11 +21,18 @@ def prospects(cluster: Cluster, state: State, options: SchedulingOptions) -> Out
     return in_paid_time(with_headroom(outlook(cluster, state), cluster), cluster, options)
 
 
-def propose(cluster: Cluster, view: Outlook, options: SchedulingOptions, *, exhaustive: bool = False) -> Findings:
+def propose(
+    cluster: Cluster,
+    view: Outlook,
+    options: SchedulingOptions,
+    *,
+    exhaustive: bool = False,
+    before_each_trial: Callable[[], None] = go_on,
+) -> Findings:
     """`exhaustive` tries every node alone, where a search otherwise leaves some to the next."""
     if not view.candidates or any(map(_is_being_validated, cluster.claims)):
         return Findings()
-    trials = Trials(cluster, options, exhaustive=exhaustive)
+    trials = Trials(cluster, options, exhaustive=exhaustive, before_each=before_each_trial)
     if empty := _empty_nodes(view, trials):
         return Findings(Proposal("Empty", tuple(empty[:MOST_CANDIDATES])))
     if drift := next_drift(view, trials):

@@ -1,6 +1,6 @@
 """Trying out the removal of some nodes, beside everything else that is under way."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -36,11 +36,23 @@ class Obstacle:
     nodes: frozenset[str] = frozenset()
 
 
+def go_on() -> None:
+    """For a search that has nothing to wait for between its trials."""
+
+
 class Trials:
-    def __init__(self, cluster: Cluster, options: SchedulingOptions, *, exhaustive: bool = False) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        options: SchedulingOptions,
+        *,
+        exhaustive: bool = False,
+        before_each: Callable[[], None] = go_on,
+    ) -> None:
         self.cluster = cluster
         self.simulator = Simulator(cluster, options)
         self._exhaustive = exhaustive
+        self._before_each = before_each
 
     @cached_property
     def wanted(self) -> frozenset[str]:
@@ -74,6 +86,7 @@ class Trials:
         thorough: bool = False,
     ) -> Proposal | Obstacle:
         """Where the pods would go, at any price. Of the nodes that are still starting, only the awaited count."""
+        self._before_each()
         closed = self.unsettled if reason == "Underutilized" and settled else ()
         result = self.simulator.simulate(
             without=[each.name for each in candidates], closed=closed, with_pending=False, thorough=thorough
