@@ -58,7 +58,7 @@ async def run_burst(nodes: int) -> bool:
 
 async def run_sizes(sizes: Sequence[int], idle_seconds: float) -> bool:
     rows: list[Idling] = []
-    print(f"{'nodes':>6}{'pods':>7}{'peak MB':>9}{'of a core':>11}{'node events':>13}{'to create':>11}")
+    print(f"{'nodes':>6}{'pods':>7}{'peak MB':>9}{'of a core':>11}{'node events':>13}{'to create':>11}{'at worst':>10}")
     async with stage() as (sandbox, worker):
         for nodes in (0, *sizes):
             await grow_to(sandbox, nodes)
@@ -67,7 +67,7 @@ async def run_sizes(sizes: Sequence[int], idle_seconds: float) -> bool:
             rows.append(row)
             print(
                 f"{row.nodes:6}{row.pods:7}{row.peak_megabytes:9.0f}{row.core_share:11.1%}{row.new_events:13}"
-                f"{row.seconds_to_create:10.2f}s",
+                f"{row.seconds_to_create:10.2f}s{row.most_seconds_to_create:9.2f}s",
                 flush=True,
             )
     empty, small, full = rows[0], rows[1], rows[-1]

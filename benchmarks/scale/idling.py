@@ -12,7 +12,7 @@ from temporalio.client import Client
 from benchmarks.scale.load import deployment, until, until_settled
 from sandbox.cluster import Sandbox
 
-_NEW_PODS = 3
+_NEW_PODS = 9
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Idling:
     # In the histories of all the nodes' workflows.
     new_events: int
     seconds_to_create: float
+    most_seconds_to_create: float
 
 
 async def idle(sandbox: Sandbox, process_id: int, nodes: int, seconds: float) -> Idling:
@@ -37,7 +38,7 @@ async def idle(sandbox: Sandbox, process_id: int, nodes: int, seconds: float) ->
     await asyncio.sleep(seconds)
     share = (_processor_seconds(process_id) - used) / (time.monotonic() - began)
     new_events = await _events(client, names) - events
-    return Idling(nodes, pods, _peak_megabytes(process_id), share, new_events, statistics.median(delays))
+    return Idling(nodes, pods, _peak_megabytes(process_id), share, new_events, statistics.median(delays), max(delays))
 
 
 async def _until_tended(sandbox: Sandbox) -> None:
