@@ -1,10 +1,12 @@
 """Taking the pods off a Node, one batch at a time, through the Eviction API."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import structlog
 
 from activities.kube import kinds
+from activities.kube.client import KubeClient
 from activities.kube.errors import KubeError
 from activities.services import Services
 from activities.surge import remove_pods
@@ -29,8 +31,15 @@ _INVOLUNTARY = "Forceful Termination"
 
 async def drain_batch(services: Services, node: Node, why: str, deadline: datetime | None = None) -> str:
     """Closes the node and evicts what may go now. Returns what is still awaited, or nothing once it is drained."""
+    return await evict_batch(services, node, await close_and_list(services, node), why, deadline)
+
+
+async def close_and_list(services: Services, node: Node) -> tuple[Pod, ...]:
     await close_node(services, node)
-    pods = await services.kube.pods_on(node.name)
+    return await services.kube.pods_on(node.name)
+
+
+async def evict_batch(services: Services, node: Node, pods: Sequence[Pod], why: str, deadline: datetime | None) -> str:
     batch = next_batch(pods, now=datetime.now(UTC), deadline=deadline, stuck_after=services.timing.stuck_pod)
     for pod, grace in batch.delete:
         log.info("deleting pod at the deadline", pod=pod.key, node=node.name)
@@ -48,8 +57,8 @@ async def drain_batch(services: Services, node: Node, why: str, deadline: dateti
     return awaited
 
 
-async def runs_workloads(services: Services, node: Node) -> bool:
-    return any(pod.reschedulable for pod in await services.kube.pods_on(node.name))
+async def runs_workloads(kube: KubeClient, node: Node) -> bool:
+    return any(pod.reschedulable for pod in await kube.pods_on(node.name))
 
 
 async def close_node(services: Services, node: Node) -> None:

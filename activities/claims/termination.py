@@ -9,7 +9,7 @@ import structlog
 
 from activities.claims.handle import ClaimHandle, leaving_because
 from activities.claims.late_calls import abandon_calls
-from activities.drainer import close_node, drain_batch, reopening_patch, runs_workloads
+from activities.drainer import close_and_list, evict_batch, reopening_patch
 from activities.kube import kinds
 from activities.kube.patches import finalizer_patch
 from activities.linode.errors import LinodeError
@@ -19,7 +19,7 @@ from activities.machines.supplier import Machine
 from activities.payloads import Step
 from domain import conditions, names
 from domain.disruption.steering import is_moving
-from domain.lifecycle.deletion_reasons import was_given_up
+from domain.lifecycle.deletion_reasons import works_though_given_up
 from domain.lifecycle.drain import blocking_volumes, termination_deadline
 from domain.lifecycle.grace_period import run_clock, stop_clock
 from domain.lifecycle.launch_record import launch_record
@@ -38,19 +38,16 @@ _DRAIN_MARKS = (names.TERMINATION_TIMESTAMP, names.GRACE_LEFT, names.MOVING)
 async def drain(handle: ClaimHandle) -> Step:
     if not handle.claim.leaving:
         return await return_to_service(handle)
-    if await _is_paused(handle, handle.node):
+    if not handle.claim.deleting and await _is_paused(handle):
         return await _hold(handle)
     if is_moving(handle.claim):
         return handle.waiting("its decision to move its pods to their new nodes")
-    await handle.annotate(run_clock(handle.claim, datetime.now(UTC)))
     if handle.node is None or handle.claim.status.is_true(INSTANCE_TERMINATING) or await _machine_is_gone(handle):
+        await handle.annotate(run_clock(handle.claim, datetime.now(UTC)))
         return await _drained(handle, "")
-    deadline = termination_deadline(handle.claim)
-    if deadline:
-        for about in (handle.claim, handle.node):
-            message = f"All pods will be deleted by {format_time(deadline)}"
-            handle.services.events.warning(about, "TerminationGracePeriodExpiring", message)
-    awaited = await drain_batch(handle.services, handle.node, leaving_because(handle.claim), deadline)
+    awaited = await _evict_unless_paused(handle, handle.node)
+    if awaited is None:
+        return await _hold(handle)
     if not awaited and handle.claim.status.is_true(DRAINED):
         return await _drained(handle, "")
     await handle.set_status(conditions.unknown(DRAINED, "Draining", f"waiting for {awaited}" if awaited else ""))
@@ -62,17 +59,25 @@ async def drain(handle: ClaimHandle) -> Step:
     return await _drained(handle, "The node is drained")
 
 
-async def _is_paused(handle: ClaimHandle, node: Node | None) -> bool:
-    """A pause holds every voluntary drain, and that of a node which works although Tenon had given up on it."""
-    services = handle.services
-    if handle.claim.deleting:
-        if not (was_given_up(handle.claim) and node and node.ready and not node.deleting):
-            return False
-        await close_node(services, node)
-        if not await runs_workloads(services, node):
-            return False
-    handle.pauses = await services.live_pauses([handle.claim])
+async def _is_paused(handle: ClaimHandle) -> bool:
+    handle.pauses = await handle.services.live_pauses([handle.claim])
     return bool(handle.pauses)
+
+
+async def _evict_unless_paused(handle: ClaimHandle, node: Node) -> str | None:
+    """What is still awaited, or None if a pause holds the pods that came to a node after Tenon gave up on it."""
+    services = handle.services
+    # One list decides both the hold and the batch, or a pod that was bound in between would be evicted.
+    pods = await close_and_list(services, node)
+    in_use = works_though_given_up(handle.claim, node) and any(pod.reschedulable for pod in pods)
+    if in_use and await _is_paused(handle):
+        return None
+    await handle.annotate(run_clock(handle.claim, datetime.now(UTC)))
+    if deadline := termination_deadline(handle.claim):
+        for about in (handle.claim, node):
+            message = f"All pods will be deleted by {format_time(deadline)}"
+            services.events.warning(about, "TerminationGracePeriodExpiring", message)
+    return await evict_batch(services, node, pods, leaving_because(handle.claim), deadline)
 
 
 def _minimum_left(handle: ClaimHandle) -> timedelta:
@@ -162,16 +167,19 @@ async def delete_machine(handle: ClaimHandle) -> Step:
 
 
 async def _delete(handle: ClaimHandle, machine: Machine) -> Step:
-    services = handle.services
+    nodes = await handle.services.live_nodes_of(machine.members)
+    if (record := launch_record(handle.claim)) and record.outcome == "sent":
+        # The unclear call has shown itself, so there is no settling time left to wait out.
+        record = record.naming(machine.mode, machine.id)
+        await handle.annotate(record.to_annotation())
+    if record and nodes and not record.node_name and not record.names_another_than(machine.mode, machine.id):
+        # So that planning and `tenon pause` know whose it is.
+        await handle.annotate(record.model_copy(update={"node_name": nodes[0].name}).to_annotation())
     # The last look before the point of no return, which also covers a Node that joined late and a duplicate's.
-    for node in await services.live_nodes_of(machine.members):
+    for node in nodes:
         if step := await _drain_latecomer(handle, node):
             return step
-    claim = handle.claim
-    if (record := launch_record(claim)) and record.outcome == "sent":
-        # The unclear call has shown itself, so there is no settling time left to wait out.
-        await handle.annotate(record.naming(machine.mode, machine.id).to_annotation())
-    log.info("deleting machine", nodeclaim=claim.name, machine=machine.title)
+    log.info("deleting machine", nodeclaim=handle.claim.name, machine=machine.title)
     deleted = await machine.delete()
     await handle.set_status(conditions.true(INSTANCE_TERMINATING))
     return handle.waiting("Linode to confirm the deletion", polling=True, happened=f"Deleted {deleted}")
@@ -179,11 +187,9 @@ async def _delete(handle: ClaimHandle, machine: Machine) -> Step:
 
 async def _drain_latecomer(handle: ClaimHandle, node: Node) -> Step | None:
     """None once it is drained."""
-    if await _is_paused(handle, node):
+    awaited = await _evict_unless_paused(handle, node)
+    if awaited is None:
         return await _hold(handle)
-    await handle.annotate(run_clock(handle.claim, datetime.now(UTC)))
-    claim = handle.claim
-    awaited = await drain_batch(handle.services, node, leaving_because(claim), termination_deadline(claim))
     if not awaited and node.ready and not node.has_taint(names.DISRUPTED_TAINT):
         awaited = _LATE_POD
     return handle.waiting(f"{awaited} (Node {node.name})", polling=True) if awaited else None

@@ -144,7 +144,7 @@ def _stand_in_for(gone: Abandoned) -> NodeClaim:
 async def _remove_duplicate(services: Services, machine: Machine, name: str, claim: NodeClaim) -> bool:
     why = f"{machine.title} is a surplus machine for NodeClaim {name}, from a create call that landed late"
     nodes = await services.live_nodes_of(machine.members)
-    if await services.live_pauses([claim]) and any([await runs_workloads(services, node) for node in nodes]):
+    if await services.live_pauses([claim]) and any([await runs_workloads(services.kube, node) for node in nodes]):
         return False
     if not await _drain_and_delete(services, machine, nodes, why):
         return False
@@ -162,7 +162,7 @@ async def _remove_orphan(services: Services, machine: Machine) -> str | None:
         return f"No NodeClaim names {machine.title}, but no Node shows that this is the right Kubernetes to ask"
     nodes = await services.live_nodes_of(machine.members)
     for node in nodes:
-        if await runs_workloads(services, node):
+        if await runs_workloads(services.kube, node):
             report = (
                 f"No NodeClaim names {machine.title}, but Node {node.name} runs pods. Drain it and Tenon removes it"
             )

@@ -3,6 +3,7 @@
 import re
 
 from domain import names
+from domain.wire.node import Node
 from domain.wire.nodeclaim import NodeClaim
 
 _REPAIR = re.compile(r"repair: (\w+)")
@@ -27,7 +28,9 @@ def is_lost_machine(reason: str) -> bool:
     return _MACHINE_GONE.match(reason) is not None
 
 
-def was_given_up(claim: NodeClaim) -> bool:
-    """Whether Tenon deleted the claim while its node was still to come up. A person's deletion has no reason."""
+def works_though_given_up(claim: NodeClaim, node: Node) -> bool:
+    """Whether Tenon deleted the claim before it was initialized, and its Node has come up all the same."""
+    # A person's deletion has no reason.
     reason = claim.annotations.get(names.DELETION_REASON, "")
-    return claim.deleting and not claim.initialized and bool(reason) and repaired_condition(reason) is None
+    given_up = claim.deleting and not claim.initialized and bool(reason) and repaired_condition(reason) is None
+    return given_up and node.ready and not node.deleting

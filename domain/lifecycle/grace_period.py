@@ -23,8 +23,13 @@ def run_clock(claim: NodeClaim, now: datetime) -> Annotations:
 
 
 def stop_clock(claim: NodeClaim, paused_at: datetime) -> Annotations:
-    deadline = termination_deadline(claim)
-    if deadline is None or claim.grace_period is None:
+    if claim.grace_period is None:
+        return {}
+    deadline, deleted_at = termination_deadline(claim), claim.metadata.deletion_timestamp
+    if deadline is None and deleted_at and names.GRACE_LEFT not in claim.annotations:
+        # A deletion starts the clock, whether or not its deadline has been stamped.
+        deadline = deleted_at + claim.grace_period
+    if deadline is None:
         return {}
     left = min(max(deadline - paused_at, timedelta(0)), claim.grace_period)
     return {names.TERMINATION_TIMESTAMP: None, names.GRACE_LEFT: format_duration(left)}

@@ -162,9 +162,29 @@ async def test_a_pause_holds_a_machine_that_joined_and_took_a_pod_after_its_laun
     [node], [claim] = await world.nodes(), await world.claims()
     assert (await pod_ids(world), names.DISRUPTED_TAINT in taint_keys(node)) == (pods, True)
     assert names.TERMINATION_TIMESTAMP not in annotations_of(claim)
+    told = json.loads((await world.tenon("pause", "-o", "json"))[1])
+    assert ([each["nodeClaim"] for each in told["drainsStopped"]], told["goingAhead"]) == (["lone"], [])
 
     await world.signal("scheduling", "resume-disruption")
     await world.until_nothing_is_left()
+
+
+@pytest.mark.slow
+async def test_of_two_nodes_that_miss_their_deadline_in_a_pause_only_the_empty_one_goes(world):
+    stuck = {"key": "example.com/starting", "effect": "NoSchedule"}
+    await world.start(waits={"initialization_deadline": "10s"})
+    await world.signal("scheduling", "pause-disruption")
+    pod = manifests.pod("job", annotations={names.DO_NOT_DISRUPT: "true"}, tolerations=[{"key": stuck["key"]}])
+    await world.apply(node_claim("used", startupTaints=[stuck], terminationGracePeriod="1h"), pod)
+    await world.until_running(1, "job")
+    await world.apply(node_claim("empty", startupTaints=[stuck]))
+    await world.until_status("nodeclaim/used", phase="Draining", waitingFor="a pause to end")
+    await world.until_gone("NodeClaim", "empty")
+    assert annotations_of(await world.kube.get("NodeClaim", "used"))[names.GRACE_LEFT].startswith("1h")
+
+    await world.signal("scheduling", "resume-disruption")
+    await world.until_status("nodeclaim/used", waitingFor=names.DO_NOT_DISRUPT)
+    assert (len(await world.running("job")), len(world.pools)) == (1, 1)
 
 
 async def test_paused_time_does_not_count_towards_the_grace_period(world):

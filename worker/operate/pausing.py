@@ -12,12 +12,14 @@ from temporalio.service import RPCError, RPCStatusCode
 from activities.claims.handle import leaving_because
 from activities.claims.termination import AWAITING_RESUME
 from activities.directory import PAUSE, RESUME, RPC_TIMEOUT, SCHEDULING, claim_workflow_id, decision_workflow_id
+from activities.drainer import runs_workloads
 from activities.kube import kinds
 from activities.kube.state_store import StateStore
 from domain import names
 from domain.disruption.decision import Decision, decision_of, is_candidate
 from domain.disruption.pause import Pause, annotated_pauses
 from domain.disruption.steering import is_moving
+from domain.lifecycle.deletion_reasons import works_though_given_up
 from domain.lifecycle.launch_record import expected_node_name
 from domain.lifecycle.phases import DELETED
 from domain.prose import some_of
@@ -59,6 +61,7 @@ async def pause(request: Request) -> Json:
         ended = {
             key: await session.workflow_status(decision_workflow_id(key)) for key in under_way.keys() - draining.keys()
         }
+        stopped = await _stoppable(session, claims)
         return {
             **outcome,
             "rolledBack": [
@@ -66,8 +69,8 @@ async def pause(request: Request) -> Json:
                 for key, status in sorted(ended.items())
                 if status is None or status["phase"] != "Done"
             ],
-            "drainsStopped": [_leaving(claim) for claim in claims if claim.retiring and not claim.deleting],
-            "goingAhead": [_leaving(claim) for claim in claims if claim.deleting],
+            "drainsStopped": list(map(_leaving, stopped)),
+            "goingAhead": [_leaving(claim) for claim in claims if claim.deleting and claim not in stopped],
         }
 
 
@@ -75,9 +78,10 @@ async def resume(request: Request) -> Json:
     async with open_session(temporal="needed") as session:
         # A pause can outlive the NodePool it names, and must still be lifted.
         scope = await _scope(session, request, must_exist=False)
+        # Before the signal, after which a drain can end at any moment.
+        stopped = await _stoppable(session, await _claims(session, scope))
         await _send(session, scope, RESUME, {"nodePool": scope.node_pool})
         await _until(request, "resume", lambda: _is_saved(session, scope))
-        stopped = [claim for claim in await _claims(session, scope) if claim.retiring and not claim.deleting]
         outcome = await _outcome(session, scope)
     pauses = list(map(Pause.model_validate, outcome["pauses"]))
     freed = [claim for claim in stopped if not any(each.covers(claim) for each in pauses)]
@@ -167,14 +171,26 @@ async def _is_heeded(session: Session, scope: Pause) -> bool:
         status = await session.workflow_status(decision_workflow_id(key))
         if status is None or AWAITING_RESUME not in status["note"]:
             return False
-    for claim in claims:
-        if is_candidate(claim) and not claim.leaving:
+    if any(is_candidate(claim) and not claim.leaving for claim in claims):
+        return False
+    for claim in await _stoppable(session, claims):
+        status = await session.workflow_status(claim_workflow_id(claim.name))
+        if status is None or not status["waitingFor"].startswith(AWAITING_RESUME):
             return False
-        if claim.retiring and not claim.deleting:
-            status = await session.workflow_status(claim_workflow_id(claim.name))
-            if status is None or not status["waitingFor"].startswith(AWAITING_RESUME):
-                return False
     return True
+
+
+async def _stoppable(session: Session, claims: list[NodeClaim]) -> list[NodeClaim]:
+    """Those with a drain that a pause holds."""
+
+    async def is_stoppable(claim: NodeClaim) -> bool:
+        if not claim.deleting:
+            return bool(claim.retiring)
+        name = claim.status.node_name or expected_node_name(claim)
+        node = await session.kube.get(kinds.NODES, name) if name and not claim.initialized else None
+        return node is not None and works_though_given_up(claim, node) and await runs_workloads(session.kube, node)
+
+    return [claim for claim in claims if await is_stoppable(claim)]
 
 
 async def _claims(session: Session, scope: Pause) -> list[NodeClaim]:

@@ -91,3 +91,13 @@ def test_the_grace_period_is_stamped_once_and_stands_still_during_a_pause():
     assert run_clock(draining, NOW + seconds(5)) == {}
     assert run_clock(paused, NOW + seconds(9000))[names.TERMINATION_TIMESTAMP] == format_time(NOW + seconds(9360))
     assert run_clock(claim(), NOW) == {}
+
+
+def test_a_claim_that_is_deleted_during_a_pause_has_its_whole_grace_period_afterwards():
+    def deleted(annotations):
+        meta = {"deletionTimestamp": format_time(NOW), "annotations": {k: v for k, v in annotations.items() if v}}
+        return claim(terminationGracePeriod="10m", meta=meta)
+
+    paused = deleted(stop_clock(deleted({}), NOW - seconds(60)))
+    assert stop_clock(paused, NOW + seconds(60)) == {}
+    assert run_clock(paused, NOW + seconds(9000))[names.TERMINATION_TIMESTAMP] == format_time(NOW + seconds(9600))
