@@ -11,7 +11,15 @@ from temporalio.service import RPCError
 from sandbox.machines import Boot
 from tests.campaign.judge import reading as read
 from tests.campaign.load import Load
-from tests.campaign.stage import LINODE_TIMEOUT_SECONDS, RPC_TIMEOUT, SETTLE_SECONDS, Stage, insisting, within
+from tests.campaign.stage import (
+    LINODE_TIMEOUT_SECONDS,
+    PROMISED_SECONDS,
+    RPC_TIMEOUT,
+    SETTLE_SECONDS,
+    Stage,
+    insisting,
+    within,
+)
 
 # Other faults can keep Tenon from making the call that this one is waiting for.
 _STRIKE_SECONDS = 100
@@ -193,7 +201,7 @@ async def write_held(blow, *, too_long):
         if too_long:
             await within(_SECOND_CREATE_SECONDS, landed)
         else:
-            await blow.sleep(LINODE_TIMEOUT_SECONDS + 0.5, SETTLE_SECONDS - 0.5)
+            await blow.sleep(LINODE_TIMEOUT_SECONDS + 0.5, PROMISED_SECONDS - 0.5)
         hold.release()
         return await within(1, lambda: any(body is tally.body for body in landed()))
 

@@ -16,7 +16,7 @@ from tests.campaign.judge.secrets import leaked_secrets
 from tests.campaign.judge.spending import judge_ledger
 from tests.campaign.kube_proxy import KubeProxy
 from tests.campaign.load import Load
-from tests.campaign.stage import SETTLE_SECONDS, Stage, insisting
+from tests.campaign.stage import PROMISED_SECONDS, Stage, insisting
 
 _FAULTS_A_RUN = 13
 _FAULT_SECONDS = 120
@@ -155,7 +155,7 @@ class _Run:
         stage, outcome, changes = self._stage, self._outcome, await self._recorder.finish()
         ledger = stage.linode.ledger
         safety = Safety(stage.taken, self._vcpus).follow(changes)
-        spending = judge_ledger(ledger, changes, foreign_ids=self._foreign_ids, settle_seconds=SETTLE_SECONDS)
+        spending = judge_ledger(ledger, changes, foreign_ids=self._foreign_ids, settle_seconds=PROMISED_SECONDS)
         await insisting(stage.save_histories)
         outcome.surplus_within, outcome.surplus_beyond = spending.surplus_within, spending.surplus_beyond
         counted = Counter({"launches": spending.bought, "histories searched": len(stage.histories)})

@@ -18,6 +18,8 @@ from tests.support.world import SHORT_WAITS
 
 LINODE_TIMEOUT_SECONDS = 3
 SETTLE_SECONDS = 6
+# Tenon's settling time begins when its client has given up.
+PROMISED_SECONDS = LINODE_TIMEOUT_SECONDS + SETTLE_SECONDS
 WAITS = {
     **SHORT_WAITS,
     "settle": f"{SETTLE_SECONDS}s",

@@ -72,6 +72,7 @@ START = [POOL, web(2), claim(), claim("b"), node(), node("b"), pod(), pod("web-2
 PDB = made("PodDisruptionBudget", "web", minAvailable=1)
 PROTECTED = {read.DO_NOT_DISRUPT: "true"}
 REPLACING = {read.DECISION: json.dumps({"candidates": [{"claim": "a"}]})}
+UNINITIALIZED = made("NodeClaim", "a", deleting=True, status={"nodeName": "a"})
 STORIES = {
     "a machine deleted under a pod": ("pod killed", [gone(node())], [evicted(), gone(evicted()), gone(node())]),
     "or under one that is still stopping": ("pod killed", [evicted(), gone(node())], [evicted()]),
@@ -100,6 +101,11 @@ STORIES = {
     ),
     "an eviction in a pause": ("pause", [pause(), evicted()], [pause(), gone(pause()), evicted()]),
     "or in its pool's": ("pause", [pause("p"), evicted()], [pause("q"), evicted()]),
+    "or from a node that was given up on": (
+        "pause",
+        [pause(), UNINITIALIZED, evicted()],
+        [pause(), UNINITIALIZED, made("Node", "a"), evicted()],
+    ),
     "a deletion in a pause": (
         "pause",
         [claim(notes=RETIRING), pause(), claim(notes=RETIRING, deleting=True)],

@@ -109,7 +109,9 @@ class Safety:
             self._breach("do-not-disrupt", f"{name} was evicted")
         if node and read.FOREIGN in read.labels(node):
             self._breach("foreign", f"{name} was evicted from a Node that is not Tenon's")
-        if not (claim and read.deleting(claim)) and self._is_paused(read.pool_of(claim or node or pod)):
+        # A deletion cannot be paused, except that of a working node which Tenon gave up on before it was initialized.
+        given_up = claim and node and read.is_true(node, "Ready") and not read.is_true(claim, "Initialized")
+        if (given_up or not (claim and read.deleting(claim))) and self._is_paused(read.pool_of(claim or node or pod)):
             self._breach("pause", f"{name} was evicted during a pause")
         if read.available(old) and (budget := self._now["PodDisruptionBudget"].get(read.app_of(pod))):
             self._check_pdb(pod, budget["spec"]["minAvailable"])
