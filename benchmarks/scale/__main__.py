@@ -73,13 +73,13 @@ async def run_sizes(sizes: Sequence[int], idle_seconds: float) -> bool:
     empty, small, full = rows[0], rows[1], rows[-1]
     slowdown = full.seconds_to_create / empty.seconds_to_create
     growth = {
-        "memory": full.peak_megabytes / small.peak_megabytes,
-        "idle time": full.core_share / small.core_share,
-        "time to create": full.seconds_to_create / small.seconds_to_create,
+        "memory": _growth(empty.peak_megabytes, small.peak_megabytes, full.peak_megabytes, noise=10),
+        "idle time": _growth(empty.core_share, small.core_share, full.core_share, noise=0.005),
+        "time to create": _growth(empty.seconds_to_create, small.seconds_to_create, full.seconds_to_create, noise=0.1),
     }
     print(f"a new pod waits {slowdown:.2f} times as long as on an empty cluster (at most {MOST_SLOWDOWN})")
     print(
-        f"{full.nodes / small.nodes:.0f} times the nodes: "
+        f"{full.nodes / small.nodes:.0f} times the nodes, above the empty cluster: "
         + ", ".join(f"{name} x{by:.1f}" for name, by in growth.items())
     )
     return (
@@ -89,6 +89,11 @@ async def run_sizes(sizes: Sequence[int], idle_seconds: float) -> bool:
         and slowdown <= MOST_SLOWDOWN
         and max(growth.values()) <= full.nodes / small.nodes
     )
+
+
+def _growth(empty: float, small: float, full: float, *, noise: float) -> float:
+    """Of what the nodes add, since the fixed cost would hide any growth. Less than `noise` cannot be told from it."""
+    return (full - empty) / max(small - empty, noise)
 
 
 def main() -> int:
