@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from fractions import Fraction
+from functools import lru_cache
 
 from domain.catalog.plans import Plan
 from domain.wire.nodeclass import Kubelet
@@ -75,6 +76,7 @@ def _disk_threshold(capacity: int, kubelet: Kubelet) -> int:
     )
 
 
+@lru_cache(maxsize=1024)
 def _threshold(text: str, capacity: int) -> int:
     if not text.endswith("%"):
         return amount_of(MEMORY, text)

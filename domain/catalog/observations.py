@@ -42,12 +42,17 @@ def still_of_use(known: Mapping[str, Observation], node_classes: Iterable[Linode
 
 
 def observe(known: Mapping[str, Observation], nodes: Iterable[Node]) -> dict[str, Observation]:
-    learned = dict(known)
+    learned, read = dict(known), set[object]()
     for node in nodes:
         plan = node.labels.get(names.INSTANCE_TYPE)
         if not plan or names.REGISTERED not in node.labels:
             continue
         key = observation_key(plan, node.annotations.get(names.SHAPE, ""))
+        # Every snapshot comes through here, and nodes of one plan mostly report the same.
+        report = key, tuple(node.status.capacity.items()), tuple(node.status.allocatable.items())
+        if report in read:
+            continue
+        read.add(report)
         before = learned.get(key, Observation())
         # Huge pages come out of allocatable memory, and are one node's set-up rather than the plan's.
         has_huge_pages = any(amount for name, amount in node.status.capacity.items() if name.startswith("hugepages-"))

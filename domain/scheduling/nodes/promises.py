@@ -2,19 +2,30 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from functools import cached_property
 
 from domain import names
 from domain.scheduling.nodes.existing import ExistingNode
 from domain.scheduling.pods.planned import count_by_key, is_fresh, planned_pods
 
 
-class Promise(NamedTuple):
+@dataclass(frozen=True)
+class Promise:
     node: ExistingNode
-    counts: Counter[str]
+    planned: Counter[str]
     # Made for pods that a disruption decision is about to move.
     for_held_pods: bool
+
+    @cached_property
+    def owners(self) -> set[str]:
+        return {key.rpartition("/")[0] for key in self.planned}
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """Of the pods that are still to come. Costly, since every pod on the node is hashed."""
+        return self.planned - count_by_key(self.node.pods)
 
 
 def read_promises(nodes: Sequence[ExistingNode], now: datetime) -> list[Promise]:
@@ -31,7 +42,5 @@ def read_promises(nodes: Sequence[ExistingNode], now: datetime) -> list[Promise]
                 totals[target] = totals.get(target, Counter()) | counts
                 if names.DECISION in node.claim.annotations:
                     for_held_pods.add(target)
-    promises = [
-        Promise(node, totals[node] - count_by_key(node.pods), node in for_held_pods) for node in nodes if node in totals
-    ]
+    promises = [Promise(node, totals[node], node in for_held_pods) for node in nodes if node in totals]
     return sorted(promises, key=lambda promise: (not promise.for_held_pods, not promise.node.starting))

@@ -54,6 +54,8 @@ class _Queue:
 def keep_promises(board: Board, demands: Sequence[Demand]) -> None:
     """Places the pods that have a promise or a nomination, and takes them out of their demands."""
     promises = [promise for promise in board.survey.promises if promise.node in board.existing]
+    owners = {plan_owner(pod) for demand in demands for pod in demand.pods} if promises else set()
+    promises = [promise for promise in promises if not owners.isdisjoint(promise.owners)]
     queues = _queues(demands, {key.rpartition("/")[0] for promise in promises for key in promise.counts})
     seats = [promise.counts.copy() for promise in promises]
     seated: set[str] = set()
