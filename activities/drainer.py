@@ -29,9 +29,9 @@ _OUR_EXCLUSION = "karpenter"
 _INVOLUNTARY = "Forceful Termination"
 
 
-async def drain_batch(services: Services, node: Node, why: str, deadline: datetime | None = None) -> str:
+async def drain_batch(services: Services, node: Node, why: str) -> str:
     """Closes the node and evicts what may go now. Returns what is still awaited, or nothing once it is drained."""
-    return await evict_batch(services, node, await close_and_list(services, node), why, deadline)
+    return await evict_batch(services, node, await close_and_list(services, node), why, deadline=None)
 
 
 async def close_and_list(services: Services, node: Node) -> tuple[Pod, ...]:
