@@ -43,7 +43,7 @@ class DisruptionActivities:
         self._services = services
         self._mover = Mover(services)
 
-    @activity.defn
+    @activity.defn(name="read_decision")
     async def read_decision(self, decision: Decision) -> Stage:
         """How far the decision has come, going by its claims alone."""
         candidates = await marks.live_members(self._services, decision, decision.candidates)
@@ -51,7 +51,7 @@ class DisruptionActivities:
             return "draining"
         return "replacing" if await marks.live_members(self._services, decision, decision.replacements) else "new"
 
-    @activity.defn
+    @activity.defn(name="validate_decision")
     async def validate_decision(self, plan: DisruptionPlan) -> Verdict:
         """Before anything is bought, with the replacements as drafts."""
         if len(plan.replacements) < len(plan.decision.replacements):
@@ -60,7 +60,7 @@ class DisruptionActivities:
             plan.decision, [parse(kinds.CLAIMS, each) for each in plan.replacements], committed=False
         )
 
-    @activity.defn
+    @activity.defn(name="taint_candidates")
     async def taint_candidates(self, decision: Decision) -> None:
         for claim in await marks.live_members(self._services, decision, decision.candidates):
             await marks.hold(self._services, claim, decision)
@@ -74,7 +74,7 @@ class DisruptionActivities:
         for pool_name in {member.node_pool for member in decision.candidates}:
             instruments.POOL_DECISIONS.labels(pool_name, *labels).inc()
 
-    @activity.defn
+    @activity.defn(name="request_replacements")
     async def request_replacements(self, plan: DisruptionPlan) -> None:
         """Only `scheduling` spends, so it is asked to."""
         decision = plan.decision
@@ -84,7 +84,7 @@ class DisruptionActivities:
         )
         await self._services.workflows.signal(SCHEDULING, ADMIT, admission)
 
-    @activity.defn
+    @activity.defn(name="check_replacements")
     async def check_replacements(self, decision: Decision) -> Verdict:
         services = self._services
         if pauses := await services.live_pauses(await marks.live_members(services, decision, decision.candidates)):
@@ -100,12 +100,12 @@ class DisruptionActivities:
         waiting_for = f"replacements to be ready: {some_of([claim.name for claim in awaited])}" if awaited else ""
         return Verdict(decision=decision, waiting_for=waiting_for)
 
-    @activity.defn
+    @activity.defn(name="recheck_fit")
     async def recheck_fit(self, decision: Decision) -> Verdict:
         """Against the real replacements, which may be smaller than they were predicted to be."""
         return await self._review(decision, [], committed=True)
 
-    @activity.defn
+    @activity.defn(name="retire_candidates")
     async def retire_candidates(self, decision: Decision) -> None:
         """From here on a pause holds the decision, and no longer undoes it."""
         services = self._services
@@ -124,11 +124,11 @@ class DisruptionActivities:
             for pool_name in {member.node_pool for member in decision.candidates}:
                 await services.update_health(pool_name, lambda health: health.with_replacements(Streak()))
 
-    @activity.defn
+    @activity.defn(name="move_pods")
     async def move_pods(self, decision: Decision) -> Progress:
         return await self._mover.step(decision)
 
-    @activity.defn
+    @activity.defn(name="finish_moving")
     async def finish_moving(self, decision: Decision) -> None:
         """Leaves whatever is still on the candidates to their own workflows."""
         services = self._services
@@ -138,7 +138,7 @@ class DisruptionActivities:
             )
         await marks.lift_idle_reservations(services)
 
-    @activity.defn
+    @activity.defn(name="check_drains")
     async def check_drains(self, decision: Decision) -> Verdict:
         """Keeps the replacements out of other decisions until the pods that they are for have left."""
         services = self._services
@@ -149,7 +149,7 @@ class DisruptionActivities:
             await marks.release(services, claim)
         return Verdict(decision=decision)
 
-    @activity.defn
+    @activity.defn(name="undo_decision")
     async def undo_decision(self, verdict: Verdict) -> None:
         services, decision = self._services, verdict.decision
         log.info("undoing decision", decision=decision.id, why=verdict.undo)

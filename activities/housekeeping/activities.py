@@ -23,7 +23,7 @@ class HousekeepingActivities:
         self._announcer = PredictionAnnouncer(services)
         self._published_facts = services.plans.catalog.instances
 
-    @activity.defn
+    @activity.defn(name="refresh_statuses")
     async def refresh_statuses(self) -> None:
         await hand_back_pods(self._services)
         if self._lull.lasts():
@@ -41,12 +41,12 @@ class HousekeepingActivities:
         await self._tagger.tag_instances()
         self._lull.begin()
 
-    @activity.defn
+    @activity.defn(name="resume_work")
     async def resume_work(self) -> None:
         await resumption.resume_work(self._services)
         await self._publish()
 
-    @activity.defn
+    @activity.defn(name="sweep_orphans")
     async def sweep_orphans(self, suspects: tuple[Suspect, ...]) -> Sweep:
         return await orphans.sweep(self._services, suspects)
 

@@ -18,15 +18,15 @@ class SchedulingActivities:
         self._searcher = decisions.Searcher(services)
         self._lull = Lull(services)
 
-    @activity.defn
+    @activity.defn(name="plan_nodes")
     async def plan_nodes(self) -> ProvisioningRound:
         return await provisioning.plan_round(self._services)
 
-    @activity.defn
+    @activity.defn(name="create_claims")
     async def create_claims(self, admission: Admission) -> list[str]:
         return await provisioning.admit(self._services, admission)
 
-    @activity.defn
+    @activity.defn(name="find_disruption")
     async def find_disruption(self) -> DisruptionPlan | None:
         if self._lull.lasts():
             return None
@@ -35,11 +35,11 @@ class SchedulingActivities:
             self._lull.begin()
         return plan
 
-    @activity.defn
+    @activity.defn(name="reserve_disruption")
     async def reserve_disruption(self, plan: DisruptionPlan) -> bool:
         return await decisions.reserve(self._services, plan)
 
-    @activity.defn
+    @activity.defn(name="save_pauses")
     async def save_pauses(self, requests: tuple[PauseRequest, ...]) -> tuple[Pause, ...]:
         """Returns every pause in force."""
         # Resuming a NodePool by name is also how a person says that its launches and replacements may be tried again.

@@ -13,6 +13,7 @@ from domain import names
 from sandbox.cluster import Sandbox, SandboxOptions
 from tests.campaign.judge.recorder import COLLECTIONS, Recorder
 from tests.releases import sets, story
+from tests.releases.contract import todays_contract
 from tests.releases.phases import missing_phases
 from tests.support.telemetry import http_collector
 from tests.support.world import World
@@ -81,12 +82,15 @@ async def record(directory):
 
 
 def main():
+    release = version("tenon-autoscaler")
+    if release in sets.RELEASED:
+        sys.exit(f"{release} has been released, so its set is never recorded again. Raise the version first.")
     with tempfile.TemporaryDirectory() as directory:
         histories, stored = asyncio.run(record(Path(directory)))
     if missing := missing_phases(histories):
         sys.exit(f"Nothing was saved, as the story no longer reaches {missing}: extend tests/releases/story.py.")
-    release = version("tenon-autoscaler")
     sets.save(release, histories, stored)
+    sets.save_contract(release, todays_contract())
     print(f"Saved {len(histories)} histories and {len(stored['values'])} stored keys in {sets.FOLDER / release}")
 
 

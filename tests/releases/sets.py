@@ -5,6 +5,9 @@ import lzma
 from pathlib import Path
 
 FOLDER = Path(__file__).parent / "sets"
+CONTRACTS = Path(__file__).parent / "contracts"
+# Users run these, so what they stored is never recorded again.
+RELEASED = ("0.1.0",)
 _HISTORIES, _STORED = "histories.json.xz", "stored.json"
 
 
@@ -19,6 +22,21 @@ def histories_of(release):
 
 def stored_by(release):
     return json.loads((FOLDER / release / _STORED).read_text())
+
+
+def contract_of(release):
+    return json.loads((CONTRACTS / f"{release}.json").read_text())
+
+
+def save_contract(release, contract):
+    """One line for each name, so that a diff shows which of them changed."""
+    groups = (
+        f' "{group}": {{\n'
+        + ",\n".join(f'  "{name}": {json.dumps(each)}' for name, each in sorted(named.items()))
+        + "\n }"
+        for group, named in contract.items()
+    )
+    (CONTRACTS / f"{release}.json").write_text("{\n" + ",\n".join(groups) + "\n}\n")
 
 
 def save(release, histories, stored):
