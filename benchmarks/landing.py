@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from benchmarks.workloads import generate, manifests
-from domain.wire.meta import Json
+from domain.apis.meta import Json
 from sandbox import baseline
 from sandbox.cluster import Sandbox, SandboxOptions
 from sandbox.linode import Pool

@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from domain.timing import Timing
+from domain.state.timing import Timing
 from sandbox.cluster import Sandbox, SandboxOptions
 from sandbox.worker_process import WorkerProcess
 from worker.cli.demo.manifests import NODE_CLASS, NODE_POOL

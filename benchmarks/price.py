@@ -6,8 +6,8 @@ from statistics import geometric_mean
 
 from benchmarks.first_fit import first_fit
 from benchmarks.workloads import FAMILIES, PROFILES, generate, machines, pending_cluster
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.provisioning import plan_provisioning
+from domain.scheduling.scheduler import plan_provisioning
+from domain.state.options import SchedulingOptions
 
 _SEEDS = (1, 2, 3)
 _PODS = (40, 200)

@@ -9,15 +9,15 @@ from dataclasses import replace
 from statistics import median
 
 from benchmarks.workloads import generate, pending_cluster
-from domain.cluster import Cluster
-from domain.disruption.candidates import outlook
+from domain.apis.nodepool import Budget, DisruptionSettings
+from domain.disruption.candidates import find_candidates
 from domain.disruption.proposal import Proposal
 from domain.disruption.search import propose
-from domain.disruption.virtual import carried_out
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.provisioning import plan_provisioning
-from domain.state import State
-from domain.wire.nodepool import Budget, DisruptionSettings
+from domain.explain.simulated_cluster import carried_out
+from domain.scheduling.scheduler import plan_provisioning
+from domain.state.cluster import Cluster
+from domain.state.learned import State
+from domain.state.options import SchedulingOptions
 
 _PODS = 5_000
 _NODES = 250
@@ -47,7 +47,7 @@ def main() -> int:
 
 
 def _search(cluster: Cluster) -> Proposal | None:
-    return propose(cluster, outlook(cluster, State()), _OPTIONS).proposal
+    return propose(cluster, find_candidates(cluster, State()), _OPTIONS).proposal
 
 
 def _report_new_pod(cluster: Cluster) -> None:
@@ -74,8 +74,8 @@ def _tight(seed: int, pods: int = _PODS) -> Cluster:
     """Tenon's own plan, held to the node count. Every node is a candidate, and the budget allows them all."""
     pending = pending_cluster(generate("services", pods, seed), "any")
     free = DisruptionSettings(budgets=(Budget(nodes="100%"),))
-    spec = pending.pools[0].spec.model_copy(update={"disruption": free})
-    pending = replace(pending, pools=[pending.pools[0].model_copy(update={"spec": spec})])
+    spec = pending.node_pools[0].spec.model_copy(update={"disruption": free})
+    pending = replace(pending, node_pools=[pending.node_pools[0].model_copy(update={"spec": spec})])
     # A plan leaves the last tenth of the cap unused.
     plan = plan_provisioning(pending, SchedulingOptions(max_nodes=math.floor(_NODES / 0.9)))
     launches = {f"node-{number}": launch for number, launch in enumerate(plan.launches)}
@@ -88,7 +88,7 @@ def _thinned(seed: int) -> Cluster:
 
 
 def _planning_seconds(cluster: Cluster) -> float:
-    pending = carried_out(cluster, launches={}, placements=(), removed={claim.name for claim in cluster.claims})
+    pending = carried_out(cluster, launches={}, placements=(), removed={claim.name for claim in cluster.node_claims})
     # Processor time, so that other work on the machine does not count.
     start = time.process_time()
     plan_provisioning(pending, _OPTIONS)

@@ -6,8 +6,8 @@ from statistics import median
 
 from benchmarks.first_fit import first_fit
 from benchmarks.workloads import App, generate, machines, pending_cluster
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.provisioning import plan_provisioning
+from domain.scheduling.scheduler import plan_provisioning
+from domain.state.options import SchedulingOptions
 
 _MOST_GROWTH = 12
 _SEEDS = (1, 2, 3)

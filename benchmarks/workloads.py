@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from domain import names
-from domain.catalog.instance_types import Catalog, InstanceType
-from domain.catalog.recorded import recorded_plans
-from domain.cluster import Cluster
-from domain.wire.meta import Json
-from domain.wire.nodeclass import LinodeNodeClass
-from domain.wire.nodepool import NodePool
-from domain.wire.pod import Pod
-from domain.wire.quantity import CPU, MEMORY, MIB, PODS
-from domain.wire.workloads import DaemonSet
+from domain.apis import names
+from domain.apis.meta import Json
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.nodepool import NodePool
+from domain.apis.pod import Pod
+from domain.apis.quantity import CPU, MEMORY, MIB, PODS
+from domain.apis.workloads import DaemonSet
+from domain.cloudprovider.instance_types import Catalog, InstanceType
+from domain.cloudprovider.linode_types import recorded_types
+from domain.state.cluster import Cluster
 
 Rule = Literal["", "apart", "node-spread", "zone-spread", "zone-affinity", "node-affinity"]
 # Millicores, MiB and pod slots.
@@ -24,7 +24,7 @@ Amounts = tuple[int, int, int]
 PROFILES = {"services": (50, 1600, 500, 6000), "jobs": (800, 5000, 700, 3000), "caches": (100, 1200, 6000, 24000)}
 FAMILIES = {"any": ("standard", "dedicated", "highmem", "premium"), "dedicated": ("dedicated",)}
 
-_CATALOG = Catalog(recorded_plans())
+_CATALOG = Catalog(recorded_types())
 _DEFAULT = {"name": "default"}
 _NODE_CLASS = LinodeNodeClass.model_validate({"metadata": _DEFAULT})
 _DAEMON = (300, 250, 1)
@@ -85,7 +85,7 @@ def pending_cluster(apps: list[App], families: str) -> Cluster:
         now=datetime(2026, 1, 1, tzinfo=UTC),
         catalog=_CATALOG,
         node_classes=[_NODE_CLASS],
-        pools=[NodePool.model_validate(_pool(families))],
+        node_pools=[NodePool.model_validate(_pool(families))],
         daemon_sets=[DaemonSet.model_validate(_workload("DaemonSet", _AGENT))],
         pods=[pod_of(app, number) for app in apps for number in range(app.replicas)],
     )

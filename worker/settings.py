@@ -16,15 +16,15 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from domain.catalog.lke import LkeFacts
-from domain.gates import DRA, NODE_OVERLAY, Gates
-from domain.instances.control_plane import ca_hashes_of, endpoint_of
-from domain.lifecycle.launch_record import Mode
-from domain.lifecycle.tags import LONGEST_CLUSTER_NAME
-from domain.rivals import LEADER_LEASE
-from domain.scheduling.options import SchedulingOptions, parse_scheduler_config
-from domain.timing import Duration, Timing
-from domain.validation.price_cap import HOW_TO_WRITE, parse_cap
+from domain.apis.launch_record import Mode
+from domain.cloudprovider.bootstrap import ca_hashes_of, endpoint_of
+from domain.cloudprovider.facts import LkeFacts
+from domain.cloudprovider.tags import LONGEST_CLUSTER_NAME
+from domain.state.gates import DRA, NODE_OVERLAY, Gates
+from domain.state.leases import KARPENTER_LEASE
+from domain.state.options import SchedulingOptions, parse_scheduler_config
+from domain.state.timing import Duration, Timing
+from domain.validation.node_pool import HOW_TO_WRITE, parse_cap
 from worker.errors import UserError
 
 _WHEN_MISSING = {
@@ -146,7 +146,7 @@ class WorkerSettings(ConnectionSettings):
     cluster_ca_bundle: str | None = None
     disable_dry_run: bool = False
     observe_only: bool = False
-    leader_election_name: str = Field(default=LEADER_LEASE, pattern=r"^[a-z0-9.-]+$")
+    leader_election_name: str = Field(default=KARPENTER_LEASE, pattern=r"^[a-z0-9.-]+$")
     batch_idle_duration: Duration = Timing().batch_idle
     batch_max_duration: Duration = Timing().batch_max
     tenon_timing: Annotated[Timing, NoDecode, BeforeValidator(_known_waits)] = Timing()

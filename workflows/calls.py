@@ -7,9 +7,9 @@ from typing import TypeVar
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from activities.directory import as_summary
-from domain.markdown import literal
-from domain.timing import Timing
+from activities.contract import as_summary
+from domain.apis.formatting import literal
+from domain.state.timing import Timing
 
 ResultT = TypeVar("ResultT")
 

@@ -6,13 +6,12 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from activities import directory
+from activities import contract
+from activities.contract import DisruptionInput, DisruptionPlan, Verdict
 from activities.disruption.activities import DisruptionActivities
-from activities.payloads import DisruptionInput, DisruptionPlan, Verdict
-from domain.disruption.decision import Member
-from domain.markdown import literal
-from domain.prose import dollars_per_hour
-from domain.wire.duration import format_duration
+from domain.apis.decision import Member
+from domain.apis.duration import format_duration
+from domain.apis.formatting import dollars_per_hour, literal
 from workflows.calls import ResultT, call, history_is_long, wait_until
 
 
@@ -21,7 +20,7 @@ class _UndoError(Exception):
         self.verdict = verdict
 
 
-@workflow.defn(name=directory.DISRUPTION)
+@workflow.defn(name=contract.DISRUPTION)
 class DisruptionWorkflow:
     @workflow.init
     def __init__(self, start: DisruptionInput) -> None:
@@ -60,9 +59,9 @@ class DisruptionWorkflow:
     @workflow.signal(dynamic=True)
     def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         self._woken = True
-        self._admitted |= name == directory.ADMITTED
+        self._admitted |= name == contract.ADMITTED
 
-    @workflow.query(name=directory.STATUS, description="The decision and how far it has come")
+    @workflow.query(name=contract.STATUS, description="The decision and how far it has come")
     def status(self) -> dict[str, object]:
         return {"phase": self._phase, "note": self._note, "summary": self._decision.summary, **self._decision.to_wire()}
 

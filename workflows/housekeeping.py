@@ -7,17 +7,17 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from activities import directory
+from activities import contract
+from activities.contract import HousekeepingInput, Sweep
 from activities.housekeeping.activities import HousekeepingActivities
-from activities.payloads import HousekeepingInput, Sweep
-from domain.markdown import literal
-from domain.timing import Timing
-from domain.wire.meta import format_time
+from domain.apis.formatting import literal
+from domain.apis.meta import format_time
+from domain.state.timing import Timing
 from workflows.calls import call, history_is_long, wait_until
 from workflows.signals import read_model
 
 
-@workflow.defn(name=directory.HOUSEKEEPING)
+@workflow.defn(name=contract.HOUSEKEEPING)
 class HousekeepingWorkflow:
     @workflow.init
     def __init__(self, start: HousekeepingInput) -> None:
@@ -45,11 +45,11 @@ class HousekeepingWorkflow:
     @workflow.signal(dynamic=True)
     def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         self._changed = True
-        if name == directory.CONFIGURE:
+        if name == contract.CONFIGURE:
             self._timing = read_model(arguments, Timing) or self._timing
             self._worker_starts += 1
 
-    @workflow.query(name=directory.STATUS, description="The machines that the last sweep left running")
+    @workflow.query(name=contract.STATUS, description="The machines that the last sweep left running")
     def status(self) -> dict[str, object]:
         return {"lastSweep": self._last_sweep, "orphans": self._swept.reports, "leftovers": self._swept.leftovers}
 

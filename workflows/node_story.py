@@ -2,11 +2,10 @@
 
 from datetime import datetime
 
-from activities.payloads import ClaimView, NodeClaimInput, Step, StoryLine
-from domain.disruption.pause import Pause
-from domain.markdown import literal
-from domain.prose import dollars_per_hour
-from domain.wire.meta import format_time
+from activities.contract import ClaimView, NodeClaimInput, Step, StoryLine
+from domain.apis.formatting import dollars_per_hour, literal
+from domain.apis.meta import format_time
+from domain.apis.pause import Pause
 
 # How a node began and what happened last are kept. The middle of a long life goes.
 _FIRST_LINES = 8

@@ -8,11 +8,11 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from activities import directory
-from activities.claims.activities import ClaimActivities
-from activities.payloads import NodeClaimInput, NodePauseChange, Step
-from domain.disruption.pause import Pause
-from domain.lifecycle import phases
+from activities import contract
+from activities.contract import NodeClaimInput, NodePauseChange, Step
+from activities.nodeclaim.activities import NodeClaimActivities
+from domain.apis.pause import Pause
+from domain.nodeclaim import phases
 from workflows.calls import call, history_is_long, wait_until
 from workflows.node_story import NodeStory
 from workflows.signals import PauseInbox
@@ -25,20 +25,20 @@ class Phase:
     summary: str
 
 
-LAUNCHING = Phase(phases.LAUNCHING, ClaimActivities.launch_pool, "Buy the machine, and see that it starts")
-REGISTERING = Phase(phases.REGISTERING, ClaimActivities.register_node, "See whether the machine has joined")
-INITIALIZING = Phase(phases.INITIALIZING, ClaimActivities.initialize_node, "See whether the node is ready for pods")
-SERVING = Phase(phases.SERVING, ClaimActivities.review_node, "Check for expiry, drift and pauses")
-DRAINING = Phase(phases.DRAINING, ClaimActivities.drain_node, "Evict the node's pods")
-DETACHING = Phase(phases.DETACHING, ClaimActivities.await_volumes, "See whether its volumes have detached")
-DELETING = Phase(phases.DELETING, ClaimActivities.delete_machine, "Delete the machine, and confirm that it is gone")
+LAUNCHING = Phase(phases.LAUNCHING, NodeClaimActivities.launch_pool, "Buy the machine, and see that it starts")
+REGISTERING = Phase(phases.REGISTERING, NodeClaimActivities.register_node, "See whether the machine has joined")
+INITIALIZING = Phase(phases.INITIALIZING, NodeClaimActivities.initialize_node, "See whether the node is ready for pods")
+SERVING = Phase(phases.SERVING, NodeClaimActivities.review_node, "Check for expiry, drift and pauses")
+DRAINING = Phase(phases.DRAINING, NodeClaimActivities.drain_node, "Evict the node's pods")
+DETACHING = Phase(phases.DETACHING, NodeClaimActivities.await_volumes, "See whether its volumes have detached")
+DELETING = Phase(phases.DELETING, NodeClaimActivities.delete_machine, "Delete the machine, and confirm that it is gone")
 
 
 class _ClaimGoneError(Exception):
     pass
 
 
-@workflow.defn(name=directory.NODE_CLAIM)
+@workflow.defn(name=contract.NODE_CLAIM)
 class NodeClaimWorkflow:
     @workflow.init
     def __init__(self, start: NodeClaimInput) -> None:
@@ -52,7 +52,7 @@ class NodeClaimWorkflow:
     async def run(self, start: NodeClaimInput) -> dict[str, object]:
         # Where to go on from is read from the claim, so a run can begin anywhere in a node's life.
         try:
-            await self._take(ClaimActivities.read_claim, start.claim, "Read the NodeClaim")
+            await self._take(NodeClaimActivities.read_claim, start.claim, "Read the NodeClaim")
             while True:
                 await self._bring_up_and_serve()
                 await self._complete(DRAINING)
@@ -71,12 +71,12 @@ class NodeClaimWorkflow:
         self._inbox.receive(name, arguments)
         self._woken = True
 
-    @workflow.query(name=directory.STATUS, description="The node's phase, what it waits for, its pauses and its story")
+    @workflow.query(name=contract.STATUS, description="The node's phase, what it waits for, its pauses and its story")
     def status(self) -> dict[str, object]:
         pauses, about_pauses = self._inbox.status(self._story.view.pauses)
         return {**self._story.to_status(), "paused": bool(pauses), **about_pauses}
 
-    @workflow.query(name=directory.UNSAVED_PAUSES, description="For Tenon's own use")
+    @workflow.query(name=contract.UNSAVED_PAUSES, description="For Tenon's own use")
     def unsaved_pauses(self) -> list[Pause]:
         return self._inbox.unsaved_pauses()
 
@@ -125,7 +125,7 @@ class NodeClaimWorkflow:
     async def _save_pauses(self) -> None:
         if requests := tuple(self._inbox.unsaved):
             change = NodePauseChange(claim=self._start.claim, requests=requests)
-            await self._take(ClaimActivities.save_node_pause, change, "Save the pause or resume on the NodeClaim")
+            await self._take(NodeClaimActivities.save_node_pause, change, "Save the pause or resume on the NodeClaim")
             self._inbox.saved(requests)
 
     def _enter(self, phase: str) -> None:
@@ -138,10 +138,10 @@ class NodeClaimWorkflow:
             return
         workflow.set_current_details(story.to_markdown(story.view.pauses))
         wanted = {
-            directory.POOL_ATTRIBUTE: story.view.node_pool,
-            directory.PLAN_ATTRIBUTE: story.view.instance_type,
-            directory.NODE_ATTRIBUTE: story.view.node,
-            directory.PHASE_ATTRIBUTE: story.phase,
+            contract.NODE_POOL_ATTRIBUTE: story.view.node_pool,
+            contract.INSTANCE_TYPE_ATTRIBUTE: story.view.instance_type,
+            contract.NODE_ATTRIBUTE: story.view.node,
+            contract.PHASE_ATTRIBUTE: story.phase,
         }
         shown = workflow.info().typed_search_attributes
         updates = [key.value_set(value) for key, value in wanted.items() if value and shown.get(key) != value]

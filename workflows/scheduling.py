@@ -6,19 +6,18 @@ from collections.abc import Sequence
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from activities import directory
-from activities.payloads import Admission, SchedulingInput
-from activities.scheduling.activities import SchedulingActivities
-from domain.disruption.pause import Pause
-from domain.markdown import literal
-from domain.prose import counted
-from domain.timing import Timing
-from domain.wire.meta import format_time
+from activities import contract
+from activities.contract import Admission, SchedulingInput
+from activities.disruption.scheduling_activities import SchedulingActivities
+from domain.apis.formatting import counted, literal
+from domain.apis.meta import format_time
+from domain.apis.pause import Pause
+from domain.state.timing import Timing
 from workflows.calls import call, history_is_long, wait_until
 from workflows.signals import PauseInbox, read_model
 
 
-@workflow.defn(name=directory.SCHEDULING)
+@workflow.defn(name=contract.SCHEDULING)
 class SchedulingWorkflow:
     @workflow.init
     def __init__(self, start: SchedulingInput) -> None:
@@ -56,18 +55,18 @@ class SchedulingWorkflow:
 
     @workflow.signal(dynamic=True)
     def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
-        if name == directory.PODS_PENDING:
+        if name == contract.PODS_PENDING:
             self._pods_pending = True
-        elif name == directory.CHANGED:
+        elif name == contract.CHANGED:
             self._changed = True
-        elif name == directory.CONFIGURE:
+        elif name == contract.CONFIGURE:
             self._timing = read_model(arguments, Timing) or self._timing
             self._changed = True
-        elif name == directory.ADMIT and (admission := read_model(arguments, Admission)) and admission.decision:
+        elif name == contract.ADMIT and (admission := read_model(arguments, Admission)) and admission.decision:
             self._admissions.append(admission)
         self._inbox.receive(name, arguments)
 
-    @workflow.query(name=directory.STATUS, description="Whether the cluster is paused, every pause, and the last round")
+    @workflow.query(name=contract.STATUS, description="Whether the cluster is paused, every pause, and the last round")
     def status(self) -> dict[str, object]:
         pauses, about_pauses = self._inbox.status(self._pauses)
         return {
@@ -77,7 +76,7 @@ class SchedulingWorkflow:
             "unschedulablePods": self._unschedulable_pods,
         }
 
-    @workflow.query(name=directory.UNSAVED_PAUSES, description="For Tenon's own use")
+    @workflow.query(name=contract.UNSAVED_PAUSES, description="For Tenon's own use")
     def unsaved_pauses(self) -> list[Pause]:
         return self._inbox.unsaved_pauses()
 
@@ -149,5 +148,5 @@ class SchedulingWorkflow:
         lines.append(
             f"- Last round at {self._last_round}: {counted(self._unschedulable_pods, 'pod')} that no node can run"
         )
-        lines.append(f"- The signals `{directory.PAUSE}` and `{directory.RESUME}` pause and resume disruption")
+        lines.append(f"- The signals `{contract.PAUSE}` and `{contract.RESUME}` pause and resume disruption")
         workflow.set_current_details("\n".join(lines))

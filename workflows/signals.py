@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from activities.directory import PAUSE, RESUME
-from domain.disruption.pause import Pause, PauseRequest, after_requests, read_signal
+from activities.contract import PAUSE, RESUME
+from domain.apis.pause import Pause, PauseRequest, after_requests, read_signal
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 

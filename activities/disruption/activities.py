@@ -8,28 +8,27 @@ from typing import Literal
 import structlog
 from temporalio import activity
 
-from activities.claims.handle import delete_claim, leaving_because
-from activities.directory import ADMIT, SCHEDULING
+from activities.clients.kube import kinds
+from activities.clients.kube.client import parse
+from activities.clients.telemetry import instruments, tracing
+from activities.cluster import Services
+from activities.contract import ADMIT, SCHEDULING, Admission, DisruptionPlan, Progress, Verdict
 from activities.disruption import marks
 from activities.disruption.mover import Mover
-from activities.kube import kinds
-from activities.kube.client import parse
-from activities.kube.patches import annotations_patch
-from activities.payloads import Admission, DisruptionPlan, Progress, Verdict
-from activities.scheduling.drafts import annotated
-from activities.services import Services
-from activities.telemetry import instruments, tracing
-from domain import names
-from domain.cluster import Cluster
-from domain.devices.counting import with_devices
-from domain.disruption.decision import Decision, Member
-from domain.disruption.review import review
-from domain.gates import DRA
-from domain.pool_health import PoolHealth, Streak
-from domain.prose import some_of
+from activities.nodeclaim.handle import delete_claim, leaving_because
+from activities.provisioning.drafts import annotated
+from domain.apis import names
+from domain.apis.decision import Decision, Member
+from domain.apis.formatting import some_of
+from domain.apis.meta import Json
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.patches import annotations_patch
+from domain.disruption.validation import review
+from domain.pods.dra.counting import with_devices
 from domain.scheduling.limits import overdrawn
-from domain.wire.meta import Json
-from domain.wire.nodeclaim import NodeClaim
+from domain.state.breakers import PoolHealth, Streak
+from domain.state.cluster import Cluster
+from domain.state.gates import DRA
 
 log = structlog.get_logger()
 
@@ -57,7 +56,7 @@ class DisruptionActivities:
         if len(plan.replacements) < len(plan.decision.replacements):
             return Verdict(decision=plan.decision, undo="its workflow was lost before the replacements were bought")
         return await self._review(
-            plan.decision, [parse(kinds.CLAIMS, each) for each in plan.replacements], committed=False
+            plan.decision, [parse(kinds.NODE_CLAIMS, each) for each in plan.replacements], committed=False
         )
 
     @activity.defn(name="taint_candidates")
@@ -66,7 +65,10 @@ class DisruptionActivities:
             await marks.hold(self._services, claim, decision)
             if decision.reason == "Underutilized":
                 cache, message = self._services.cache, f"disruption/{decision.id}: {decision.summary}"
-                node, pool = cache.nodes.objects.get(claim.status.node_name), cache.pools.objects.get(claim.pool_name)
+                node, pool = (
+                    cache.nodes.objects.get(claim.status.node_name),
+                    cache.node_pools.objects.get(claim.pool_name),
+                )
                 for about in (claim, node, pool):
                     self._services.events.normal(about, "ConsolidationApproved", message)
         labels = instruments.decision_labels(decision)
@@ -117,7 +119,7 @@ class DisruptionActivities:
             return {} if current.leaving else annotations_patch(current, retiring)
 
         for claim in await marks.live_members(services, decision, decision.candidates):
-            await services.kube.update(kinds.CLAIMS, claim, retire)
+            await services.kube.update(kinds.NODE_CLAIMS, claim, retire)
             for about in (claim, services.cache.nodes.objects.get(claim.status.node_name)):
                 services.events.normal(about, "DisruptionTerminating", f"Disrupting: {decision.summary}")
         if decision.replacements:
@@ -134,7 +136,7 @@ class DisruptionActivities:
         services = self._services
         for claim in await marks.live_members(services, decision, decision.candidates):
             await services.kube.update(
-                kinds.CLAIMS, claim, lambda current: annotations_patch(current, {names.MOVING: None})
+                kinds.NODE_CLAIMS, claim, lambda current: annotations_patch(current, {names.MOVING: None})
             )
         await marks.lift_idle_reservations(services)
 
@@ -163,7 +165,7 @@ class DisruptionActivities:
             elif not claim.leaving and overdrawn(claim, (await services.fresh_snapshot())[0], services.options):
                 # Drained rather than deleted, since it may have pods by now, and a pause must hold for them.
                 await services.kube.update(
-                    kinds.CLAIMS, claim, lambda current: annotations_patch(current, {names.RETIRING: OVER_LIMIT})
+                    kinds.NODE_CLAIMS, claim, lambda current: annotations_patch(current, {names.RETIRING: OVER_LIMIT})
                 )
             await marks.forget(services, claim)
         for claim in await marks.live_members(services, decision, decision.candidates):
@@ -190,7 +192,9 @@ class DisruptionActivities:
         candidates = await marks.live_members(services, decision, decision.candidates)
         pauses = await services.live_pauses(candidates)
         cluster, state = await services.fresh_snapshot()
-        cluster = await self._with_live_candidates(replace(cluster, claims=[*cluster.claims, *drafts]), candidates)
+        cluster = await self._with_live_candidates(
+            replace(cluster, node_claims=[*cluster.node_claims, *drafts]), candidates
+        )
         state = state.model_copy(update={"pauses": (*state.pauses, *pauses)})
         outcome = await asyncio.to_thread(review, decision, cluster, state, services.options, committed=committed)
         kept = tuple(each for each in decision.candidates if each.claim in outcome.keep)

@@ -2,19 +2,18 @@
 
 import asyncio
 from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
 
-from activities.drainer import reopening_patch
-from activities.kube import kinds
-from activities.kube.patches import annotations_patch, status_patch
-from activities.services import Services
-from domain import conditions, names
-from domain.disruption.decision import Decision, Member, decision_of
-from domain.disruption.steering import is_moving
-from domain.lifecycle.registration import taints_patch
-from domain.lifecycle.taints import DISRUPTED, RESERVED
-from domain.wire.meta import Condition, Json
-from domain.wire.node import Node
-from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
+from activities.clients.kube import kinds
+from activities.cluster import Services
+from activities.drain.drainer import reopening_patch
+from domain.apis import conditions, names
+from domain.apis.core import Node
+from domain.apis.decision import Decision, Member, decision_of, is_moving
+from domain.apis.meta import Condition, Json
+from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
+from domain.apis.patches import annotations_patch, status_patch
+from domain.apis.taints import DISRUPTED, RESERVED, taints_patch
 
 
 def belongs_to(claim: NodeClaim, decision: Decision) -> bool:
@@ -24,7 +23,7 @@ def belongs_to(claim: NodeClaim, decision: Decision) -> bool:
 
 async def live_members(services: Services, decision: Decision, members: Iterable[Member]) -> list[NodeClaim]:
     """Those that exist and still carry the decision, which is a step's mandate to touch them."""
-    claims = [await services.kube.get(kinds.CLAIMS, member.claim) for member in members]
+    claims = [await services.kube.get(kinds.NODE_CLAIMS, member.claim) for member in members]
     return [claim for claim in claims if claim and belongs_to(claim, decision)]
 
 
@@ -53,7 +52,7 @@ async def forget(services: Services, claim: NodeClaim) -> None:
         same = current.annotations.get(names.DECISION) == recorded
         return annotations_patch(current, {names.DECISION: None, names.MOVING: None}) if same else {}
 
-    await services.kube.update(kinds.CLAIMS, claim, without_it)
+    await services.kube.update(kinds.NODE_CLAIMS, claim, without_it)
 
 
 async def reserve_only(services: Services, node_names: Collection[str]) -> None:
@@ -77,6 +76,13 @@ async def lift_idle_reservations(services: Services) -> None:
 async def _set_reason(services: Services, claim: NodeClaim, reason: list[Condition]) -> None:
     def change(current: NodeClaim) -> Json:
         without = () if reason else (DISRUPTION_REASON,)
-        return status_patch(current, current.status, reason, ready_when=conditions.CLAIM_READY_WHEN, without=without)
+        return status_patch(
+            current,
+            current.status,
+            reason,
+            now=datetime.now(UTC),
+            ready_when=conditions.CLAIM_READY_WHEN,
+            without=without,
+        )
 
-    await services.kube.update(kinds.CLAIMS, claim, change, status=True)
+    await services.kube.update(kinds.NODE_CLAIMS, claim, change, status=True)

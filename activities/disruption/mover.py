@@ -6,22 +6,22 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
-from activities.claims.termination import AWAITING_RESUME
+from activities.clients.kube import kinds
+from activities.cluster import Services
+from activities.contract import Progress
 from activities.disruption import marks
-from activities.drainer import close_node, evict
-from activities.kube import kinds
-from activities.payloads import Progress
-from activities.services import Services
-from activities.surge import remove_pods
-from domain.disruption.decision import Decision
-from domain.disruption.pause import Pause, pauses_covering
-from domain.disruption.protection import do_not_disrupt
-from domain.disruption.steering import is_moving, next_move
-from domain.prose import counted
+from activities.drain.drainer import close_node, evict
+from activities.drain.surge import remove_pods
+from activities.nodeclaim.termination import AWAITING_RESUME
+from domain.apis.decision import Decision, is_moving
+from domain.apis.formatting import counted
+from domain.apis.pause import Pause, pauses_covering
+from domain.apis.pod import Pod
+from domain.apis.surge_record import handed_over, has_timed_out
+from domain.disruption.eviction_order import next_move
+from domain.pods.protection import do_not_disrupt
+from domain.pods.surge import AWAITING_SURGE_POD
 from domain.scheduling.pods.planned import plan_owner
-from domain.surge.handover import handed_over, has_timed_out
-from domain.surge.steps import AWAITING_TWIN
-from domain.wire.pod import Pod
 
 _LOOK_SECONDS = 0.05
 # A StatefulSet makes a successor only once the old pod has stopped, and other decisions wait meanwhile.
@@ -41,7 +41,7 @@ class Mover:
     async def _step(self, decision: Decision) -> Progress:
         services = self._services
         cluster, state = await services.fresh_snapshot()
-        moving = [claim for claim in cluster.claims if marks.belongs_to(claim, decision) and is_moving(claim)]
+        moving = [claim for claim in cluster.node_claims if marks.belongs_to(claim, decision) and is_moving(claim)]
         known = state.all_pauses(cluster)
         sources = {each.status.node_name: each for each in moving if not pauses_covering(each, known, cluster.now)}
         holding = [pause for each in moving for pause in pauses_covering(each, known, cluster.now)]
@@ -62,7 +62,7 @@ class Mover:
             await close_node(services, node)
         before = self._placed(sources)
         replaced = await self._remove(surging, decision, or_else=None)
-        evicted = await self._remove(move.pods, decision, or_else=AWAITING_TWIN)
+        evicted = await self._remove(move.pods, decision, or_else=AWAITING_SURGE_POD)
         await self._await_successors(evicted, before, sources)
         # `tenon pause` looks for these words, also when only one of the nodes is paused.
         also = f", and {AWAITING_RESUME}: {holding[0]}" if holding else ""

@@ -2,17 +2,17 @@
 
 from temporalio import activity
 
-from activities.housekeeping import orphans, resumption, statuses
+from activities.cluster import Services
+from activities.contract import Suspect, Sweep
+from activities.disruption.lull import Lull
+from activities.drain.surge import hand_back_pods
+from activities.housekeeping import garbage_collection, resumption, statuses
 from activities.housekeeping.instance_tags import InstanceTagger
 from activities.housekeeping.prediction_events import PredictionAnnouncer
 from activities.housekeeping.repair import repair_nodes
 from activities.housekeeping.taint_propagation import propagate_taints
-from activities.lull import Lull
-from activities.payloads import Suspect, Sweep
-from activities.services import Services
-from activities.surge import hand_back_pods
-from domain import gates
-from domain.published import Published
+from domain.state import gates
+from domain.state.worker_config import WorkerConfig
 
 
 class HousekeepingActivities:
@@ -48,9 +48,9 @@ class HousekeepingActivities:
 
     @activity.defn(name="sweep_orphans")
     async def sweep_orphans(self, suspects: tuple[Suspect, ...]) -> Sweep:
-        return await orphans.sweep(self._services, suspects)
+        return await garbage_collection.sweep(self._services, suspects)
 
     async def _publish(self) -> None:
         services, catalog = self._services, self._services.plans.catalog
-        await services.state.publish(Published.of(catalog, services.options, services.gates))
+        await services.state.publish(WorkerConfig.of(catalog, services.options, services.gates))
         self._published_facts = catalog.instances

@@ -5,15 +5,15 @@ import time
 
 import structlog
 
-from activities.kube import kinds
-from activities.kube.patches import annotations_patch
-from activities.linode.errors import LinodeError
-from activities.linode.models import Instance, instance_id
-from activities.services import Services
-from domain import names
-from domain.lifecycle.tags import instance_tags
+from activities.clients.kube import kinds
+from activities.clients.linode.errors import LinodeError
+from activities.clients.linode.models import Instance, instance_id
+from activities.cluster import Services
+from domain.apis import names
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.patches import annotations_patch
+from domain.cloudprovider.tags import instance_tags
 from domain.validation.node_class import class_problem
-from domain.wire.nodeclaim import NodeClaim
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ class InstanceTagger:
         self._retry_at = {uid: moment for uid, moment in self._retry_at.items() if moment > now}
         due = [
             (claim, wanted)
-            for claim in cluster.claims
+            for claim in cluster.node_claims
             if claim.registered and not claim.leaving and claim.metadata.uid not in self._retry_at
             if (node_class := cluster.node_class(claim.spec.node_class_ref.name))
             and not class_problem(node_class, cluster)
@@ -55,7 +55,7 @@ class InstanceTagger:
             if set(tags) != set(instance.tags):
                 await instances.tag(instance, list(dict.fromkeys(tags)))
         applied = {names.TAGGED: "true", names.LAST_APPLIED_USER_TAGS: json.dumps(user_tags, separators=(",", ":"))}
-        await self._services.kube.update(kinds.CLAIMS, claim, lambda current: annotations_patch(current, applied))
+        await self._services.kube.update(kinds.NODE_CLAIMS, claim, lambda current: annotations_patch(current, applied))
 
     def _own_tags(self, instance: Instance, claim: NodeClaim) -> list[str]:
         """Empty for an instance that is not this cluster's."""

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
-from activities.services import Services
-from domain.predictions import Prediction, Workload
-from domain.wire.quantity import format_resources
+from activities.cluster import Services
+from domain.apis.quantity import format_resources
+from domain.state.predictions import Prediction, Workload
 
 
 class PredictionAnnouncer:

@@ -1,13 +1,13 @@
 """Replacing nodes that have stayed broken, past budgets, PDBs, do-not-disrupt and pauses."""
 
-from activities.claims.handle import delete_claim
-from activities.kube import kinds
-from activities.services import Services
-from domain import names
-from domain.lifecycle.deletion_reasons import for_repair
-from domain.lifecycle.drain import termination_deadline
-from domain.lifecycle.repair import lasting_fault, repairs_due
-from domain.wire.meta import format_time
+from activities.clients.kube import kinds
+from activities.cluster import Services
+from activities.nodeclaim.handle import delete_claim
+from domain.apis import names
+from domain.apis.deletion_reason import for_repair
+from domain.apis.grace_period import termination_deadline
+from domain.apis.meta import format_time
+from domain.nodeclaim.repair import lasting_fault, repairs_due
 
 
 async def repair_nodes(services: Services) -> None:
@@ -17,7 +17,7 @@ async def repair_nodes(services: Services) -> None:
         if repair.claim.deleting and deadline and deadline <= cluster.now:
             continue
         if repair.held_off:
-            for about in (repair.claim, repair.node, cluster.pool(repair.claim.pool_name)):
+            for about in (repair.claim, repair.node, cluster.node_pool(repair.claim.pool_name)):
                 services.events.warning(about, "NodeRepairBlocked", repair.held_off)
             continue
         node = await services.kube.get(kinds.NODES, repair.node.name)

@@ -4,15 +4,14 @@ from datetime import timedelta
 
 import structlog
 
-from activities.directory import CHANGED, claim_workflow_id, decision_workflow_id
+from activities.clients.kube import kinds
+from activities.cluster import Services
+from activities.contract import CHANGED, DisruptionPlan, claim_workflow_id, decision_workflow_id
 from activities.disruption import marks
-from activities.kube import kinds
-from activities.payloads import DisruptionPlan
-from activities.services import Services
-from domain import names
-from domain.disruption.decision import decision_of
-from domain.wire.node import Node
-from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
+from domain.apis import names
+from domain.apis.core import Node
+from domain.apis.decision import decision_of
+from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
 
 log = structlog.get_logger()
 
@@ -25,7 +24,7 @@ async def nudge_claim(services: Services, name: str) -> None:
     if await services.workflows.signal(claim_workflow_id(name), CHANGED):
         return
     # Live, or the watch's copy of a claim that has just ended would start an empty second run.
-    claim = await services.kube.get(kinds.CLAIMS, name)
+    claim = await services.kube.get(kinds.NODE_CLAIMS, name)
     # One that Tenon has released can linger under someone else's finalizer.
     if claim and claim.ours and not (claim.deleting and names.TERMINATION_FINALIZER not in claim.metadata.finalizers):
         await services.workflows.start_claim(claim)
@@ -34,7 +33,7 @@ async def nudge_claim(services: Services, name: str) -> None:
 async def resume_work(services: Services) -> None:
     cluster = await services.snapshot()
     running = await services.workflows.running_ids()
-    for claim in cluster.claims:
+    for claim in cluster.node_claims:
         node = cluster.node_of(claim)
         # A serving node has no timer of its own, so one that should be leaving is woken in case a signal was lost.
         if claim_workflow_id(claim.name) not in running or claim.leaving or (node and node.deleting):
@@ -43,7 +42,7 @@ async def resume_work(services: Services) -> None:
             await _clear_marks(services, claim, node)
     if any(node.has_taint(names.RESERVED_TAINT) for node in cluster.nodes):
         await marks.lift_idle_reservations(services)
-    decisions = {decision.id: decision for claim in cluster.claims if (decision := decision_of(claim))}
+    decisions = {decision.id: decision for claim in cluster.node_claims if (decision := decision_of(claim))}
     for decision in decisions.values():
         lost = decision_workflow_id(decision.id) not in running and cluster.now - decision.decided_at > _STARTING
         if lost and await marks.live_members(services, decision, (*decision.candidates, *decision.replacements)):
@@ -51,7 +50,7 @@ async def resume_work(services: Services) -> None:
 
 
 async def _clear_marks(services: Services, claim: NodeClaim, node: Node | None) -> None:
-    live = await services.kube.get(kinds.CLAIMS, claim.name)
+    live = await services.kube.get(kinds.NODE_CLAIMS, claim.name)
     if live and _has_leftover_marks(live, node):
         log.info("clearing marks that no decision owns", nodeclaim=claim.name)
         await marks.release(services, live)

@@ -4,23 +4,23 @@ from collections.abc import Iterator, Sequence
 
 import structlog
 
-from activities.linode.lke import Lke
-from activities.linode.models import LkePool, instance_id, provider_id
-from domain.lifecycle.launch_record import inherited_record
-from domain.lifecycle.tags import claim_key, tagged_claim, without_claim_tag
-from domain.wire.nodeclaim import NodeClaim
+from activities.clients.linode.lke import LkeClient
+from activities.clients.linode.models import LkePool, instance_id, provider_id
+from domain.apis.launch_record import inherited_record
+from domain.apis.nodeclaim import NodeClaim
+from domain.cloudprovider.tags import claim_key, tagged_claim, without_claim_tag
 
 log = structlog.get_logger()
 
 
-async def untag_grown_pools(lke: Lke, pools: Sequence[LkePool], claims: Sequence[NodeClaim]) -> None:
+async def untag_grown_pools(lke: LkeClient, pools: Sequence[LkePool], claims: Sequence[NodeClaim]) -> None:
     for pool in pools:
         if _has_outgrown_its_claim(pool, claims):
             log.info("pool is shared now", pool=pool.id)
             await lke.tag_pool(pool, without_claim_tag(pool.tags))
 
 
-def leftovers(lke: Lke, pools: Sequence[LkePool], claims: Sequence[NodeClaim]) -> Iterator[tuple[str, str]]:
+def leftovers(lke: LkeClient, pools: Sequence[LkePool], claims: Sequence[NodeClaim]) -> Iterator[tuple[str, str]]:
     """The provider ID of each machine in a shared pool that no claim names, and what to do about it."""
     claimed = {instance_id(claim.status.provider_id) for claim in claims}
     for pool in pools:

@@ -1,40 +1,41 @@
 """Keeps the status of classes, pools, overlays and claims true, writing only what has changed."""
 
 from collections.abc import Awaitable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from activities.kube import kinds
-from activities.kube.errors import KubeError
-from activities.kube.patches import annotations_patch, finalizer_patch, status_patch
-from activities.services import Services
-from domain import conditions, names
-from domain.catalog.instance_facts import Reference
-from domain.catalog.observations import observe, still_of_use
-from domain.cluster import Cluster
+from activities.clients.kube import kinds
+from activities.clients.kube.errors import KubeError
+from activities.cluster import Services
+from domain.apis import conditions, names
+from domain.apis.formatting import some_of
+from domain.apis.instance_settings import instance_settings
+from domain.apis.meta import Json, format_time
+from domain.apis.nodeclaim import CONSOLIDATABLE, DRIFTED, NodeClaim
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.nodepool import NODES, NodeOverlay, NodePool, PoolOutline
+from domain.apis.patches import annotations_patch, finalizer_patch, status_patch
+from domain.apis.quantity import format_resources
+from domain.cloudprovider.facts import Reference
+from domain.cloudprovider.observations import observe, still_of_use
 from domain.disruption.candidates import last_pod_event
 from domain.disruption.drift import restamped_hashes
-from domain.disruption.hashes import class_hash_annotations, pool_hash_annotations
-from domain.overlays import Resolution, resolve_overlays
-from domain.prose import some_of
+from domain.explain.statuses import claim_conditions, pool_conditions
 from domain.scheduling.limits import pool_usage
-from domain.state import State
-from domain.statuses import claim_conditions, pool_conditions
+from domain.state.cluster import Cluster
+from domain.state.hashes import class_hash_annotations, pool_hash_annotations
+from domain.state.learned import State
 from domain.validation.instance_class import PENDING
 from domain.validation.node_class import class_problem
-from domain.wire.instance_settings import instance_settings
-from domain.wire.meta import Json, format_time
-from domain.wire.nodeclaim import CONSOLIDATABLE, DRIFTED, NodeClaim
-from domain.wire.nodeclass import LinodeNodeClass
-from domain.wire.nodeoverlay import NodeOverlay
-from domain.wire.nodepool import NODES, NodePool, PoolOutline
-from domain.wire.quantity import format_resources
+from domain.validation.overlays import Resolution, resolve_overlays
 
 log = structlog.get_logger()
 
 _POD_EVENT_RESOLUTION = timedelta(seconds=10)
-_UNREADABLE_POOLS = kinds.Kind(kinds.POOLS.api_version, kinds.POOLS.name, kinds.POOLS.plural, PoolOutline)
+_UNREADABLE_POOLS = kinds.Kind(
+    kinds.NODE_POOLS.api_version, kinds.NODE_POOLS.name, kinds.NODE_POOLS.plural, PoolOutline
+)
 
 
 async def refresh_statuses(services: Services) -> None:
@@ -42,14 +43,14 @@ async def refresh_statuses(services: Services) -> None:
     await _remember(services, cluster)
     for node_class in cluster.node_classes:
         await _alone(_refresh_class(services, node_class, cluster))
-    for pool in cluster.pools:
+    for pool in cluster.node_pools:
         await _alone(_refresh_pool(services, pool, cluster))
-    for name, error in list(services.cache.pools.unreadable.items()):
+    for name, error in list(services.cache.node_pools.unreadable.items()):
         await _alone(_refuse_pool(services, name, error.fault))
     resolution = resolve_overlays(cluster)
     for overlay in cluster.overlays:
         await _alone(_refresh_overlay(services, overlay, resolution))
-    for claim in cluster.claims:
+    for claim in cluster.node_claims:
         if claim.launched and not claim.deleting:
             await _alone(_refresh_claim(services, claim, cluster))
 
@@ -65,7 +66,7 @@ async def _alone(refresh: Awaitable[object]) -> None:
 
 
 async def _remember(services: Services, cluster: Cluster) -> None:
-    pools = {pool.name for pool in cluster.pools}
+    pools = {pool.name for pool in cluster.node_pools}
 
     def learned(state: State) -> State:
         health = {name: each for name, each in state.pool_health.items() if name in pools}
@@ -110,7 +111,12 @@ async def _refresh_class(services: Services, node_class: LinodeNodeClass, cluste
             services.events.warning(current, problem.reason, problem.message, quiet=timedelta(minutes=15))
         images = {"linodeImages": [] if problem else _images(current, cluster)}
         return status_patch(
-            current, current.status, [validation], ready_when=conditions.CLASS_READY_WHEN, fields=images
+            current,
+            current.status,
+            [validation],
+            now=datetime.now(UTC),
+            ready_when=conditions.CLASS_READY_WHEN,
+            fields=images,
         )
 
     if current := await kube.update(kinds.NODE_CLASSES, node_class, metadata):
@@ -142,10 +148,14 @@ async def _refresh_pool(services: Services, pool: NodePool, cluster: Cluster) ->
         "nodeClassObservedGeneration": node_class.metadata.generation if node_class else 0,
     }
     # Compare-and-set without a retry: if the pool has changed, so has what should be said of it.
-    if patch := status_patch(pool, pool.status, changes, ready_when=conditions.POOL_READY_WHEN, fields=fields):
-        pool = await services.kube.patch(kinds.POOLS, pool, patch, status=True) or pool
+    if patch := status_patch(
+        pool, pool.status, changes, now=datetime.now(UTC), ready_when=conditions.POOL_READY_WHEN, fields=fields
+    ):
+        pool = await services.kube.patch(kinds.NODE_POOLS, pool, patch, status=True) or pool
     await services.kube.update(
-        kinds.POOLS, pool, lambda current: annotations_patch(current, pool_hash_annotations(current, cluster.gates))
+        kinds.NODE_POOLS,
+        pool,
+        lambda current: annotations_patch(current, pool_hash_annotations(current, cluster.gates)),
     )
 
 
@@ -153,7 +163,9 @@ async def _refuse_pool(services: Services, name: str, fault: str) -> None:
     pool = await services.kube.get(_UNREADABLE_POOLS, name)
     if pool and pool.node_class_ref.is_linode:
         invalid = conditions.false(conditions.VALIDATION_SUCCEEDED, "NodePoolValidationFailed", fault)
-        if patch := status_patch(pool, pool.status, [invalid], ready_when=conditions.POOL_READY_WHEN):
+        if patch := status_patch(
+            pool, pool.status, [invalid], now=datetime.now(UTC), ready_when=conditions.POOL_READY_WHEN
+        ):
             await services.kube.patch(_UNREADABLE_POOLS, pool, patch, status=True)
 
 
@@ -162,13 +174,15 @@ async def _refresh_overlay(services: Services, overlay: NodeOverlay, resolution:
         message = f"NodeOverlay {rival} has the same weight and sets the same field of a plan, so this one is not used"
         services.events.warning(overlay, "Conflict", message, quiet=timedelta(minutes=15))
     validation = conditions.unless(conditions.VALIDATION_SUCCEEDED, resolution.problems.get(overlay.name))
-    if patch := status_patch(overlay, overlay.status, [validation], ready_when=conditions.OVERLAY_READY_WHEN):
+    if patch := status_patch(
+        overlay, overlay.status, [validation], now=datetime.now(UTC), ready_when=conditions.OVERLAY_READY_WHEN
+    ):
         await services.kube.patch(kinds.OVERLAYS, overlay, patch, status=True)
 
 
 async def _refresh_claim(services: Services, claim: NodeClaim, cluster: Cluster) -> None:
     if stamps := restamped_hashes(claim, cluster):
-        await services.kube.patch(kinds.CLAIMS, claim, annotations_patch(claim, stamps))
+        await services.kube.patch(kinds.NODE_CLAIMS, claim, annotations_patch(claim, stamps))
         return
     changes = claim_conditions(claim, cluster)
     for condition in changes:
@@ -180,6 +194,12 @@ async def _refresh_claim(services: Services, claim: NodeClaim, cluster: Cluster)
         fields["lastPodEventTime"] = format_time(latest)
     ended = {CONSOLIDATABLE, DRIFTED} - {condition.type for condition in changes}
     if patch := status_patch(
-        claim, claim.status, changes, ready_when=conditions.CLAIM_READY_WHEN, without=ended, fields=fields
+        claim,
+        claim.status,
+        changes,
+        now=datetime.now(UTC),
+        ready_when=conditions.CLAIM_READY_WHEN,
+        without=ended,
+        fields=fields,
     ):
-        await services.kube.patch(kinds.CLAIMS, claim, patch, status=True)
+        await services.kube.patch(kinds.NODE_CLAIMS, claim, patch, status=True)

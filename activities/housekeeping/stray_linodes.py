@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from activities.linode.instances import Instances, is_a_copy
-from activities.linode.models import Instance, instance_id, provider_id
-from domain.lifecycle.tags import Ownership, tagged_claim
-from domain.wire.nodeclaim import NodeClaim
+from activities.clients.linode.instances import InstanceClient, is_a_copy
+from activities.clients.linode.models import Instance, instance_id, provider_id
+from domain.apis.nodeclaim import NodeClaim
+from domain.cloudprovider.tags import Ownership, tagged_claim
 
 
-async def find_strays(instances: Instances, claims: Sequence[NodeClaim]) -> list[tuple[str, str]]:
+async def find_strays(instances: InstanceClient, claims: Sequence[NodeClaim]) -> list[tuple[str, str]]:
     """The provider ID of each, and what to do about it. None is ever deleted."""
     ownership = instances.ownership
     return list(_strays(ownership, await instances.tagged(ownership.uid_tag, ownership.name_tag), claims))

@@ -1,24 +1,24 @@
 """Carries taint edits from classes and pools to running nodes."""
 
-from activities.kube import kinds
-from activities.kube.patches import annotations_patch
-from activities.linode.errors import LinodeError
-from activities.machines.modes import find_machines
-from activities.machines.pools import PoolMachine
-from activities.services import Services
-from domain import names
-from domain.cluster import Cluster
-from domain.lifecycle.launch_record import launch_record
-from domain.lifecycle.pool_request import lke_taints
-from domain.taints.effective import effective_claim
-from domain.taints.reconciling import last_sent_to_lke, lke_taints_after, node_patch, sent_to_lke, would_evict
-from domain.wire.node import Node
-from domain.wire.nodeclaim import NodeClaim
+from activities.clients.kube import kinds
+from activities.clients.linode.errors import LinodeError
+from activities.cloudprovider.lke import PoolMachine
+from activities.cloudprovider.modes import find_machines
+from activities.cluster import Services
+from domain.apis import names
+from domain.apis.core import Node
+from domain.apis.launch_record import launch_record
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.patches import annotations_patch
+from domain.cloudprovider.lke_pool_request import lke_taints
+from domain.nodeclaim.taint_propagation import last_sent_to_lke, lke_taints_after, node_patch, sent_to_lke, would_evict
+from domain.scheduling.effective_taints import effective_claim
+from domain.state.cluster import Cluster
 
 
 async def propagate_taints(services: Services) -> None:
     cluster = await services.snapshot_as_written()
-    for claim in cluster.claims:
+    for claim in cluster.node_claims:
         node = cluster.node_of(claim)
         if node and claim.registered and not claim.deleting and node.labels.get(names.DO_NOT_SYNC_TAINTS) != "true":
             await _propagate(services, claim, node, cluster)
@@ -51,4 +51,6 @@ async def _update_lke(services: Services, claim: NodeClaim, sent: set[str], effe
         # A pool that several nodes share is left alone, as one of them may be paused.
         if isinstance(machine, PoolMachine) and machine.owner:
             await services.lke.taint_pool(machine.pool, lke_taints_after(machine.pool.taints, sent, wanted))
-    await services.kube.update(kinds.CLAIMS, claim, lambda current: annotations_patch(current, sent_to_lke(wanted)))
+    await services.kube.update(
+        kinds.NODE_CLAIMS, claim, lambda current: annotations_patch(current, sent_to_lke(wanted))
+    )

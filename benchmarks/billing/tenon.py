@@ -5,30 +5,30 @@ from datetime import datetime, timedelta
 
 from benchmarks.billing.world import CONSOLIDATE_AFTER, Host, Move, Task, World
 from benchmarks.workloads import Machine, machine_of, pending_cluster, pod_of
-from domain import names
-from domain.annotations import BILLING
-from domain.catalog.instance_types import InstanceType
-from domain.cluster import Cluster
-from domain.disruption.decision import Decision, Member
-from domain.disruption.search import propose, prospects
-from domain.disruption.trials import SEARCH_AGAIN_SECONDS
-from domain.scheduling.claims import claim_manifest
+from domain.apis import names
+from domain.apis.core import Node, NodeStatus
+from domain.apis.decision import Decision, Member
+from domain.apis.meta import Condition, Json, ObjectMeta
+from domain.apis.names import BILLING
+from domain.apis.nodeclaim import DISRUPTION_REASON, INITIALIZED, LAUNCHED, READY, REGISTERED, NodeClaim
+from domain.apis.nodepool import NodePool
+from domain.apis.pod import Pod, PodStatus
+from domain.cloudprovider.instance_types import InstanceType
+from domain.disruption.search import eligible_candidates, propose
+from domain.disruption.simulation import SEARCH_AGAIN_SECONDS
+from domain.scheduling.node_claims import claim_manifest
 from domain.scheduling.nodes.existing import expected_node
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.provisioning import plan_provisioning
-from domain.scheduling.result import Launch, Placement
-from domain.state import State
-from domain.wire.meta import Condition, Json, ObjectMeta
-from domain.wire.node import Node, NodeStatus
-from domain.wire.nodeclaim import DISRUPTION_REASON, INITIALIZED, LAUNCHED, READY, REGISTERED, NodeClaim
-from domain.wire.nodepool import NodePool
-from domain.wire.pod import Pod, PodStatus
+from domain.scheduling.results import Launch, Placement
+from domain.scheduling.scheduler import plan_provisioning
+from domain.state.cluster import Cluster
+from domain.state.learned import State
+from domain.state.options import SchedulingOptions
 
 _OPTIONS = SchedulingOptions()
 # The worker looks every 10 s. Here it does so only just after a change, which saves processor time.
 _IDLE_LOOK = 60
 _EMPTY = pending_cluster([], "any")
-_POOL: Json = _EMPTY.pools[0].to_wire()
+_POOL: Json = _EMPTY.node_pools[0].to_wire()
 
 
 def _pool(annotations: dict[str, str]) -> NodePool:
@@ -56,7 +56,7 @@ def _time(seconds: float) -> datetime:
 
 class Tenon:
     def __init__(self, *, hourly: bool) -> None:
-        self._empty = replace(_EMPTY, pools=[_pool({BILLING: "hourly"} if hourly else {})])
+        self._empty = replace(_EMPTY, node_pools=[_pool({BILLING: "hourly"} if hourly else {})])
         self._bought: dict[Host, tuple[Json, InstanceType]] = {}
         self._objects: dict[object, tuple[NodeClaim, Node | None]] = {}
         self._pods: dict[tuple[Task, Host | None], Pod] = {}
@@ -78,7 +78,7 @@ class Tenon:
         if world.now - self._changed_at > CONSOLIDATE_AFTER and world.now % _IDLE_LOOK:
             return None
         cluster = self._cluster(world)
-        view = prospects(cluster, State(), _OPTIONS)
+        view = eligible_candidates(cluster, State(), _OPTIONS)
         situation = world.version, [(each.name, each.reasons) for each in view.candidates]
         if situation == self._fruitless[0] and world.now < self._fruitless[1]:
             return None
@@ -109,7 +109,7 @@ class Tenon:
         return replace(
             self._empty,
             now=_time(world.now),
-            claims=[claim for claim, _ in self._objects.values()],
+            node_claims=[claim for claim, _ in self._objects.values()],
             nodes=[node for _, node in self._objects.values() if node],
             pods=list(self._pods.values()),
             pod_event_times={host.name: _time(host.changed_at) for host in world.hosts},

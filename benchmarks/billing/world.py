@@ -10,7 +10,7 @@ from typing import Protocol
 
 from benchmarks.billing.load import HOUR, Burst, Scaling
 from benchmarks.workloads import Amounts, App, Machine
-from domain.disruption.decision import Reason
+from domain.apis.decision import Reason
 
 TICK = 10
 CONSOLIDATE_AFTER = 10

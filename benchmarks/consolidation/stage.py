@@ -9,8 +9,8 @@ from temporalio.client import Client
 
 from benchmarks.consolidation.witness import Witness
 from benchmarks.consolidation.workload import CATALOG, Workload, manifest
-from domain import names
-from domain.wire.meta import Json
+from domain.apis import names
+from domain.apis.meta import Json
 from sandbox.cluster import Sandbox
 from sandbox.worker_process import WorkerProcess
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from domain import names
-from domain.disruption.decision import Decision
-from domain.wire.nodeclaim import DISRUPTION_REASON, INSTANCE_TERMINATING, NodeClaim
-from domain.wire.pod import Pod
+from domain.apis import names
+from domain.apis.decision import Decision
+from domain.apis.nodeclaim import DISRUPTION_REASON, INSTANCE_TERMINATING, NodeClaim
+from domain.apis.pod import Pod
 from sandbox.kube import Kube
 
 

@@ -7,23 +7,23 @@ from pathlib import Path
 
 from benchmarks.first_fit import packed_nodes
 from benchmarks.workloads import App, Machine, generate, manifests
-from domain.catalog.instance_types import Catalog
-from domain.catalog.recorded import recorded_plans
-from domain.cluster import Cluster
+from domain.apis.meta import Json
+from domain.apis.pod import PodSpec
+from domain.apis.quantity import CPU, MEMORY, PODS
+from domain.cloudprovider.instance_types import Catalog
+from domain.cloudprovider.linode_types import recorded_types
 from domain.manifests.assembly import assemble
 from domain.manifests.documents import Document
 from domain.manifests.inventory import take_inventory
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.placement.survey import Survey
-from domain.scheduling.provisioning import plan_provisioning
-from domain.scheduling.requests import spec_requests
-from domain.wire.meta import Json
-from domain.wire.pod import PodSpec
-from domain.wire.quantity import CPU, MEMORY, PODS
+from domain.pods.requests import spec_requests
+from domain.scheduling.placement.inputs import SchedulingInputs
+from domain.scheduling.scheduler import plan_provisioning
+from domain.state.cluster import Cluster
+from domain.state.options import SchedulingOptions
 from sandbox.baseline import daemon_sets
-from worker.plan.crds import crd_of
+from worker.cli.plan.crds import crd_of
 
-CATALOG = Catalog(recorded_plans())
+CATALOG = Catalog(recorded_types())
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Workload:
         """Each node's plan, and the Deployment of each of its pods."""
         plans = {
             Machine(offer.price, (free[CPU], free[MEMORY], free[PODS])): offer.instance_type.name
-            for offer in Survey(self.pending(), SchedulingOptions()).pools[0].offers()
+            for offer in SchedulingInputs(self.pending(), SchedulingOptions()).pools[0].offers()
             if (free := offer.space.free)
         }
         nodes = packed_nodes([_app(each) for each in self.of_kind("Deployment")], list(plans))

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from domain.wire.meta import Json
+from domain.apis.meta import Json
 from sandbox.cluster import Sandbox
 from worker.cli.demo.manifests import NODE_CLASS, NODE_POOL
 

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 from cronsim import CronSim, CronSimError
 
-from domain.cluster import Cluster
-from domain.disruption.decision import REASONS, Reason, is_candidate
-from domain.wire.duration import parse_duration
-from domain.wire.nodeclaim import INSTANCE_TERMINATING, NodeClaim
-from domain.wire.nodepool import Budget, NodePool
+from domain.apis.decision import REASONS, Reason, is_candidate
+from domain.apis.duration import parse_duration
+from domain.apis.nodeclaim import INSTANCE_TERMINATING, NodeClaim
+from domain.apis.nodepool import Budget, NodePool
+from domain.state.cluster import Cluster
 
 _SHORTHANDS = {
     "@annually": "0 0 1 1 *",
@@ -82,7 +82,7 @@ class Allowance:
 def allowance(pool: NodePool, cluster: Cluster) -> Allowance:
     counted = [
         claim
-        for claim in cluster.claims
+        for claim in cluster.node_claims
         if claim.pool_name == pool.name and not claim.status.is_true(INSTANCE_TERMINATING)
         # One that was restored from a backup has no status, and if it is draining it never gets one.
         if claim.initialized or is_candidate(claim)

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from domain import names
-from domain.cluster import Cluster
+from domain.apis import names
+from domain.apis.core import Node
+from domain.apis.decision import REASONS, Reason, decision_of
+from domain.apis.meta import format_time
+from domain.apis.nodeclaim import DRIFTED, INITIALIZED, NodeClaim
+from domain.apis.nodepool import NodePool
+from domain.apis.pause import Pause, pauses_covering
+from domain.apis.pod import Pod
 from domain.disruption.budgets import allowance
-from domain.disruption.decision import REASONS, Reason, decision_of
 from domain.disruption.drift import drift_of
-from domain.disruption.pause import Pause, pauses_covering
-from domain.disruption.protection import Protections
-from domain.state import State
-from domain.validation.readiness import pool_problem
-from domain.wire.meta import format_time
-from domain.wire.node import Node
-from domain.wire.nodeclaim import DRIFTED, INITIALIZED, NodeClaim
-from domain.wire.nodepool import NodePool
-from domain.wire.pod import Pod
+from domain.pods.protection import Protections
+from domain.state.cluster import Cluster
+from domain.state.learned import State
+from domain.validation.node_pool import pool_problem
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,12 @@ class Standing:
 
     why: str
     blocked: bool = False
+    # When it becomes a candidate by time alone, where `next_deadline` could not tell otherwise.
+    until: datetime | None = None
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Candidates:
     candidates: tuple[Candidate, ...]
     kept: Mapping[str, Standing]
     # By NodePool and reason, how many more nodes the budgets allow.
@@ -71,15 +73,15 @@ class Outlook:
         return chosen
 
 
-def outlook(cluster: Cluster, state: State, *, committed: bool = False) -> Outlook:
+def find_candidates(cluster: Cluster, state: State, *, committed: bool = False) -> Candidates:
     """With `committed`, replacements are already paid for, so waits and a PDB that is only spent do not count."""
     protections, pauses = Protections.of(cluster), state.all_pauses(cluster)
     judged = {
         claim.name: _out_of_reach(claim, cluster, pauses) or _judge(claim, cluster, state, protections, committed)
-        for claim in cluster.claims
+        for claim in cluster.node_claims
     }
-    allowances = {pool.name: allowance(pool, cluster) for pool in cluster.pools}
-    return Outlook(
+    allowances = {pool.name: allowance(pool, cluster) for pool in cluster.node_pools}
+    return Candidates(
         candidates=tuple(each for _, each in sorted(judged.items()) if isinstance(each, Candidate)),
         kept={name: each for name, each in judged.items() if isinstance(each, Standing)},
         budget={
@@ -108,7 +110,7 @@ def last_pod_event(claim: NodeClaim, cluster: Cluster) -> datetime | None:
 
 def consolidatable_at(claim: NodeClaim, cluster: Cluster) -> datetime | None:
     """When the node's pods will have been still for `consolidateAfter`. None if that never counts."""
-    pool = cluster.pool(claim.pool_name)
+    pool = cluster.node_pool(claim.pool_name)
     if pool is None or pool.static or pool.consolidate_after is None or not claim.initialized:
         return None
     times = (last_pod_event(claim, cluster), claim.status.true_since(INITIALIZED))
@@ -117,7 +119,7 @@ def consolidatable_at(claim: NodeClaim, cluster: Cluster) -> datetime | None:
 
 
 def _out_of_reach(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -> Standing | None:
-    node, pool = cluster.node_of(claim), cluster.pool(claim.pool_name)
+    node, pool = cluster.node_of(claim), cluster.node_pool(claim.pool_name)
     if claim.leaving or (node and node.deleting) or (pool and pool.deleting):
         return Standing("it is already leaving")
     if decision := decision_of(claim):
@@ -134,7 +136,7 @@ def _out_of_reach(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -
 def _judge(
     claim: NodeClaim, cluster: Cluster, state: State, protections: Protections, committed: bool
 ) -> Candidate | Standing:
-    node, pool = cluster.node_of(claim), cluster.pool(claim.pool_name)
+    node, pool = cluster.node_of(claim), cluster.node_pool(claim.pool_name)
     if node is None or pool is None:
         return Standing("it belongs to no NodePool")
     on_node = cluster.pods_on(node.name)

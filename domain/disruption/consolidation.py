@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from domain import names
-from domain.cluster import Cluster
-from domain.disruption.candidates import Candidate, Outlook
-from domain.disruption.decision import decision_of, is_candidate
-from domain.disruption.paid_hours import is_due
+from domain.apis import names
+from domain.apis.decision import decision_of, is_candidate
+from domain.disruption.candidates import Candidate, Candidates
+from domain.disruption.hourly_billing import is_due
 from domain.disruption.proposal import MOST_CANDIDATES, Findings, Proposal
 from domain.disruption.ranking import by_waste, compatible_pools
-from domain.disruption.trials import Obstacle, Trials
-from domain.disruption.worth import Scales
+from domain.disruption.savings_threshold import Scales
+from domain.disruption.simulation import Obstacle, Trials
+from domain.state.cluster import Cluster
 
 _SET_SIZES = (2, 3, 5, 8, 13, 21, 34, MOST_CANDIDATES)
 _SINGLES_ALWAYS_TRIED = 4
@@ -23,7 +23,7 @@ _MOST_RETRIES = 4
 _NEARLY_AS_GOOD = 0.6
 
 
-def consolidate(view: Outlook, trials: Trials) -> Findings:
+def consolidate(view: Candidates, trials: Trials) -> Findings:
     search = _Search(view, trials)
     groups = _groups(view, trials)
     singles = [[each for each in group if is_due(each, trials.cluster)] for group in groups]
@@ -46,7 +46,7 @@ def consolidating_pools(cluster: Cluster) -> dict[str, str]:
     """By NodePool, the consolidation that is still placing its pods. One whose drain is stuck holds up no other."""
     return {
         claim.pool_name: decision.id
-        for claim in cluster.claims
+        for claim in cluster.node_claims
         if (decision := decision_of(claim))
         and decision.reason == "Underutilized"
         and is_candidate(claim)
@@ -54,7 +54,7 @@ def consolidating_pools(cluster: Cluster) -> dict[str, str]:
     }
 
 
-def _groups(view: Outlook, trials: Trials) -> list[list[Candidate]]:
+def _groups(view: Candidates, trials: Trials) -> list[list[Candidate]]:
     """The candidates that could share nodes, the most wasteful first."""
     usable = [
         each
@@ -77,7 +77,7 @@ def _best(found: Sequence[Proposal]) -> Proposal:
 
 
 class _Search:
-    def __init__(self, view: Outlook, trials: Trials) -> None:
+    def __init__(self, view: Candidates, trials: Trials) -> None:
         self.found: list[Proposal] = []
         self.unconsolidatable: dict[str, str] = {}
         self._view = view

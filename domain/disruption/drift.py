@@ -3,24 +3,24 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
-from domain import names
-from domain.cluster import Cluster
-from domain.disruption.daemon_room import NO_ROOM
-from domain.disruption.expiry import expiry_drift
-from domain.disruption.hashes import HASH_VERSION, class_hash_annotations, pool_hash_annotations
-from domain.gates import TAINT_PROPAGATION
-from domain.requirements import Requirements
-from domain.validation.problem import Problem
-from domain.validation.readiness import pool_problem
-from domain.wire.nodeclaim import DRIFTED, NodeClaim
-from domain.wire.nodepool import NodePool
+from domain.apis import names
+from domain.apis.conditions import Problem
+from domain.apis.nodeclaim import DRIFTED, NodeClaim
+from domain.apis.nodepool import NodePool
+from domain.apis.requirements import Requirements
+from domain.nodeclaim.expiration import expiry_drift
+from domain.scheduling.daemonset_fit import NO_ROOM
+from domain.state.cluster import Cluster
+from domain.state.gates import TAINT_PROPAGATION
+from domain.state.hashes import HASH_VERSION, class_hash_annotations, pool_hash_annotations
+from domain.validation.node_pool import pool_problem
 
 # A catalogue that briefly lacks a new plan must not make its nodes churn.
 _YOUNGEST_WITHOUT_A_PLAN = timedelta(hours=1)
 
 
 def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
-    pool = cluster.pool(claim.pool_name)
+    pool = cluster.node_pool(claim.pool_name)
     # A mistake in a pool or its class must harm no running node.
     if pool is None or not claim.launched or pool_problem(pool, cluster):
         return None
@@ -42,7 +42,7 @@ def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
 
 def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:
     """Brings hashes of another version up to this one, so that neither an upgrade nor a switch-over rolls a node."""
-    pool, node_class = cluster.pool(claim.pool_name), cluster.node_class(claim.spec.node_class_ref.name)
+    pool, node_class = cluster.node_pool(claim.pool_name), cluster.node_class(claim.spec.node_class_ref.name)
     stamps: dict[str, str] = {}
     of_pool = pool_hash_annotations(pool, cluster.gates) if pool else {}
     if of_pool and claim.annotations.get(names.POOL_HASH_VERSION) != of_pool[names.POOL_HASH_VERSION]:

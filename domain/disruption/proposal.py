@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from domain.apis.decision import Reason
 from domain.disruption.candidates import Candidate
-from domain.disruption.decision import Reason
-from domain.scheduling.result import Launch, Placement
+from domain.scheduling.results import Launch, Placement
 
 # A decision is written on every one of its claims, so its size grows with the square of these.
 MOST_CANDIDATES = 50

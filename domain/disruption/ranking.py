@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from domain.apis.quantity import Resources, total
 from domain.disruption.candidates import Candidate
-from domain.scheduling.placement.survey import Survey
+from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.pods.node_rules import NodeRules, Site
-from domain.wire.quantity import Resources, total
 
 
-def compatible_pools(survey: Survey) -> list[frozenset[str]]:
+def compatible_pools(survey: SchedulingInputs) -> list[frozenset[str]]:
     """The NodePools in groups, such that no running pod could go to a node of another group."""
     sites: dict[str, list[Site]] = defaultdict(list)
     nodes = [(node.claim.pool_name, node) for node in survey.nodes if node.claim]
@@ -30,7 +30,7 @@ def compatible_pools(survey: Survey) -> list[frozenset[str]]:
     return groups
 
 
-def by_waste(candidates: Sequence[Candidate], survey: Survey) -> list[Candidate]:
+def by_waste(candidates: Sequence[Candidate], survey: SchedulingInputs) -> list[Candidate]:
     """First the nodes that cost most beyond what their pods are worth, for the harm of evicting those."""
     offers = {
         source.pool.name: [(each.price, each.space.free) for each in source.offers() if each.instance_type.available]

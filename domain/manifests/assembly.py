@@ -4,27 +4,33 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from domain import names
-from domain.catalog.instance_types import Catalog
-from domain.cluster import Cluster
+from domain.apis import names
+from domain.apis.capacity_buffer import SCALABLES, CapacityBuffer, Scalable, ScalableSpec, StoredPodTemplate
+from domain.apis.core import Node
+from domain.apis.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
+from domain.apis.meta import ObjectMeta, OwnerReference
+from domain.apis.nodeclaim import NodeClaim, NodeClassRef, NodeSpecification
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.nodepool import NodeOverlay, NodePool, NodePoolSpec, NodeTemplate
+from domain.apis.pod import Pod
+from domain.apis.storage import CsiNode
+from domain.apis.vpa import JobOwner, PodOwner, ReplicaSetOwner, VerticalPodAutoscaler
+from domain.apis.workloads import (
+    DaemonSet,
+    DeploymentOutline,
+    LimitRange,
+    Namespace,
+    PodDisruptionBudget,
+    RuntimeClass,
+    Service,
+)
+from domain.cloudprovider.instance_types import Catalog
 from domain.manifests.expansion import expand
 from domain.manifests.inventory import Inventory
 from domain.manifests.priorities import PriorityClass, with_priorities
 from domain.manifests.volumes import settle_storage
 from domain.manifests.workloads import Deployment, Job, ReplicaSet, StatefulSet
-from domain.wire.buffers import SCALABLES, CapacityBuffer, Scalable, ScalableSpec, StoredPodTemplate
-from domain.wire.deployment import DeploymentOutline
-from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
-from domain.wire.meta import ObjectMeta, OwnerReference
-from domain.wire.node import Node
-from domain.wire.nodeclaim import NodeClaim, NodeClassRef, NodeSpecification
-from domain.wire.nodeclass import LinodeNodeClass
-from domain.wire.nodeoverlay import NodeOverlay
-from domain.wire.nodepool import NodePool, NodePoolSpec, NodeTemplate
-from domain.wire.pod import Pod
-from domain.wire.storage import CsiNode
-from domain.wire.vpa import JobOwner, PodOwner, ReplicaSetOwner, VerticalPodAutoscaler
-from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
+from domain.state.cluster import Cluster
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
@@ -43,8 +49,8 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
         now=now,
         catalog=catalog,
         node_classes=_node_classes(inventory, pools, claims, notes),
-        pools=pools,
-        claims=claims,
+        node_pools=pools,
+        node_claims=claims,
         nodes=inventory.of(Node),
         daemon_sets=inventory.of(DaemonSet),
         deployments=[*inventory.of(DeploymentOutline), *(each.outline for each in inventory.of(Deployment))],
@@ -65,12 +71,12 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
         scalables=list(_scalables(inventory)) if inventory.of(CapacityBuffer) else (),
     )
     expansion = expand(inventory, cluster)
-    storage = settle_storage(inventory, expansion.volume_claims)
+    storage = settle_storage(inventory, expansion.pvcs)
     cluster = replace(
         cluster,
         pods=with_priorities(expansion.pods, inventory.of(PriorityClass)),
         namespaces=_namespaces(inventory, expansion.pods),
-        volume_claims=storage.claims,
+        pvcs=storage.claims,
         volumes=storage.volumes,
         storage_classes=storage.classes,
     )

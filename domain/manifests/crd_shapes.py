@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from domain import names
+from domain.apis import names
+from domain.apis.meta import Json
 from domain.manifests.meta_shapes import QUANTITY, kube_object, label_key_problem
 from domain.manifests.shapes import Rule, Shape, among, between, matching, sized
-from domain.wire.meta import Json
 
 _TYPES = {"object": dict, "array": list, "string": str, "integer": int, "boolean": bool}
 _SIGNALS = {"memory.available", "pid.available"} | {
@@ -66,7 +66,7 @@ def _keys(key_or_labels: str | Mapping[str, str]) -> list[str]:
 
 def _only_in(domain: str, *extra: str) -> Callable[[Any], bool]:
     inside = re.compile(rf"([^/]*\.)?{re.escape(domain)}/")
-    allowed = names.PLAN_LABELS | set(extra)
+    allowed = names.INSTANCE_TYPE_LABELS | set(extra)
     return lambda value: all(key in allowed or not inside.match(key) for key in _keys(value))
 
 

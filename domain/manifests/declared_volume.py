@@ -1,7 +1,7 @@
 """A PersistentVolume with the fields that binding reads. The worker never binds: it sees the outcome."""
 
-from domain.wire.meta import ObjectMeta
-from domain.wire.storage import PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec
+from domain.apis.meta import ObjectMeta
+from domain.apis.storage import PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec
 
 
 class DeclaredVolumeSpec(PersistentVolumeSpec):

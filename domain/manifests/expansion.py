@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from domain.cluster import Cluster
+from domain.apis.meta import Condition, ObjectMeta, OwnerReference
+from domain.apis.pod import ClaimSource, Pod, PodSpec, PodStatus, PodTemplate, Volume, VolumeClaimTemplate
+from domain.apis.storage import PersistentVolumeClaim
 from domain.manifests.documents import ManifestError
 from domain.manifests.inventory import Inventory
 from domain.manifests.workloads import Deployment, HorizontalPodAutoscaler, Job, ReplicaSet, StatefulSet, Workload
-from domain.scheduling.admission_defaults import with_admission_defaults
-from domain.wire.meta import Condition, ObjectMeta, OwnerReference
-from domain.wire.pod import ClaimSource, Pod, PodSpec, PodStatus, PodTemplate, Volume, VolumeClaimTemplate
-from domain.wire.storage import PersistentVolumeClaim
+from domain.pods.requests import with_admission_defaults
+from domain.state.cluster import Cluster
 
 # The most pods that Kubernetes itself supports in one cluster.
 MOST_PODS = 150_000
@@ -25,7 +25,7 @@ _Identity = tuple[str, str, str]
 @dataclass
 class Expansion:
     pods: list[Pod] = field(default_factory=list)
-    volume_claims: list[PersistentVolumeClaim] = field(default_factory=list)
+    pvcs: list[PersistentVolumeClaim] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -37,9 +37,9 @@ def expand(inventory: Inventory, cluster: Cluster) -> Expansion:
     taken = {pod.key for pod in expansion.pods}
     for workload, count in missing:
         for pod in _replicas(workload, _pod_names(workload, count, taken), cluster):
-            expansion.pods.append(_with_own_volumes(pod, workload, expansion.volume_claims))
+            expansion.pods.append(_with_own_volumes(pod, workload, expansion.pvcs))
     for pod in expansion.pods:
-        expansion.volume_claims.extend(
+        expansion.pvcs.extend(
             _volume_claim(f"{pod.name}-{volume.name}", pod, volume.ephemeral.volume_claim_template)
             for volume in pod.spec.volumes
             if volume.ephemeral

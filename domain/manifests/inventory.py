@@ -8,11 +8,11 @@ from typing import TypeVar, cast
 
 from pydantic import ValidationError
 
+from domain.apis.meta import Json, KubeObject
 from domain.manifests.crd_shapes import crd_shape
 from domain.manifests.documents import Document, without_lists
 from domain.manifests.kinds import KINDS, Kind
 from domain.manifests.shapes import FieldError, Shape, check, closest, shown
-from domain.wire.meta import Json, KubeObject
 
 T = TypeVar("T", bound=KubeObject)
 

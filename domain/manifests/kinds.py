@@ -4,25 +4,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from domain import names
+from domain.apis import names
+from domain.apis.capacity_buffer import CapacityBuffer, StoredPodTemplate
+from domain.apis.core import Node
+from domain.apis.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
+from domain.apis.meta import Json, KubeObject, LabelSelector
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.nodepool import NodeOverlay, NodePool
+from domain.apis.pod import Pod
+from domain.apis.storage import CsiNode, PersistentVolumeClaim, StorageClass
+from domain.apis.vpa import VerticalPodAutoscaler
+from domain.apis.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
 from domain.manifests.declared_volume import DeclaredVolume
 from domain.manifests.meta_shapes import LABEL_SELECTOR, LABELS, QUANTITIES, TEMPLATE_METADATA, kube_object
 from domain.manifests.pod_shapes import PLACEMENT_FIELDS, POD_SPEC, POD_TEMPLATE, TOLERATIONS, VOLUME_CLAIM_SPEC
 from domain.manifests.priorities import PriorityClass
 from domain.manifests.shapes import ANY, BOOLEAN, TEXT, Shape, among, integer, list_of, matching, record, text
 from domain.manifests.workloads import Deployment, HorizontalPodAutoscaler, Job, ReplicaSet, StatefulSet
-from domain.wire.buffers import CapacityBuffer, StoredPodTemplate
-from domain.wire.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
-from domain.wire.meta import Json, KubeObject, LabelSelector
-from domain.wire.node import Node
-from domain.wire.nodeclaim import NodeClaim
-from domain.wire.nodeclass import LinodeNodeClass
-from domain.wire.nodeoverlay import NodeOverlay
-from domain.wire.nodepool import NodePool
-from domain.wire.pod import Pod
-from domain.wire.storage import CsiNode, PersistentVolumeClaim, StorageClass
-from domain.wire.vpa import VerticalPodAutoscaler
-from domain.wire.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from domain.apis.meta import Json
+from domain.apis.quantity import amount_of
 from domain.manifests.shapes import TEXT, Shape, among, list_of, map_of, matching, record, shown, sized, text
-from domain.wire.meta import Json
-from domain.wire.quantity import amount_of
 
 _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"

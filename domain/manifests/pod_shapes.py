@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from domain.apis.meta import Json
+from domain.apis.quantity import CPU, MEMORY, STORAGE, amount_of
 from domain.manifests.meta_shapes import (
     LABEL_KEY,
     LABEL_SELECTOR,
@@ -26,8 +28,6 @@ from domain.manifests.shapes import (
     sized,
     text,
 )
-from domain.wire.meta import Json
-from domain.wire.quantity import CPU, MEMORY, STORAGE, amount_of
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from domain.wire.meta import KubeObject
-from domain.wire.pod import Pod, PodSpec
+from domain.apis.meta import KubeObject
+from domain.apis.pod import Pod, PodSpec
 
 _BUILT_IN = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 

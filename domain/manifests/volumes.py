@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from domain.catalog.capacity import LINODE_CSI_DRIVER
-from domain.manifests.declared_volume import DeclaredVolume
-from domain.manifests.inventory import Inventory
-from domain.wire.meta import Expression, ObjectMeta
-from domain.wire.pod import NodeSelector, NodeSelectorTerm
-from domain.wire.storage import (
+from domain.apis.meta import Expression, ObjectMeta
+from domain.apis.pod import NodeSelector, NodeSelectorTerm
+from domain.apis.storage import (
     CsiSource,
     PersistentVolume,
     PersistentVolumeClaim,
@@ -17,6 +14,9 @@ from domain.wire.storage import (
     StorageClass,
     VolumeNodeAffinity,
 )
+from domain.cloudprovider.capacity import LINODE_CSI_DRIVER
+from domain.manifests.declared_volume import DeclaredVolume
+from domain.manifests.inventory import Inventory
 
 _LKE_DEFAULT_CLASS = "linode-block-storage-retain"
 _LKE_CLASSES = ("linode-block-storage", _LKE_DEFAULT_CLASS)

@@ -2,9 +2,9 @@
 
 from typing import ClassVar
 
-from domain.wire.deployment import DeploymentOutline, RolloutSpec
-from domain.wire.meta import Conditioned, LabelSelector, NamespacedObject, WireModel
-from domain.wire.pod import PodTemplate, VolumeClaimTemplate
+from domain.apis.meta import Conditioned, LabelSelector, NamespacedObject, WireModel
+from domain.apis.pod import PodTemplate, VolumeClaimTemplate
+from domain.apis.workloads import DeploymentOutline, RolloutSpec
 
 
 class Ordinals(WireModel):

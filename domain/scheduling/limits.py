@@ -2,17 +2,17 @@
 
 from collections.abc import Collection
 
-from domain import names
-from domain.catalog.capacity import GPU
-from domain.cluster import Cluster
-from domain.disruption.decision import decision_of
-from domain.scheduling.nodes.existing import ClaimPlans, is_held
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.result import WOULD_PASS
+from domain.apis import names
+from domain.apis.decision import decision_of
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.nodepool import NODES, NodePool
+from domain.apis.quantity import CPU, MEMORY, PODS, STORAGE, Resources, format_amount, total
+from domain.cloudprovider.capacity import GPU
+from domain.scheduling.nodes.existing import ClaimPlans, has_startup_gate
+from domain.scheduling.results import WOULD_PASS
 from domain.scheduling.spending import Spending, over_cap
-from domain.wire.nodeclaim import NodeClaim
-from domain.wire.nodepool import NODES, NodePool
-from domain.wire.quantity import CPU, MEMORY, PODS, STORAGE, Resources, format_amount, total
+from domain.state.cluster import Cluster
+from domain.state.options import SchedulingOptions
 
 _NOTHING = dict.fromkeys((CPU, MEMORY, PODS, STORAGE, NODES), 0)
 _NO_SETTINGS = SchedulingOptions()
@@ -41,7 +41,7 @@ class Usage:
     def of_pool(self, pool_name: str, without: Collection[str] = (), *, with_leaving: bool = False) -> Resources:
         counted = (
             claim
-            for claim in self._cluster.claims
+            for claim in self._cluster.node_claims
             # Not by its Node's deletion: if LKE has recycled the machine, the claim stays.
             if claim.pool_name == pool_name and claim.name not in without and (with_leaving or not claim.leaving)
         )
@@ -60,7 +60,7 @@ def pool_usage(pool_name: str, cluster: Cluster) -> Resources:
 
 def node_count(cluster: Cluster) -> int:
     """What counts towards MAX_NODES: every Node, managed or not, and every claim that has none yet."""
-    return len(cluster.nodes) + sum(cluster.node_of(claim) is None for claim in cluster.claims)
+    return len(cluster.nodes) + sum(cluster.node_of(claim) is None for claim in cluster.node_claims)
 
 
 def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -> str | None:
@@ -69,18 +69,18 @@ def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -
     A replacement, which names its decision in `tenon/decision`, may use the share of its pool's limits that the
     nodes held for disruption are about to give up. A static pool's limit and MAX_NODES hold at every moment.
     """
-    if cluster.claim(claim.name) is not None:
+    if cluster.node_claim(claim.name) is not None:
         return None
     if node_count(cluster) >= options.max_nodes:
         return cap_reached(options)
     if refusal := over_cap(claim, cluster, options):
         return refusal
-    pool = cluster.pool(claim.pool_name)
+    pool = cluster.node_pool(claim.pool_name)
     if pool is None:
         return None
     replacing = names.DECISION in claim.annotations and not pool.static
     usage = Usage(cluster)
-    headroom = usage.headroom(pool, {each.name for each in cluster.claims if replacing and is_held(each)})
+    headroom = usage.headroom(pool, {each.name for each in cluster.node_claims if replacing and has_startup_gate(each)})
     exceeded = exceeded_limit(usage.of_claim(claim), headroom)
     return limit_reached(pool, exceeded) if exceeded else None
 
@@ -89,12 +89,12 @@ def overdrawn(
     replacement: NodeClaim, cluster: Cluster, options: SchedulingOptions = _NO_SETTINGS, *, going: Collection[str] = ()
 ) -> bool:
     """Whether the replacement's pool is past a limit or cap if, of the nodes that it was to replace, only these go."""
-    pool, own = cluster.pool(replacement.pool_name), decision_of(replacement)
+    pool, own = cluster.node_pool(replacement.pool_name), decision_of(replacement)
     if pool is None:
         return False
     replaced = {each.claim for each in own.candidates} if own else set()
-    soon_gone = ({each.name for each in cluster.claims if is_held(each)} - replaced).union(going)
-    leaving = {each.name for each in cluster.claims if each.leaving}
+    soon_gone = ({each.name for each in cluster.node_claims if has_startup_gate(each)} - replaced).union(going)
+    leaving = {each.name for each in cluster.node_claims if each.leaving}
     if Spending(cluster, options).is_overspent(pool.name, without=soon_gone | leaving):
         return True
     return not pool.static and any(left < 0 for left in Usage(cluster).headroom(pool, soon_gone).values())

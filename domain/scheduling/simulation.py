@@ -3,20 +3,20 @@
 from collections.abc import Collection
 from functools import cached_property
 
-from domain.cluster import Cluster
-from domain.scheduling.nodes.room import NewRoom
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.placement.round import launch_of, place_without_buying, replace_nodes, seat_headroom
+from domain.scheduling.nodes.simulated import NewRoom
+from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.placement.static import cheapest_offer
-from domain.scheduling.placement.survey import Survey
-from domain.scheduling.result import Launch, Placement, SchedulingResult
+from domain.scheduling.results import Launch, Placement, Results
+from domain.scheduling.scheduler import launch_of, place_without_buying, replace_nodes, seat_headroom
+from domain.state.cluster import Cluster
+from domain.state.options import SchedulingOptions
 
 
 class Simulator:
     """Reads a cluster once, to answer many questions about it."""
 
     def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
-        self.survey = Survey(cluster, options)
+        self.survey = SchedulingInputs(cluster, options)
 
     @cached_property
     def headroom(self) -> tuple[Placement, ...]:
@@ -30,7 +30,7 @@ class Simulator:
         closed: Collection[str] = (),
         with_pending: bool = True,
         thorough: bool = False,
-    ) -> SchedulingResult:
+    ) -> Results:
         """Places the movable pods of the claims in `without`, with the pending pods and those of leaving nodes.
 
         No pod of those claims goes to a node named in `closed`. New nodes may use what the claims give up of their
@@ -59,5 +59,5 @@ class Simulator:
 
 def simulate(
     cluster: Cluster, options: SchedulingOptions, *, without: Collection[str], closed: Collection[str] = ()
-) -> SchedulingResult:
+) -> Results:
     return Simulator(cluster, options).simulate(without=without, closed=closed)

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from domain.annotations import MAX_HOURLY_PRICE
-from domain.cluster import Cluster
-from domain.disruption.decision import decision_of
-from domain.prose import dollars_per_hour
+from domain.apis.decision import decision_of
+from domain.apis.formatting import dollars_per_hour
+from domain.apis.names import MAX_HOURLY_PRICE
+from domain.apis.nodeclaim import NodeClaim
 from domain.scheduling.nodes.existing import instance_type_for
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.result import WOULD_PASS
-from domain.validation.price_cap import MILLIONTHS, cap_fault, millionths, parse_cap
-from domain.wire.nodeclaim import NodeClaim
+from domain.scheduling.results import WOULD_PASS
+from domain.state.cluster import Cluster
+from domain.state.options import SchedulingOptions
+from domain.validation.node_pool import MILLIONTHS, cap_fault, millionths, parse_cap
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Spending:
 
     def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
         self.caps = list(_caps(cluster, options))
-        self._bills = {each.name: (each.pool_name, _billed(each, cluster)) for each in cluster.claims if self.caps}
+        self._bills = {each.name: (each.pool_name, _billed(each, cluster)) for each in cluster.node_claims if self.caps}
 
     def dollars_spent(self, cap: Cap) -> float:
         return self._billed_under(cap, self._bills) / MILLIONTHS
@@ -86,7 +86,7 @@ class Funds:
 
 def over_cap(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -> str | None:
     """Which cap forbids a new claim. A replacement is judged with the rest of its decision."""
-    pool = cluster.pool(claim.pool_name)
+    pool = cluster.node_pool(claim.pool_name)
     if pool and (fault := cap_fault(pool)):
         return fault
     spending, decision = Spending(cluster, options), decision_of(claim)
@@ -97,7 +97,7 @@ def over_cap(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -> 
         if decision is None:
             return cap.reached
         bought = sum(millionths(each.hourly_price) for each in decision.replacements if cap.covers(each.node_pool))
-        going = filter(None, (cluster.claim(each.claim) for each in decision.candidates))
+        going = filter(None, (cluster.node_claim(each.claim) for each in decision.candidates))
         if bought >= sum(_billed(each, cluster) for each in going if cap.covers(each.pool_name)):
             return cap.reached
     return None
@@ -114,7 +114,7 @@ def _caps(cluster: Cluster, options: SchedulingOptions) -> Iterator[Cap]:
     if options.max_hourly_price is not None:
         yield Cap("", options.max_hourly_price)
     # A pool whose cap cannot be read fails validation, and so launches nothing.
-    for pool in sorted(cluster.pools, key=lambda each: each.name):
+    for pool in sorted(cluster.node_pools, key=lambda each: each.name):
         if (dollars := parse_cap(pool.annotations.get(MAX_HOURLY_PRICE, ""))) is not None:
             yield Cap(pool.name, dollars)
 

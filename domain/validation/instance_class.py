@@ -7,13 +7,13 @@ from functools import lru_cache
 
 from pydantic import ValidationError
 
-from domain.catalog.instance_facts import CLUSTER, Finding, InstanceFacts, Reference
-from domain.catalog.instance_types import Catalog
-from domain.instances.disks import DATA_DEVICES, data_disks, least_storage, swap_device
-from domain.instances.user_data import MOST_BYTES, bytes_over
-from domain.validation.problem import Problem
-from domain.wire.instance_settings import Disk, InstanceSettings, instance_settings
-from domain.wire.nodeclass import Kubelet, LinodeNodeClass, NodeClassSpec
+from domain.apis.conditions import Problem
+from domain.apis.instance_settings import Disk, InstanceSettings, instance_settings
+from domain.apis.nodeclass import Kubelet, LinodeNodeClass, NodeClassSpec
+from domain.cloudprovider.disks import DATA_DEVICES, data_disks, least_storage, swap_device
+from domain.cloudprovider.facts import CLUSTER, Finding, InstanceFacts, Reference
+from domain.cloudprovider.instance_types import Catalog
+from domain.cloudprovider.user_data import MOST_BYTES, bytes_over
 
 PENDING = "ValidationPending"
 
@@ -34,7 +34,7 @@ def field_problem(node_class: LinodeNodeClass) -> Problem | None:
 def surroundings_problem(node_class: LinodeNodeClass, catalog: Catalog, facts: InstanceFacts) -> Problem | None:
     """For a class whose fields are sound."""
     settings, unknown = instance_settings(node_class), []
-    needed, largest = least_storage(settings), max((plan.disk for plan in catalog.plans), default=0)
+    needed, largest = least_storage(settings), max((plan.disk for plan in catalog.linode_types), default=0)
     if needed > largest:
         return Problem("DiskValidationFailed", f"the disks need {needed} MiB, and the largest plan has {largest}")
     for reference in facts.needed(settings, catalog.region):

@@ -1,16 +1,16 @@
 """What the schema cannot check on a LinodeNodeClass."""
 
-from domain.catalog.capacity import allocatable
-from domain.catalog.lke import LkeFacts
-from domain.cluster import Cluster
-from domain.gates import TAINT_PROPAGATION, Gates
-from domain.lifecycle.tags import LONGEST_CLASS_NAME, LONGEST_TAG, RESERVED_TAG_KEYS, SHORTEST_TAG
+from domain.apis.conditions import Problem
+from domain.apis.instance_settings import set_fields
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.quantity import GIB, MEMORY, STORAGE
+from domain.cloudprovider.capacity import allocatable
+from domain.cloudprovider.facts import LkeFacts
+from domain.cloudprovider.tags import LONGEST_CLASS_NAME, LONGEST_TAG, RESERVED_TAG_KEYS, SHORTEST_TAG
+from domain.state.cluster import Cluster
+from domain.state.gates import TAINT_PROPAGATION, Gates
 from domain.validation.instance_class import field_problem, surroundings_problem
-from domain.validation.problem import Problem
-from domain.validation.taints import taint_faults
-from domain.wire.instance_settings import set_fields
-from domain.wire.nodeclass import LinodeNodeClass
-from domain.wire.quantity import GIB, MEMORY, STORAGE
+from domain.validation.labels import taint_faults
 
 _INSTANCE_FIELDS = (
     "authorizedKeys",

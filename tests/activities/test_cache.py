@@ -2,8 +2,8 @@
 
 import pytest
 
-from activities.kube.cache import ClusterCache
-from domain import gates
+from activities.clients.kube.cache import ClusterCache
+from domain.state import gates
 
 
 def watched(*on):

@@ -5,15 +5,15 @@ import random
 from itertools import pairwise
 from types import SimpleNamespace
 
-from activities.kube import kinds
-from activities.kube.client import parse
-from activities.kube.sharing import Sharer
-from activities.kube.watch import Watched
-from activities.lull import Lull
-from activities.shared_reads import SharedRead
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.placement.survey import Survey
-from domain.scheduling.requests import pod_requests
+from activities.clients.kube import kinds
+from activities.clients.kube.client import parse
+from activities.clients.kube.informer import Informer
+from activities.clients.kube.interner import Interner
+from activities.clients.waiting import SharedRead
+from activities.disruption.lull import Lull
+from domain.pods.requests import pod_requests
+from domain.scheduling.placement.inputs import SchedulingInputs
+from domain.state.options import SchedulingOptions
 from tests.support import manifests
 from tests.support.objects import cluster
 
@@ -26,7 +26,7 @@ def replica(name, version="1", cpu="100m", node="a", labels=None, tolerations=()
 
 
 def test_replicas_share_what_is_equal_and_keep_what_is_not():
-    chance, sharer = random.Random(1), Sharer()
+    chance, interner = random.Random(1), Interner()
     raws = [
         replica(
             f"web-{number}",
@@ -38,7 +38,7 @@ def test_replicas_share_what_is_equal_and_keep_what_is_not():
         for number in range(300)
     ]
 
-    kept = [sharer.compact(parse(kinds.PODS, raw)) for raw in raws]
+    kept = [interner.compact(parse(kinds.PODS, raw)) for raw in raws]
 
     assert [pod.to_wire() for pod in kept] == [parse(kinds.PODS, raw).to_wire() for raw in raws]
     for before, after in pairwise(kept):
@@ -46,7 +46,7 @@ def test_replicas_share_what_is_equal_and_keep_what_is_not():
 
 
 def test_replicas_that_share_their_parts_are_each_read_at_their_own_size():
-    chance, sharer = random.Random(1), Sharer()
+    chance, interner = random.Random(1), Interner()
 
     def varied(number):
         def amount():
@@ -63,14 +63,14 @@ def test_replicas_that_share_their_parts_are_each_read_at_their_own_size():
         statuses = {"containerStatuses": sized("main"), "initContainerStatuses": sized("side")}
         return {**raw, "status": {**statuses, "conditions": [resize]}}
 
-    pods = [sharer.compact(parse(kinds.PODS, varied(number))) for number in range(2000)]
-    reader = Survey(cluster(), SchedulingOptions()).reader
+    pods = [interner.compact(parse(kinds.PODS, varied(number))) for number in range(2000)]
+    reader = SchedulingInputs(cluster(), SchedulingOptions()).reader
 
     assert [dict(reader.size(pod).requests) for pod in pods] == list(map(pod_requests, pods))
 
 
 def test_a_lull_ends_with_any_change_that_tenon_can_see_even_during_the_look():
-    pods = Watched(None, kinds.PODS)
+    pods = Informer(None, kinds.PODS)
     lull = Lull(SimpleNamespace(cache=SimpleNamespace(watches=[pods], pods=pods), plans=SimpleNamespace(catalog=None)))
     for number in range(3000):
         pods._apply("ADDED", replica(f"web-{number}"))

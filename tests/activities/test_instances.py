@@ -6,15 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from activities.clients.linode.client import LinodeClient
+from activities.clients.linode.errors import RefusedError, UnknownOutcomeError
+from activities.clients.linode.instances import CreateLimit, InstanceClient
+from activities.cloudprovider.instance import InstanceProvider
 from activities.housekeeping.stray_linodes import find_strays
-from activities.linode.client import LinodeClient
-from activities.linode.create_limit import CreateLimit
-from activities.linode.errors import LookAgainError, RefusedError
-from activities.linode.instances import Instances
-from activities.machines.linodes import LinodeSupplier
-from domain.instances.request import instance_label
-from domain.lifecycle.tags import Ownership
-from domain.wire.meta import ObjectMeta
+from domain.apis.meta import ObjectMeta
+from domain.cloudprovider.instance_request import instance_label
+from domain.cloudprovider.tags import Ownership
 from sandbox.linode import Linode
 from sandbox.linode.rate_limits import RateLimit
 from tests.support.objects import claim
@@ -29,7 +28,7 @@ async def linode():
 @pytest.fixture
 def instances(linode):
     client = LinodeClient(f"{linode.url}/v4beta", linode.token, 10)
-    yield Instances(client, Ownership("prod", "uid"))
+    yield InstanceClient(client, Ownership("prod", "uid"))
     client.close()
 
 
@@ -61,7 +60,7 @@ async def test_a_turn_that_sent_nothing_is_handed_on_and_one_that_did_is_not():
 
 async def test_a_taken_label_means_look_again_and_a_refusal_quotes_no_secret(linode, instances):
     await create(instances, "node-1")
-    with pytest.raises(LookAgainError):
+    with pytest.raises(UnknownOutcomeError):
         await create(instances, "node-1")
     password, user_data = "p" * 40, "u" * 5000
     linode.fail("create_instance", 400, f"{password} is weak and so is {user_data}")
@@ -73,7 +72,7 @@ async def test_a_clone_of_a_node_is_reported_and_never_taken_for_a_machine_of_ou
     its_claim = claim().model_copy(update={"metadata": ObjectMeta(name="web", uid="01234567-89ab-cdef")})
     label, tags = instance_label(its_claim), instances.ownership.new_tags(its_claim)
     original, clone = (linode.add_instance(each, tags=tags) for each in (label, f"{label}-clone"))
-    supplier = LinodeSupplier(SimpleNamespace(instances=instances))
+    supplier = InstanceProvider(SimpleNamespace(instances=instances))
 
     assert [each.id for each in await supplier.everything()] == [original.id]
     assert [each.id for each in (await supplier.find(its_claim, None)).machines] == [original.id]

@@ -5,11 +5,11 @@ import asyncio
 import pytest
 import structlog.testing
 
-from activities.kube import kinds
-from activities.kube.client import KubeClient
-from activities.kube.errors import KubeError
-from activities.kube.patches import annotations_patch
-from activities.kube.watch import Watched
+from activities.clients.kube import kinds
+from activities.clients.kube.client import KubeClient
+from activities.clients.kube.errors import KubeError
+from activities.clients.kube.informer import Informer
+from domain.apis.patches import annotations_patch
 from tests.support import manifests
 from tests.support.waiting import eventually
 
@@ -31,8 +31,8 @@ async def follow():
 
 
 async def test_a_watch_that_the_server_closes_resumes_without_listing_again(sandbox, kube, follow, monkeypatch):
-    monkeypatch.setattr("activities.kube.client._WATCH_SECONDS", 1)
-    watched, changes, connections = Watched(kube, kinds.NODE_CLASSES), [], []
+    monkeypatch.setattr("activities.clients.kube.client._WATCH_SECONDS", 1)
+    watched, changes, connections = Informer(kube, kinds.NODE_CLASSES), [], []
     watched.on_change(lambda old, new: changes.append((old and old.name, new and new.name)))
     watch = kube.watch
     monkeypatch.setattr(kube, "watch", lambda *given, **named: connections.append(given) or watch(*given, **named))
@@ -48,7 +48,7 @@ async def test_a_watch_that_the_server_closes_resumes_without_listing_again(sand
 async def test_a_watch_whose_version_has_expired_lists_again_and_reports_what_it_missed(sandbox, kube, follow):
     for name in ("deleted", "recreated"):
         await sandbox.kube.create(manifests.node_class(name))
-    watched, changes = Watched(kube, kinds.NODE_CLASSES), []
+    watched, changes = Informer(kube, kinds.NODE_CLASSES), []
     await watched.relist()
     watched.on_change(lambda old, new: changes.append((old and old.name, new and new.name)))
     for name in ("deleted", "recreated"):
@@ -82,4 +82,4 @@ async def test_a_write_on_a_stale_read_is_refused_and_a_kind_that_is_not_served_
     assert await kube.patch(kinds.NODE_CLASSES, seen, annotations_patch(seen, {"writer": "second"})) is None
     assert await kube.get(kinds.NODE_CLASSES, "missing") is None
     with pytest.raises(KubeError):
-        await kube.get(kinds.Kind("karpenter.sh/v9", "NodeClaim", "nodeclaims", kinds.CLAIMS.model), "missing")
+        await kube.get(kinds.Kind("karpenter.sh/v9", "NodeClaim", "nodeclaims", kinds.NODE_CLAIMS.model), "missing")

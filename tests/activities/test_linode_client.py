@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from activities.linode import errors
-from activities.linode.client import LinodeClient
-from activities.linode.lke import Lke, list_clusters
-from domain.lifecycle.pool_request import pool_request
+from activities.clients.linode import errors
+from activities.clients.linode.client import LinodeClient
+from activities.clients.linode.lke import LkeClient, list_clusters
+from domain.cloudprovider.lke_pool_request import pool_request
 from sandbox.linode import Linode
 from sandbox.linode.account import Cluster
 from tests.support.objects import claim
@@ -26,7 +26,7 @@ async def linode():
 async def lke(linode):
     client = LinodeClient(f"{linode.url}/v4beta", linode.token, timeout_seconds=3)
     [cluster] = await list_clusters(client)
-    yield Lke(client, cluster)
+    yield LkeClient(client, cluster)
     client.close()
 
 
@@ -37,12 +37,12 @@ async def create(lke):
 @pytest.mark.parametrize(
     ("fault", "kind"),
     [
-        ({"status": 408}, errors.LookAgainError),
-        ({"status": 502, "html": True}, errors.LookAgainError),
-        ({"status": 400, "html": True}, errors.LookAgainError),
-        ({"status": 503, "headers": {"Retry-After": "1"}}, errors.LookAgainError),
-        ({"status": 503, "headers": {"X-Maintenance-Mode": "all"}}, errors.WaitError),
-        ({"status": 429}, errors.WaitError),
+        ({"status": 408}, errors.UnknownOutcomeError),
+        ({"status": 502, "html": True}, errors.UnknownOutcomeError),
+        ({"status": 400, "html": True}, errors.UnknownOutcomeError),
+        ({"status": 503, "headers": {"Retry-After": "1"}}, errors.UnknownOutcomeError),
+        ({"status": 503, "headers": {"X-Maintenance-Mode": "all"}}, errors.RateLimitedError),
+        ({"status": 429}, errors.RateLimitedError),
         ({"status": 400, "reason": "Account Limit reached. Please open a support ticket."}, errors.AccountError),
         ({"status": 403, "reason": "Unauthorized"}, errors.AccountError),
         ({"status": 400, "reason": "Length must be 3-50 characters"}, errors.RefusedError),
@@ -63,21 +63,21 @@ async def test_sold_out_is_told_from_other_refusals(linode, lke):
 
 async def test_a_dropped_connection_and_a_silent_server_are_not_retried(linode, lke):
     linode.lose_reply("create_pool")
-    with pytest.raises(errors.LookAgainError):
+    with pytest.raises(errors.UnknownOutcomeError):
         await create(lke)
     hold = linode.hold_reply("create_pool")
-    with pytest.raises(errors.LookAgainError, match="Timeout"):
+    with pytest.raises(errors.UnknownOutcomeError, match="Timeout"):
         await create(lke)
     hold.release()
     assert len(linode.calls("create_pool")) == 2
 
 
 async def test_nothing_is_sent_while_throttled_or_after_its_time(linode, lke):
-    with pytest.raises(errors.WaitError):
+    with pytest.raises(errors.RateLimitedError):
         await lke.create_pool(REQUEST, send_by=time.time() - 1)
     linode.fail("list_pools", status=429, headers={"Retry-After": "60"})
     for attempt in (lke.pools, lambda: create(lke)):
-        with pytest.raises(errors.WaitError):
+        with pytest.raises(errors.RateLimitedError):
             await attempt()
     assert not linode.calls("create_pool")
 

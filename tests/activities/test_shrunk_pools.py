@@ -2,11 +2,11 @@
 
 from types import SimpleNamespace
 
-from activities.claims.recycling import rebind_if_recycled
-from activities.linode.models import LkePool, PoolNode
-from activities.machines.pools import PoolSupplier
-from domain.lifecycle.launch_record import LaunchRecord
-from domain.lifecycle.tags import claim_tag
+from activities.clients.linode.models import LkePool, PoolNode
+from activities.cloudprovider.lke import LkeProvider
+from activities.nodeclaim.recycling import rebind_if_recycled
+from domain.apis.launch_record import LaunchRecord
+from domain.cloudprovider.tags import claim_tag
 from tests.support.objects import claim
 
 RECORD = LaunchRecord(claim_uid="uid-owner", outcome="created", creates=1, pool_id=5)
@@ -22,12 +22,12 @@ def services_with(*claims):
 
     lke = SimpleNamespace(pool=pool, node_name=lambda node: node.id, cluster=SimpleNamespace(id=7))
     watched = SimpleNamespace(objects={each.name: each for each in claims})
-    return SimpleNamespace(lke=lke, cache=SimpleNamespace(claims=watched))
+    return SimpleNamespace(lke=lke, cache=SimpleNamespace(node_claims=watched))
 
 
 async def test_the_machine_that_is_left_goes_with_the_pools_claim_only_if_no_other_names_it():
-    recycled = await PoolSupplier(services_with(OWNER)).find(OWNER, RECORD)
-    shrunk = await PoolSupplier(services_with(OWNER, GUEST)).find(OWNER, RECORD)
+    recycled = await LkeProvider(services_with(OWNER)).find(OWNER, RECORD)
+    shrunk = await LkeProvider(services_with(OWNER, GUEST)).find(OWNER, RECORD)
     assert ([each.id for each in recycled.machines], shrunk.machines) == ([5], ())
 
 

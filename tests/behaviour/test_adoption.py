@@ -2,7 +2,7 @@
 
 import pytest
 
-from domain import names
+from domain.apis import names
 from tests.support import go_provider, manifests
 from tests.support.manifests import deployment, node_class, node_pool
 from tests.support.world import annotations_of, condition, name_of

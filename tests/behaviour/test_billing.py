@@ -3,8 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from domain import names
-from domain.annotations import BILLING
+from domain.apis import names
+from domain.apis.names import BILLING
 from tests.support.manifests import deployment, example, node_pool
 from tests.support.world import annotations_of, name_of
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from domain import names
+from domain.apis import names
 from sandbox.machines.pods import READY_SECONDS
 from tests.support.manifests import deployment, node_pool, pdb
 from tests.support.world import annotations_of, name_of, taint_keys

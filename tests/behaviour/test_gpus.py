@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from domain import names
+from domain.apis import names
 from sandbox.machines.objects import gpu_slice
 from tests.support.manifests import deployment, example, gpu_device_class, node_pool
 from tests.support.world import annotations_of, name_of

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from domain import names
+from domain.apis import names
 from sandbox.linode.plain import PlacementGroup
 from sandbox.machines import Boot
 from tests.support import manifests

@@ -2,8 +2,8 @@
 
 import itertools
 
-from activities.directory import PODS_PENDING
-from domain import names
+from activities.contract import PODS_PENDING
+from domain.apis import names
 from sandbox.machines import Boot
 from sandbox.machines.machine import LKE_TAINT
 from tests.domain.scheduling.builders import away_from, near, spread

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from domain import names
+from domain.apis import names
 from sandbox.machines import Boot
 from tests.support.manifests import deployment, node_claim, node_pool
 from tests.support.world import annotations_of, name_of

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from domain import names
+from domain.apis import names
 from tests.support import manifests
 from tests.support.manifests import deployment, node_claim, node_pool
 from tests.support.world import name_of

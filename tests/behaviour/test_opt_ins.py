@@ -2,7 +2,7 @@
 
 import json
 
-from domain import names
+from domain.apis import names
 from tests.behaviour.test_disruption import ONE_AT_A_TIME, drift
 from tests.support.manifests import daemon_set, deployment, node_pool, pdb
 from tests.support.world import annotations_of, condition, is_true, name_of

@@ -1,6 +1,6 @@
 """Claims and machines are kept one to one, and nothing that is not Tenon's is touched."""
 
-from domain import names
+from domain.apis import names
 from tests.support import manifests
 from tests.support.manifests import node_claim
 from tests.support.world import annotations_of, name_of

@@ -2,7 +2,7 @@
 
 import json
 
-from domain import names
+from domain.apis import names
 from tests.support.manifests import deployment, example, node_pool, plans_in
 from tests.support.world import annotations_of
 

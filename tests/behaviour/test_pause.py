@@ -7,7 +7,7 @@ import pytest
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
-from domain import names
+from domain.apis import names
 from sandbox.machines import Boot
 from tests.behaviour.test_disruption import ONE_AT_A_TIME, WHEN_EMPTY, drift, until_revisions, until_unmarked
 from tests.support import manifests

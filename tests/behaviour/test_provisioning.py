@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from domain import names
+from domain.apis import names
 from sandbox.machines import Boot
 from tests.support import manifests
 from tests.support.manifests import deployment, node_pool

@@ -12,12 +12,12 @@ from dataclasses import replace
 
 import pytest
 
-from activities.kube import kinds
-from activities.kube.cache import ClusterCache
-from activities.kube.client import KubeClient, parse
-from domain.scheduling.claims import claim_manifest
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.provisioning import plan_provisioning
+from activities.clients.kube import kinds
+from activities.clients.kube.cache import ClusterCache
+from activities.clients.kube.client import KubeClient, parse
+from domain.scheduling.node_claims import claim_manifest
+from domain.scheduling.scheduler import plan_provisioning
+from domain.state.options import SchedulingOptions
 from sandbox.cluster import AT_ONCE
 from sandbox.tasks import together
 from tests.domain.scheduling.builders import DRIVER, mounts
@@ -98,7 +98,7 @@ class Trial:
         await self.kube.create({"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": {**shared, **claim}})
 
         async def is_bound():
-            seen = self.cache.volume_claims.objects.get(f"{self.name}/{name}")
+            seen = self.cache.pvcs.objects.get(f"{self.name}/{name}")
             if seen and seen.status.phase == "Bound":
                 return name in self.cache.volumes.objects
             # A controller that saw the claim before its volume would not look again until its next sweep.
@@ -115,7 +115,7 @@ class Trial:
         cluster = self.cache.snapshot(objects.CATALOG)
         pending = [parse(kinds.PODS, {**pod, "status": PENDING}) for pod in admitted]
         bound = [pod for pod in cluster.pods if pod.spec.node_name]
-        return replace(cluster, pods=bound + pending, pools=pools, node_classes=[objects.node_class()])
+        return replace(cluster, pods=bound + pending, node_pools=pools, node_classes=[objects.node_class()])
 
     def pools(self):
         return [

@@ -2,8 +2,8 @@
 
 import json
 
-from domain import names
-from domain.annotations import MAX_HOURLY_PRICE
+from domain.apis import names
+from domain.apis.names import MAX_HOURLY_PRICE
 from tests.support.manifests import deployment, node_pool
 
 

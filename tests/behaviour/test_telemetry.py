@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from domain import names
+from domain.apis import names
 from tests.support import go_provider
 from tests.support.manifests import deployment, node_class, node_pool
 from tests.support.telemetry import Scrape, http_collector, monitoring_queries, scrape

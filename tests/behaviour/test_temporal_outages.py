@@ -6,7 +6,7 @@ import json
 import aiohttp
 import pytest
 
-from domain import names
+from domain.apis import names
 from tests.behaviour.test_disruption import ONE_AT_A_TIME, drift, until_revisions
 from tests.behaviour.test_pause import pod_ids, until_a_drain_is_held_by_the_pdb
 from tests.support.manifests import deployment, node_pool, pdb

@@ -2,7 +2,7 @@
 
 import pytest
 
-from domain import names
+from domain.apis import names
 from tests.support import manifests
 from tests.support.manifests import deployment, node_claim, node_pool, pdb
 from tests.support.world import annotations_of, condition, name_of, taint_keys

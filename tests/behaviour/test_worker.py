@@ -6,7 +6,7 @@ import pytest
 from temporalio.api.enums.v1 import EventType, IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 
-from domain import names
+from domain.apis import names
 from sandbox.machines import Boot
 from tests.support.manifests import deployment, node_pool
 from tests.support.world import name_of

@@ -3,7 +3,7 @@
 from domain.manifests.crd_shapes import crd_shape
 from domain.manifests.shapes import FieldError, check
 from tests.charts.test_crds import refusal_of, try_out
-from worker.plan.crds import crd_of
+from worker.cli.plan.crds import crd_of
 
 TEMPLATE = {"podTemplateRef": {"name": "web"}}
 WORKLOAD = {"scalableRef": {"kind": "Deployment", "name": "web"}}

@@ -12,8 +12,8 @@ import yaml
 from sandbox.baseline import read_crds
 from tests.support.chart import CHART, container_of, named, of_kind, pod_spec
 from tests.support.chart_pods import environment_of
-from worker.doctor.permissions import needed_permissions
-from worker.doctor.role import Role
+from worker.cli.doctor.findings import Role
+from worker.cli.doctor.permissions import needed_permissions
 
 UNMANAGED = {"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}
 READS = {"get", "list", "watch"}

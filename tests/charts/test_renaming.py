@@ -1,7 +1,7 @@
 """A release that keeps the name of what it replaced."""
 
 from tests.support.chart import of_kind
-from worker.doctor.rivals import Deployment
+from worker.cli.doctor.autoscalers import Deployment
 
 
 def test_the_doctor_takes_no_part_of_a_release_named_after_karpenter_for_a_rival(render):

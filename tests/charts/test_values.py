@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 import yaml
 
-from domain import gates
+from domain.state import gates
 from tests.support.chart import CHART, ROOT, Refused, container_of, named, of_kind, pod_spec
 from tests.support.chart_pods import environment_of
 from worker.settings import WorkerSettings, load_settings

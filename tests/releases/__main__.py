@@ -9,7 +9,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from domain import names
+from domain.apis import names
 from sandbox.cluster import Sandbox, SandboxOptions
 from tests.campaign.judge.recorder import COLLECTIONS, Recorder
 from tests.releases import sets, story

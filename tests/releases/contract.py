@@ -3,14 +3,14 @@
 from pydantic import TypeAdapter
 from temporalio import activity, workflow
 
-from activities import directory
-from activities.claims.activities import ClaimActivities
+from activities import contract
 from activities.disruption.activities import DisruptionActivities
+from activities.disruption.scheduling_activities import SchedulingActivities
 from activities.housekeeping.activities import HousekeepingActivities
-from activities.scheduling.activities import SchedulingActivities
-from worker.autoscaler import WORKFLOWS
+from activities.nodeclaim.activities import NodeClaimActivities
+from worker.runtime.autoscaler import WORKFLOWS
 
-ACTIVITY_CLASSES = (ClaimActivities, SchedulingActivities, DisruptionActivities, HousekeepingActivities)
+ACTIVITY_CLASSES = (NodeClaimActivities, SchedulingActivities, DisruptionActivities, HousekeepingActivities)
 SIGNALS = ("PAUSE", "RESUME", "CHANGED", "PODS_PENDING", "CONFIGURE", "ADMIT", "ADMITTED")
 
 
@@ -24,8 +24,8 @@ def todays_contract():
         "queries": {
             f"{each.name} {name}": _signature(query) for each in workflows for name, query in each.queries.items()
         },
-        "signals": {getattr(directory, name): {} for name in SIGNALS},
-        "searchAttributes": {key.name: {} for key in directory.SEARCH_ATTRIBUTES},
+        "signals": {getattr(contract, name): {} for name in SIGNALS},
+        "searchAttributes": {key.name: {} for key in contract.SEARCH_ATTRIBUTES},
     }
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from domain import names
+from domain.apis import names
 from sandbox.machines import Boot
 from tests.behaviour.test_disruption import WHEN_EMPTY, drift, until_unmarked
 from tests.behaviour.test_pause import until_a_drain_is_held_by_the_pdb

@@ -12,10 +12,10 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
-from domain.lifecycle import phases
+from domain.nodeclaim import phases
 from tests.releases.phases import PHASES, cuts, missing_phases
 from tests.releases.sets import histories_of, releases, stored_by
-from worker.autoscaler import WORKFLOW_RUNNER, WORKFLOWS
+from worker.runtime.autoscaler import WORKFLOW_RUNNER, WORKFLOWS
 from workflows import disruption
 
 

@@ -7,24 +7,24 @@ from importlib.metadata import version
 import pytest
 
 from activities.housekeeping.instance_tags import _last_applied
-from domain import names
-from domain.disruption.decision import decision_of
-from domain.disruption.hashes import class_hash_annotations, pool_hash_annotations
-from domain.disruption.pause import signalled_pause
-from domain.gates import TAINT_PROPAGATION
-from domain.lifecycle.drain import termination_deadline
-from domain.lifecycle.grace_period import run_clock
-from domain.lifecycle.launch_record import inherited_record
-from domain.lifecycle.tags import Ownership, claim_key, instance_tags, is_our_pool, pool_tags, tagged_claim
-from domain.published import Published
-from domain.scheduling.pods.planned import planned_pods
-from domain.state import ConfigMap, State
-from domain.taints.reconciling import last_sent_to_lke, node_patch
-from domain.wire.duration import parse_duration
-from domain.wire.meta import format_time
-from domain.wire.nodeclaim import NodeClaim
-from domain.wire.nodeclass import LinodeNodeClass
-from domain.wire.nodepool import NodePool
+from domain.apis import names
+from domain.apis.core import ConfigMap
+from domain.apis.decision import decision_of
+from domain.apis.duration import parse_duration
+from domain.apis.grace_period import run_clock, termination_deadline
+from domain.apis.launch_record import inherited_record
+from domain.apis.meta import format_time
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.nodepool import NodePool
+from domain.apis.pause import signalled_pause
+from domain.apis.planned_pods import planned_pods
+from domain.cloudprovider.tags import Ownership, claim_key, instance_tags, is_our_pool, pool_tags, tagged_claim
+from domain.nodeclaim.taint_propagation import last_sent_to_lke, node_patch
+from domain.state.gates import TAINT_PROPAGATION
+from domain.state.hashes import class_hash_annotations, pool_hash_annotations
+from domain.state.learned import State
+from domain.state.worker_config import WorkerConfig
 from tests.releases.sets import releases, stored_by
 from tests.support import objects
 
@@ -58,7 +58,7 @@ def is_read_whole(key, text):
     if field:
         config_map = ConfigMap.model_validate({"metadata": {"name": place}, "data": {field: text}})
         if place == "tenon-worker":
-            return holds(json.loads(Published.from_config_map(config_map).to_data()[field]), json.loads(text))
+            return holds(json.loads(WorkerConfig.from_config_map(config_map).to_data()[field]), json.loads(text))
         return holds(State.from_config_map(config_map).to_wire()[field], json.loads(text))
     claim = objects.claim("lone", meta={"annotations": {key: text}}, terminationGracePeriod="100h")
     if key in JSON_READERS:

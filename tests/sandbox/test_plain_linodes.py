@@ -8,9 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from linode_api4 import ApiError
 
-from domain.instances.control_plane import ControlPlane, ca_hashes_of, endpoint_of
-from domain.instances.token import token_secret
-from domain.instances.user_data import user_data
+from domain.cloudprovider.bootstrap import ControlPlane, ca_hashes_of, endpoint_of, token_secret
+from domain.cloudprovider.user_data import user_data
 from sandbox.machines import Boot
 from tests.support.instances import joining
 from tests.support.objects import claim

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from domain import names
+from domain.apis import names
 from tests.support import manifests
 from tests.support.world import is_true, name_of
 

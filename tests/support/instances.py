@@ -6,11 +6,10 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from domain.instances.control_plane import ControlPlane
-from domain.instances.token import derive_token
-from domain.instances.user_data import Joining
-from domain.wire.instance_settings import instance_settings
-from domain.wire.meta import Taint
+from domain.apis.instance_settings import instance_settings
+from domain.apis.meta import Taint
+from domain.cloudprovider.bootstrap import ControlPlane, derive_token
+from domain.cloudprovider.user_data import Joining
 from tests.support.objects import node_class
 
 PUBLIC_KEY = Ed25519PrivateKey.generate().public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from domain import names
+from domain.apis import names
 
 CLASS_REF = {"group": names.LINODE, "kind": names.NODE_CLASS_KIND, "name": "default"}
 

@@ -3,22 +3,22 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from domain import names
-from domain.catalog.instance_types import Catalog
-from domain.catalog.recorded import recorded_plans
-from domain.cluster import Cluster
-from domain.scheduling.claims import claim_manifest
-from domain.wire.node import Node
-from domain.wire.nodeclaim import NodeClaim
-from domain.wire.nodeclass import LinodeNodeClass
-from domain.wire.nodepool import NodePool
-from domain.wire.pod import Pod
-from domain.wire.quantity import format_resources
-from domain.wire.workloads import DaemonSet
+from domain.apis import names
+from domain.apis.core import Node
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.nodepool import NodePool
+from domain.apis.pod import Pod
+from domain.apis.quantity import format_resources
+from domain.apis.workloads import DaemonSet
+from domain.cloudprovider.instance_types import Catalog
+from domain.cloudprovider.linode_types import recorded_types
+from domain.scheduling.node_claims import claim_manifest
+from domain.state.cluster import Cluster
 
 NOW = datetime(2026, 1, 5, 12, tzinfo=UTC)
 LONG_AGO = datetime(2026, 1, 4, 12, tzinfo=UTC)
-CATALOG = Catalog(plans=recorded_plans())
+CATALOG = Catalog(linode_types=recorded_types())
 CLASS_REF = {"group": names.LINODE, "kind": names.NODE_CLASS_KIND, "name": "default"}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -147,8 +147,8 @@ def cluster(*objects, now=NOW, catalog=CATALOG, **more):
 
     found = {
         "node_classes": of(LinodeNodeClass) or [node_class()],
-        "pools": of(NodePool) or [pool()],
-        "claims": of(NodeClaim),
+        "node_pools": of(NodePool) or [pool()],
+        "node_claims": of(NodeClaim),
         "nodes": of(Node),
         "pods": of(Pod),
         "daemon_sets": of(DaemonSet),
@@ -162,4 +162,4 @@ def with_launches(before, result, prefix="new"):
     made = [claim_manifest(launch, f"{prefix}-{number:03}", before) for number, launch in enumerate(result.launches)]
     for manifest in made:
         manifest["metadata"]["creationTimestamp"] = before.now
-    return replace(before, claims=[*before.claims, *map(NodeClaim.model_validate, made)])
+    return replace(before, node_claims=[*before.node_claims, *map(NodeClaim.model_validate, made)])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from domain import names
+from domain.apis import names
 from tests.domain.scheduling.builders import away_from, near, node_affinity, spread
 from tests.support import manifests
 from tests.support.objects import expression, taint

@@ -11,7 +11,7 @@ from datetime import timedelta
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from domain import names
+from domain.apis import names
 from sandbox.worker_process import WorkerProcess
 from tests.support import manifests
 from tests.support.chart_pods import chart_kubeconfig, installed_environment

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from domain.timing import Timing
+from domain.state.timing import Timing
 from worker.errors import UserError
 from worker.settings import WorkerSettings, load_settings
 

@@ -5,10 +5,13 @@ import sys
 
 import typer
 
-from worker.cli import operate, sandbox
+from worker.cli import sandbox
 from worker.cli.demo import demo
 from worker.cli.doctor import doctor
+from worker.cli.pause import pause, resume
 from worker.cli.plan import plan
+from worker.cli.status import status
+from worker.cli.why import why
 from worker.cli.worker import worker
 from worker.errors import UserError
 
@@ -21,7 +24,7 @@ commands = typer.Typer(
 )
 
 
-for command in (worker, plan, demo, operate.status, operate.why, operate.pause, operate.resume, doctor):
+for command in (worker, plan, demo, status, why, pause, resume, doctor):
     commands.command()(command)
 commands.add_typer(sandbox.app, name="sandbox")
 

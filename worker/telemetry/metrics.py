@@ -7,18 +7,19 @@ from importlib.metadata import version
 from aiohttp import web
 from prometheus_client import ProcessCollector, generate_latest
 
-from activities.telemetry.instruments import REGISTRY
-from domain.cluster import Cluster
-from domain.state import State
-from worker.autoscaler import Autoscaler
-from worker.observer import Observer
-from worker.surroundings import Surroundings
+from activities.clients.telemetry.instruments import REGISTRY
+from domain.scheduling.features import prepared
+from domain.state.cluster import Cluster
+from domain.state.learned import State
+from worker.runtime.autoscaler import Autoscaler
+from worker.runtime.clients import Surroundings
+from worker.runtime.observer import Observer
 from worker.telemetry.karpenter_gauges import describe_as_karpenter
-from worker.telemetry.ledger import Ledger
+from worker.telemetry.lifecycle_counters import LifecycleCounters
 from worker.telemetry.node_gauges import describe_nodes
 from worker.telemetry.page import Page
 from worker.telemetry.pod_times import time_pod
-from worker.telemetry.tenon_gauges import describe_as_tenon, describe_rehearsal
+from worker.telemetry.tenon_gauges import describe_as_tenon, describe_dry_run
 from worker.telemetry.workflow_gauges import describe_workflows
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -32,7 +33,7 @@ class Metrics:
         self._version = version("tenon-autoscaler")
         self._seen: Surroundings | None = None
         self._role: Autoscaler | Observer | None = None
-        self._ledger: Ledger | None = None
+        self._counters: LifecycleCounters | None = None
         # Scrapes that pile up must not take the threads that planning needs.
         self._turn = asyncio.Lock()
 
@@ -43,9 +44,9 @@ class Metrics:
         self._role = role
         if isinstance(role, Autoscaler):
             services = role.services
-            self._ledger = Ledger(services.cache, services.plans.catalog.region)
-            services.kube.on_write(self._ledger.on_write)
-            services.events.on_warning(self._ledger.on_warning)
+            self._counters = LifecycleCounters(services.cache, services.plans.catalog.region)
+            services.kube.on_write(self._counters.on_write)
+            services.events.on_warning(self._counters.on_warning)
             services.cache.pods.on_change(
                 lambda old, new: time_pod(old, new, datetime.now(UTC)) if role.reporter.chosen else None
             )
@@ -57,7 +58,7 @@ class Metrics:
             if self._seen and isinstance(self._role, Autoscaler):
                 await self._report(page, self._seen, self._role)
             elif self._seen and isinstance(self._role, Observer) and self._seen.cache.current:
-                describe_rehearsal(page, self._role.latest)
+                describe_dry_run(page, self._role.latest)
                 await self._describe_cluster(page, self._seen)
             body = await asyncio.to_thread(lambda: generate_latest(REGISTRY) + page.text().encode())
         return web.Response(body=body, headers={"Content-Type": _CONTENT_TYPE})
@@ -77,9 +78,9 @@ class Metrics:
             page.family("tenon_reporter", "1 on the replica that serves the cluster's gauges.")(acting.reporter.chosen)
 
     async def _report(self, page: Page, seen: Surroundings, acting: Autoscaler) -> None:
-        for pool in seen.cache.pools.objects.values():
-            if self._ledger and pool.ours:
-                self._ledger.open_accounts(pool)
+        for pool in seen.cache.node_pools.objects.values():
+            if self._counters and pool.ours:
+                self._counters.start_series(pool)
         if not acting.reporter.chosen:
             return
         behind = max(acting.reporter.overdue_seconds, *(watch.interrupted_seconds for watch in seen.cache.watches))
@@ -92,7 +93,7 @@ class Metrics:
 
     async def _describe_cluster(self, page: Page, seen: Surroundings) -> None:
         def describe(written: Cluster, state: State) -> None:
-            cluster = state.informing(written)
+            cluster = prepared(written, state)
             describe_as_tenon(page, cluster, state, seen.options)
             # An observer runs beside a Karpenter, whose own series these would double.
             if not self._observe_only:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from domain import names
-from domain.cluster import Cluster
-from domain.scheduling.requests import is_sidecar, pod_requests
-from domain.wire.node import Node
-from domain.wire.pod import Pod
-from domain.wire.quantity import PODS, Resources, total
+from domain.apis import names
+from domain.apis.core import Node
+from domain.apis.pod import Pod
+from domain.apis.quantity import PODS, Resources, total
+from domain.pods.requests import is_sidecar, pod_requests
+from domain.state.cluster import Cluster
 from worker.telemetry.page import Page, as_label, label_text
 
 _WELL_KNOWN = {key: as_label(key.rpartition("/")[2]) for key in sorted(names.WELL_KNOWN_LABELS - {names.LINODE_REGION})}

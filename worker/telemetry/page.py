@@ -7,7 +7,7 @@ its thirty series.
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
-from domain.wire.quantity import CPU, Resources
+from domain.apis.quantity import CPU, Resources
 
 
 class Series(Protocol):

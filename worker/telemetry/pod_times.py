@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from activities.telemetry.instruments import MINUTES, REGISTRY, histogram
-from domain.wire.pod import Pod
+from activities.clients.telemetry.instruments import MINUTES, REGISTRY, histogram
+from domain.apis.pod import Pod
 from worker.telemetry.summary import Summary
 
 _BOUND_SECONDS = histogram(

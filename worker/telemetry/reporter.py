@@ -12,13 +12,13 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from activities.kube.client import KubeClient
-from activities.kube.errors import KubeError
-from activities.kube.kinds import CONFIG_MAPS
-from activities.kube.patches import annotations_patch
-from activities.kube.rival_watch import RivalWatch
-from domain import names
-from domain.published import PUBLISHED_NAME
+from activities.clients.kube.client import KubeClient
+from activities.clients.kube.errors import KubeError
+from activities.clients.kube.kinds import CONFIG_MAPS
+from activities.clients.kube.leases import OtherController
+from domain.apis import names
+from domain.apis.patches import annotations_patch
+from domain.state.worker_config import WORKER_CONFIG_NAME
 
 log = structlog.get_logger()
 
@@ -27,10 +27,10 @@ _LAST_WRITE_SECONDS = 1
 
 
 class Reporter:
-    def __init__(self, kube: KubeClient, rivals: RivalWatch, namespace: str, port: int, term: timedelta) -> None:
+    def __init__(self, kube: KubeClient, rivals: OtherController, namespace: str, port: int, term: timedelta) -> None:
         self._kube, self._rivals = kube, rivals
-        self._key = f"{namespace}/{PUBLISHED_NAME}"
-        self._metadata = {"name": PUBLISHED_NAME, "namespace": namespace}
+        self._key = f"{namespace}/{WORKER_CONFIG_NAME}"
+        self._metadata = {"name": WORKER_CONFIG_NAME, "namespace": namespace}
         # No two live workers share this, and one that restarts in its pod goes on at once.
         self._name = f"{socket.gethostname()}:{port}"
         self._term = term.total_seconds()

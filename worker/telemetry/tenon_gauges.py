@@ -3,14 +3,14 @@
 from collections import Counter
 from datetime import datetime
 
-from domain.cluster import Cluster
-from domain.disruption.pause import pauses_covering
-from domain.lifecycle.phases import phase_of
-from domain.rehearsal import Rehearsal
-from domain.scheduling.options import SchedulingOptions
-from domain.state import State
-from domain.statuses import pool_conditions
-from domain.wire.nodeclaim import DRAINED, NodeClaim
+from domain.apis.nodeclaim import DRAINED, NodeClaim
+from domain.apis.pause import pauses_covering
+from domain.explain.dry_run import DryRun
+from domain.explain.statuses import pool_conditions
+from domain.nodeclaim.phases import phase_of
+from domain.state.cluster import Cluster
+from domain.state.learned import State
+from domain.state.options import SchedulingOptions
 from worker.telemetry.page import Page
 
 
@@ -23,8 +23,8 @@ def describe_as_tenon(page: Page, cluster: Cluster, state: State, options: Sched
     duplicates(state.duplicates_removed)
 
 
-def describe_rehearsal(page: Page, rehearsal: Rehearsal) -> None:
-    planned, proposal = rehearsal.provisioning, rehearsal.disruption
+def describe_dry_run(page: Page, outcome: DryRun) -> None:
+    planned, proposal = outcome.provisioning, outcome.disruption
     launches = page.family("tenon_would_launch_nodes", "Nodes that an observer would launch.")
     for (pool, plan), count in Counter((each.pool.name, each.instance_type.name) for each in planned.launches).items():
         launches(count, nodepool=pool, instance_type=plan)
@@ -41,10 +41,10 @@ def describe_rehearsal(page: Page, rehearsal: Rehearsal) -> None:
 
 def _claims(page: Page, cluster: Cluster) -> None:
     price = page.family("tenon_hourly_price_dollars", "What Linode bills for the NodeClaims.")
-    for (pool, plan), count in Counter((each.pool_name, each.instance_type) for each in cluster.claims).items():
+    for (pool, plan), count in Counter((each.pool_name, each.instance_type) for each in cluster.node_claims).items():
         price(round(count * (cluster.catalog.hourly_price(plan) or 0), 6), nodepool=pool, instance_type=plan)
     claims = page.family("tenon_nodeclaims", "NodeClaims, by the phase of their life.")
-    for (pool, phase), count in Counter((each.pool_name, phase_of(each)) for each in cluster.claims).items():
+    for (pool, phase), count in Counter((each.pool_name, phase_of(each)) for each in cluster.node_claims).items():
         claims(count, nodepool=pool, phase=phase)
 
 
@@ -54,14 +54,14 @@ def _pauses(page: Page, cluster: Cluster, state: State) -> None:
         any(pause.cluster_wide for pause in pauses)
     )
     page.family("tenon_paused_nodeclaims", "NodeClaims that any pause covers.")(
-        sum(bool(pauses_covering(claim, pauses, cluster.now)) for claim in cluster.claims)
+        sum(bool(pauses_covering(claim, pauses, cluster.now)) for claim in cluster.node_claims)
     )
     paused = page.family("tenon_nodepool_paused", "1 while a NodePool or the whole cluster is paused.")
-    for pool in cluster.pools:
+    for pool in cluster.node_pools:
         paused(any(pause.cluster_wide or pause.node_pool == pool.name for pause in pauses), nodepool=pool.name)
     longest = page.family("tenon_nodepool_longest_removal_seconds", "Age of the oldest removal that no pause holds.")
-    starts: dict[str, list[datetime]] = {pool.name: [] for pool in cluster.pools}
-    for claim in cluster.claims:
+    starts: dict[str, list[datetime]] = {pool.name: [] for pool in cluster.node_pools}
+    for claim in cluster.node_claims:
         if (since := _leaving_since(claim)) and (claim.deleting or not pauses_covering(claim, pauses, cluster.now)):
             starts.setdefault(claim.pool_name, []).append(since)
     for name, moments in starts.items():
@@ -71,7 +71,7 @@ def _pauses(page: Page, cluster: Cluster, state: State) -> None:
 def _pools(page: Page, cluster: Cluster, state: State) -> None:
     breaker = page.family("tenon_nodepool_breaker_open", "1 while repeated failures stop launches or replacements.")
     failing = page.family("tenon_nodepool_condition_false", "1 while a condition of a NodePool is False.")
-    for pool in cluster.pools:
+    for pool in cluster.node_pools:
         health = state.health_of(pool, cluster)
         breaker(bool(health.launch_stops(cluster.now)), nodepool=pool.name, breaker="launches")
         breaker(bool(health.disruption_stop(cluster.now)), nodepool=pool.name, breaker="replacements")

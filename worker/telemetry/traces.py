@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, PositiveInt
 from pydantic_settings import BaseSettings
 
-from activities.telemetry import tracing
+from activities.clients.telemetry import tracing
 from worker.errors import UserError
 from worker.settings import load_settings
 

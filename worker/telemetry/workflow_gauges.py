@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from temporalio.client import Client, WorkflowQueryFailedError
 from temporalio.service import RPCError
 
-from activities.directory import HOUSEKEEPING, SCHEDULING, STATUS
-from activities.telemetry.instruments import PROVISIONER
-from domain.wire.meta import Json
+from activities.clients.telemetry.instruments import PROVISIONER
+from activities.contract import HOUSEKEEPING, SCHEDULING, STATUS
+from domain.apis.meta import Json
 from worker.telemetry.page import Page
 
 # Well within Prometheus' usual 10 s, since the other series matter most when Temporal is slow.

@@ -3,18 +3,17 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from domain.cluster import Cluster
-from domain.gates import DRA
-from domain.predictions import Workload
-from domain.scheduling.admission_defaults import with_admission_defaults
+from domain.apis.meta import Toleration
+from domain.apis.pod import Pod
+from domain.apis.quantity import Resources
+from domain.apis.workloads import DaemonSet
+from domain.pods.requests import pod_requests, with_admission_defaults
 from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, Site, required_terms
 from domain.scheduling.pods.ports import HostPort, host_ports
 from domain.scheduling.pods.waiting import uses_dra
-from domain.scheduling.requests import pod_requests
-from domain.wire.meta import Toleration
-from domain.wire.pod import Pod
-from domain.wire.quantity import Resources
-from domain.wire.workloads import DaemonSet
+from domain.state.cluster import Cluster
+from domain.state.gates import DRA
+from domain.state.predictions import Workload
 
 # The DaemonSet controller adds these to every pod that it makes.
 _AUTOMATIC_TOLERATIONS = tuple(

@@ -4,22 +4,22 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from domain import names
-from domain.catalog.instance_types import InstanceType
-from domain.cluster import Cluster
-from domain.requirements import Requirements, canonical_key
+from domain.apis import names
+from domain.apis.core import Node
+from domain.apis.meta import Taint
+from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.pod import Pod
+from domain.apis.quantity import Resources, fits, total
+from domain.apis.requirements import Requirements, canonical_key
+from domain.cloudprovider.instance_types import InstanceType
 from domain.scheduling.nodes.daemons import Daemon, daemon_set_key
-from domain.scheduling.nodes.offers import OPEN_NODE_LABELS
+from domain.scheduling.nodes.offerings import OPEN_NODE_LABELS
 from domain.scheduling.nodes.space import Space
-from domain.scheduling.pods.needs import PodReader
 from domain.scheduling.pods.node_rules import NODE_NAME, Site
+from domain.scheduling.pods.requirements import PodReader
 from domain.scheduling.pods.waiting import is_preempting
-from domain.wire.meta import Taint
-from domain.wire.node import Node
-from domain.wire.nodeclaim import DISRUPTION_REASON, NodeClaim
-from domain.wire.nodeclass import LinodeNodeClass
-from domain.wire.pod import Pod
-from domain.wire.quantity import Resources, fits, total
+from domain.state.cluster import Cluster
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
@@ -53,7 +53,7 @@ def _lost(claim: NodeClaim | None, node: Node) -> bool:
     return claim is not None and node.deleting and not node.ready
 
 
-def is_held(claim: NodeClaim) -> bool:
+def has_startup_gate(claim: NodeClaim) -> bool:
     """Whether a disruption decision means to retire the claim, and may still change its mind."""
     return claim.status.is_true(DISRUPTION_REASON) and not claim.leaving
 
@@ -62,7 +62,7 @@ def instance_type_for(claim: NodeClaim, cluster: Cluster) -> InstanceType | None
     """The cheapest available plan that meets the claim's requirements and requests."""
     node_class = cluster.node_class(claim.spec.node_class_ref.name)
     requirements = Requirements.from_expressions(claim.spec.requirements)
-    of_plan = Requirements(tuple(entry for entry in requirements.entries if entry[0] in names.PLAN_LABELS))
+    of_plan = Requirements(tuple(entry for entry in requirements.entries if entry[0] in names.INSTANCE_TYPE_LABELS))
     for each in cluster.catalog.instance_types(node_class, claim.pool_name) if node_class else ():
         if each.available and of_plan.matches(each.labels) and fits(claim.spec.resources.requests, each.allocatable):
             return each
@@ -122,7 +122,7 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         wanted = total(daemon.requests for daemon in expected if daemon.key not in staying)
         reserved = {resource: max(0, amount - used.get(resource, 0)) for resource, amount in wanted.items()}
         space = space.less(reserved, tuple(port for daemon in awaited for port in daemon.ports))
-        leaving, held = is_leaving(claim, node), claim is not None and is_held(claim)
+        leaving, held = is_leaving(claim, node), claim is not None and has_startup_gate(claim)
         return ExistingNode(name, claim, site, space, pods, awaited, starting, leaving, held and not leaving)
 
     def order(node: ExistingNode) -> tuple[object, ...]:
@@ -130,7 +130,7 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         return node.starting, created or cluster.now, node.name
 
     found = [read(cluster.claim_of(node.name), node, node.name) for node in cluster.nodes]
-    found += [read(claim, None, claim.name) for claim in cluster.claims if cluster.node_of(claim) is None]
+    found += [read(claim, None, claim.name) for claim in cluster.node_claims if cluster.node_of(claim) is None]
     return sorted(found, key=order)
 
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from domain.scheduling.pods.needs import Size
+from domain.apis.quantity import PODS, Resources
 from domain.scheduling.pods.ports import HostPort, clash
+from domain.scheduling.pods.requirements import Size
 from domain.scheduling.pods.volumes import NO_ATTACHMENTS
-from domain.wire.quantity import PODS, Resources
 
 UNLIMITED = 2**62
 

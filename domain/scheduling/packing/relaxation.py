@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import highspy
 import numpy as np
 
-from domain.scheduling.packing.fillings import Filler, Fillings, Floats, Ints
+from domain.scheduling.packing.patterns import Filler, Fillings, Floats, Ints
 
 # Of the cheapest price: enough to prefer fewer bins, and too little to outweigh a real difference.
 _PER_BIN = 1e-3

@@ -27,7 +27,7 @@ def _pack(problem: Problem, thorough: bool) -> list[Load]:
     if loads is not None and problem.within_limits(loads) and len(loads) <= max(1, problem.wanted_bins):
         return loads
     # Loading numpy and HiGHS takes longer than most rounds do.
-    from domain.scheduling.packing.search import search
+    from domain.scheduling.packing.rounding import search
 
     return _merged(problem, search(problem, thorough=thorough))
 

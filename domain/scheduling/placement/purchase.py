@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from domain.scheduling.limits import node_share
-from domain.scheduling.nodes.offers import Offer
-from domain.scheduling.nodes.room import NewRoom
+from domain.scheduling.nodes.offerings import Offer
+from domain.scheduling.nodes.simulated import NewRoom
 from domain.scheduling.nodes.space import UNLIMITED
 from domain.scheduling.packing.problem import Bin, Item, Problem
 from domain.scheduling.packing.solve import pack
-from domain.scheduling.placement.board import Board
-from domain.scheduling.placement.lots import Lot
-from domain.scheduling.pods.needs import Need
+from domain.scheduling.placement.offering_groups import Lot
+from domain.scheduling.placement.state import SchedulingState
 from domain.scheduling.pods.ports import clash
+from domain.scheduling.pods.requirements import Need
 from domain.scheduling.topology.rules import Group
-from domain.validation.price_cap import millionths
+from domain.validation.node_pool import millionths
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Seats:
 
 
 def purchase(
-    board: Board, wanted: Mapping[Lot, int], *, for_preferences: bool
+    board: SchedulingState, wanted: Mapping[Lot, int], *, for_preferences: bool
 ) -> tuple[list[NewRoom], dict[Lot, deque[Seats]]]:
     """The cheapest nodes for so many pods of each lot, and where on them each lot's pods belong."""
     if not wanted:
@@ -81,7 +81,11 @@ def _conflicts(needs: Sequence[Need]) -> list[set[int]]:
 
 
 def _problem(
-    board: Board, offers: Sequence[Offer], kinds: Sequence[list[Lot]], wanted: Mapping[Lot, int], most_nodes: int
+    board: SchedulingState,
+    offers: Sequence[Offer],
+    kinds: Sequence[list[Lot]],
+    wanted: Mapping[Lot, int],
+    most_nodes: int,
 ) -> Problem:
     needs = [kind[0].need for kind in kinds]
     resources = sorted({name for need in needs for name, _ in need.size.requests})

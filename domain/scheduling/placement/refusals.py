@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from domain.requirements import Requirements
+from domain.apis.quantity import CPU, GIB, MEMORY, MIB, PODS, STORAGE, format_amount, total
+from domain.apis.requirements import Requirements
 from domain.scheduling.limits import cap_reached, exceeded_limit, limit_reached
-from domain.scheduling.nodes.offers import Offer
-from domain.scheduling.placement.board import Board
-from domain.scheduling.pods.needs import Need
+from domain.scheduling.nodes.offerings import Offer
+from domain.scheduling.placement.state import SchedulingState
 from domain.scheduling.pods.ports import clash
+from domain.scheduling.pods.requirements import Need
 from domain.scheduling.topology.rules import Group, Rule
-from domain.wire.quantity import CPU, GIB, MEMORY, MIB, PODS, STORAGE, format_amount, total
 
 # How far a pod got with a pool, and what stopped it there.
 _Verdict = tuple[int, str]
 
 
-def explain(need: Need, board: Board) -> str:
+def explain(need: Need, board: SchedulingState) -> str:
     """What stopped the pod in the pool that came closest to taking it."""
     verdicts = [_verdict(need, offers, board) for offers in board.all_offers.values()]
     idle = board.survey.idle_pools
@@ -26,7 +26,7 @@ def explain(need: Need, board: Board) -> str:
     return f"{reason}, and {idle[0]}" if idle and stage == 0 else reason
 
 
-def _verdict(need: Need, offers: Sequence[Offer], board: Board) -> _Verdict:
+def _verdict(need: Need, offers: Sequence[Offer], board: SchedulingState) -> _Verdict:
     pool = f"NodePool {offers[0].pool.name}"
     for terms in (need.nodes.terms, *need.nodes.volume_places):
         matching = [offer for offer in offers if any(term.matches(offer.site.labels) for term in terms)]
@@ -43,7 +43,7 @@ def _verdict(need: Need, offers: Sequence[Offer], board: Board) -> _Verdict:
     return _verdict_on_buying(need, fitting, board, pool)
 
 
-def _verdict_on_buying(need: Need, offers: Sequence[Offer], board: Board, pool: str) -> _Verdict:
+def _verdict_on_buying(need: Need, offers: Sequence[Offer], board: SchedulingState, pool: str) -> _Verdict:
     samples = [board.samples[offer] for offer in offers if offer in board.samples]
     if not samples:
         return 3, f"every plan of {pool} that could hold it is unavailable for now"

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from domain.scheduling.limits import node_share
-from domain.scheduling.nodes.offers import Offer
-from domain.scheduling.nodes.room import NewRoom
-from domain.scheduling.placement.board import Board
-from domain.scheduling.placement.demands import Demand
+from domain.scheduling.nodes.offerings import Offer
+from domain.scheduling.nodes.simulated import NewRoom
+from domain.scheduling.placement.pod_groups import Demand
+from domain.scheduling.placement.state import SchedulingState
 
 
-def shrink(board: Board, room: NewRoom) -> None:
+def shrink(board: SchedulingState, room: NewRoom) -> None:
     """Gives the node the cheapest plan that holds its pods."""
     cheaper = next(_other_plans(board, room), None)
     if cheaper is not None and _cost(cheaper.offer) < _cost(room.offer):
@@ -21,7 +21,7 @@ def _cost(offer: Offer) -> tuple[float, float]:
     return offer.price, offer.instance_type.billed_price
 
 
-def grow(board: Board, demand: Demand) -> bool:
+def grow(board: SchedulingState, demand: Demand) -> bool:
     """Enlarges nodes to take pods that can have no node of their own, and says whether any did."""
     need, grown = demand.need, False
     for room in board.bought:
@@ -42,7 +42,7 @@ def grow(board: Board, demand: Demand) -> bool:
     return grown
 
 
-def _other_plans(board: Board, room: NewRoom) -> Iterator[NewRoom]:
+def _other_plans(board: SchedulingState, room: NewRoom) -> Iterator[NewRoom]:
     """The node with each offer of its pool that its pods and the pool's limits allow, cheapest first."""
     for offer in board.samples:
         if offer.pool is room.offer.pool and _within_limits(board, room.offer, offer):
@@ -51,7 +51,7 @@ def _other_plans(board: Board, room: NewRoom) -> Iterator[NewRoom]:
                 yield other
 
 
-def _within_limits(board: Board, old: Offer, new: Offer) -> bool:
+def _within_limits(board: SchedulingState, old: Offer, new: Offer) -> bool:
     extra = new.instance_type.billed_price - old.instance_type.billed_price
     return board.funds.exceeded(old.pool.name, extra) is None and all(
         node_share(new.instance_type.capacity, limit) - node_share(old.instance_type.capacity, limit) <= left
@@ -59,7 +59,7 @@ def _within_limits(board: Board, old: Offer, new: Offer) -> bool:
     )
 
 
-def _takes_pods_of(board: Board, other: NewRoom, room: NewRoom) -> bool:
+def _takes_pods_of(board: SchedulingState, other: NewRoom, room: NewRoom) -> bool:
     for need, pods in room.placed:
         same_domains = all(group.domain(other.site) == group.domain(room.site) for group in need.domain_groups)
         if not same_domains or other.copies(need) < len(pods):

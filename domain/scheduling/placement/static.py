@@ -1,17 +1,17 @@
 """Static NodePools: a fixed number of nodes, whatever the pods."""
 
-from domain import names
-from domain.disruption.protection import do_not_disrupt
+from domain.apis import names
+from domain.apis.nodepool import NODES
+from domain.apis.pod import Pod
+from domain.apis.quantity import PODS
+from domain.pods.protection import do_not_disrupt
 from domain.scheduling.limits import exceeded_limit, node_count
 from domain.scheduling.nodes.existing import ExistingNode
-from domain.scheduling.nodes.offers import Offer, PoolOffers
-from domain.scheduling.placement.survey import Survey
-from domain.wire.nodepool import NODES
-from domain.wire.pod import Pod
-from domain.wire.quantity import PODS
+from domain.scheduling.nodes.offerings import Offer, PoolOffers
+from domain.scheduling.placement.inputs import SchedulingInputs
 
 
-def cheapest_offer(source: PoolOffers, survey: Survey) -> Offer | None:
+def cheapest_offer(source: PoolOffers, survey: SchedulingInputs) -> Offer | None:
     """The plan for one more node of a static pool: the cheapest with room for its DaemonSets and a pod."""
     available = [offer for offer in source.offers() if offer.instance_type.available]
     if survey.options.min_values_policy == "Strict" and source.short_of_values(available):
@@ -19,7 +19,7 @@ def cheapest_offer(source: PoolOffers, survey: Survey) -> Offer | None:
     return next((offer for offer in available if offer.space.free.get(PODS, 0) > 0), None)
 
 
-def missing_nodes(survey: Survey) -> list[Offer]:
+def missing_nodes(survey: SchedulingInputs) -> list[Offer]:
     missing: list[Offer] = []
     funds = survey.spending.funds()
     for source in survey.static_pools:
@@ -36,9 +36,9 @@ def missing_nodes(survey: Survey) -> list[Offer]:
     return missing
 
 
-def surplus_claims(survey: Survey) -> list[str]:
+def surplus_claims(survey: SchedulingInputs) -> list[str]:
     surplus: list[str] = []
-    for pool in sorted(survey.cluster.pools, key=lambda each: each.name):
+    for pool in sorted(survey.cluster.node_pools, key=lambda each: each.name):
         if survey.options.static_capacity and pool.spec.replicas is not None and not pool.deleting:
             # A held node is on its way out, and its replacement is here already.
             members = [node for node in _members(pool.name, survey) if not node.held]
@@ -47,11 +47,11 @@ def surplus_claims(survey: Survey) -> list[str]:
     return surplus
 
 
-def _members(pool_name: str, survey: Survey) -> list[ExistingNode]:
+def _members(pool_name: str, survey: SchedulingInputs) -> list[ExistingNode]:
     return [node for node in survey.nodes if node.claim and node.claim.pool_name == pool_name and not node.leaving]
 
 
-def _reluctance(node: ExistingNode, survey: Survey) -> tuple[bool, bool, bool, float, str]:
+def _reluctance(node: ExistingNode, survey: SchedulingInputs) -> tuple[bool, bool, bool, float, str]:
     """Unlaunched claims go first, then empty nodes, then the cheapest to disturb; protected pods' nodes go last."""
     now, claim = survey.cluster.now, node.claim
     pods = [pod for pod in node.pods if pod.reschedulable]

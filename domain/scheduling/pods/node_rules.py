@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from domain.requirements import Requirements
-from domain.wire.meta import Expression, Taint, Toleration
-from domain.wire.pod import NodeSelectorTerm, PodSpec
+from domain.apis.meta import Expression, Taint, Toleration
+from domain.apis.pod import NodeSelectorTerm, PodSpec
+from domain.apis.requirements import Requirements
 
 # A node's name stands among its labels, so that `matchFields` needs no case of its own.
 NODE_NAME = "metadata.name"

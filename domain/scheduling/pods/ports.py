@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from domain.scheduling.requests import is_sidecar
-from domain.wire.pod import PodSpec
+from domain.apis.pod import PodSpec
+from domain.pods.requests import is_sidecar
 
 _ANY_ADDRESS = ("", "0.0.0.0", "::")
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from domain import names
-from domain.cluster import Cluster
-from domain.requirements import Requirements
+from domain.apis import names
+from domain.apis.meta import Expression
+from domain.apis.pod import Pod
+from domain.apis.requirements import Requirements
+from domain.apis.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from domain.scheduling.pods.node_rules import NODE_NAME, term_requirements
-from domain.wire.meta import Expression
-from domain.wire.pod import Pod
-from domain.wire.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from domain.state.cluster import Cluster
 
 _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -32,7 +32,7 @@ NO_ATTACHMENTS = Attachments()
 class Volumes:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._claims = {claim.key: claim for claim in cluster.volume_claims}
+        self._claims = {claim.key: claim for claim in cluster.pvcs}
         self._volumes = {volume.name: volume for volume in cluster.volumes}
         self._classes = {each.name: each for each in cluster.storage_classes}
 
@@ -47,7 +47,7 @@ class Volumes:
 
     def attachments(self, pod: Pod) -> Attachments:
         # Nearly every pod has a volume, for its token.
-        if not pod.volume_claim_names:
+        if not pod.pvc_names:
             return NO_ATTACHMENTS
         mounted = [(driver, claim.key) for claim in self._claims_of(pod) if (driver := self._driver(claim))]
         private = Counter(driver for driver, key in mounted if len(self._users.get(key, ())) <= 1)
@@ -124,7 +124,7 @@ class Volumes:
 
 
 def _claim_keys(pod: Pod) -> list[str]:
-    return [f"{pod.namespace}/{name}" for name in dict.fromkeys(pod.volume_claim_names)]
+    return [f"{pod.namespace}/{name}" for name in dict.fromkeys(pod.pvc_names)]
 
 
 def _volume_terms(volume: PersistentVolume, *, moving: bool) -> tuple[Requirements, ...]:

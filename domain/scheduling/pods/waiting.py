@@ -2,16 +2,16 @@
 
 from datetime import UTC, datetime, timedelta
 
-from domain import names
-from domain.cluster import Cluster
-from domain.disruption.protection import Protections
-from domain.requirements import canonical_key
+from domain.apis import names
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.pod import Pod, PodSpec
+from domain.apis.requirements import canonical_key
+from domain.apis.surge_record import handed_over
+from domain.pods.protection import Protections
 from domain.scheduling.pods.node_rules import required_terms
 from domain.scheduling.pods.planned import is_fresh
-from domain.surge.handover import handed_over
+from domain.state.cluster import Cluster
 from domain.validation.labels import expression_problem, is_restricted
-from domain.wire.nodeclaim import NodeClaim
-from domain.wire.pod import Pod, PodSpec
 
 # About what a node takes to join, with room to spare.
 _DEADLINE_LEAD = timedelta(minutes=5)

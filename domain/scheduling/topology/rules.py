@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from domain import names
-from domain.cluster import Cluster
-from domain.requirements import canonical_key
+from domain.apis import names
+from domain.apis.meta import Expression, LabelSelector
+from domain.apis.pod import Pod, PodAffinityTerm, SpreadConstraint
+from domain.apis.requirements import canonical_key
 from domain.scheduling.pods.node_rules import NodeRules, Site, required_terms
-from domain.wire.meta import Expression, LabelSelector
-from domain.wire.pod import Pod, PodAffinityTerm, SpreadConstraint
+from domain.state.cluster import Cluster
 
 _SPREADING_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 # What a StatefulSet adds to its pods beyond its selector.

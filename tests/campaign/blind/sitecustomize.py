@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from activities.claims import launch
+from activities.nodeclaim import launch
 
 
 async def _find_nothing(*_):

@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from domain import names
-from domain.disruption.candidates import outlook
-from domain.disruption.decision import Decision, Member
-from domain.disruption.hashes import HASH_VERSION
-from domain.disruption.review import review
-from domain.disruption.search import propose, prospects
-from domain.scheduling.claims import claim_manifest
-from domain.scheduling.options import SchedulingOptions
-from domain.state import State
-from domain.wire.nodeclaim import NodeClaim
-from domain.wire.workloads import PodDisruptionBudget
+from domain.apis import names
+from domain.apis.decision import Decision, Member
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.workloads import PodDisruptionBudget
+from domain.disruption.candidates import find_candidates
+from domain.disruption.search import eligible_candidates, propose
+from domain.disruption.validation import review
+from domain.scheduling.node_claims import claim_manifest
+from domain.state.hashes import HASH_VERSION
+from domain.state.learned import State
+from domain.state.options import SchedulingOptions
 from tests.support import objects
 from tests.support.objects import NOW, claim, conditions, opened
 
@@ -54,11 +54,11 @@ def pdb(app="web", *, name=None, allowed=1, **spec):
 
 
 def view_of(cluster):
-    return outlook(cluster, State())
+    return find_candidates(cluster, State())
 
 
 def proposed(cluster, options=OPTIONS):
-    return propose(cluster, prospects(cluster, State(), options), options).proposal
+    return propose(cluster, eligible_candidates(cluster, State(), options), options).proposal
 
 
 def move(cluster, options=OPTIONS):
@@ -72,7 +72,7 @@ def move(cluster, options=OPTIONS):
 
 
 def price_of(cluster):
-    return round(sum(cluster.catalog.hourly_price(each.instance_type) for each in cluster.claims), 6)
+    return round(sum(cluster.catalog.hourly_price(each.instance_type) for each in cluster.node_claims), 6)
 
 
 def changed(model, **parts):
@@ -107,7 +107,7 @@ def decided(cluster, stage="validating", options=OPTIONS, name="one"):
         return changed(candidate, metadata={"annotations": record | marks}, status=status)
 
     chosen = {each.name for each in found.candidates}
-    claims, nodes = [marked(each) if each.name in chosen else each for each in cluster.claims], list(cluster.nodes)
+    claims, nodes = [marked(each) if each.name in chosen else each for each in cluster.node_claims], list(cluster.nodes)
     for key, launch in launches.items():
         new = changed(NodeClaim.model_validate(claim_manifest(launch, key, cluster)), metadata={"annotations": record})
         if stage in ("ready", "moving"):
@@ -115,7 +115,7 @@ def decided(cluster, stage="validating", options=OPTIONS, name="one"):
             new = new.model_copy(update={"status": up.status})
             nodes.append(its_node)
         claims.append(new)
-    return decision, replace(cluster, claims=claims, nodes=nodes)
+    return decision, replace(cluster, node_claims=claims, nodes=nodes)
 
 
 def reviewed(decision, cluster, options=OPTIONS, *, committed=False):

@@ -3,7 +3,7 @@
 import pytest
 
 from domain.scheduling.limits import overdrawn
-from domain.scheduling.provisioning import plan_provisioning
+from domain.scheduling.scheduler import plan_provisioning
 from tests.domain.disruption.scenes import OPTIONS, TERMINATING, changed, decided, drifted, machine, move, pool
 from tests.support.objects import cluster, pod
 
@@ -21,7 +21,7 @@ def test_no_node_is_replaced_while_a_pod_that_waits_for_the_limit_would_take_the
 def test_a_replacement_is_overdrawn_if_the_pool_cannot_hold_it_beside_the_old_node(limit, over):
     _, ready = decided(cluster(capped(limit), drifted("a", cpu="3")), "ready")
 
-    assert overdrawn(ready.claim("one-0"), ready) == over
+    assert overdrawn(ready.node_claim("one-0"), ready) == over
 
 
 def test_a_node_that_may_only_have_been_recycled_keeps_its_share_until_its_claim_is_deleted():

@@ -15,7 +15,7 @@ FREEZE = {"nodes": "0", "schedule": "0 10 * * mon-fri", "duration": "12h"}
 
 def allowed(*budgets, nodes=4, others=()):
     made = cluster(pool(budgets=budgets), *(machine(f"n{number}") for number in range(nodes)), others)
-    return allowance(made.pools[0], made)
+    return allowance(made.node_pools[0], made)
 
 
 @pytest.mark.parametrize(("amount", "nodes", "left"), [("10%", 1, 1), ("10%", 10, 1), ("10%", 11, 2), ("0%", 5, 0)])
@@ -61,9 +61,9 @@ def test_33_starting_and_terminating_machines_are_not_counted_at_all():
 
 def test_a_draining_node_still_uses_up_budget_once_restored_without_its_status():
     _, moving = decided(cluster(pool(budgets=[{"nodes": "1"}]), drifted("a", cpu="3"), drifted("b", cpu="3")), "moving")
-    claims = [changed(each, status={"conditions": []}) if each.retiring else each for each in moving.claims]
+    claims = [changed(each, status={"conditions": []}) if each.retiring else each for each in moving.node_claims]
 
-    assert allowance(moving.pools[0], replace(moving, claims=claims)).left("Drifted", NOW) == 0
+    assert allowance(moving.node_pools[0], replace(moving, node_claims=claims)).left("Drifted", NOW) == 0
 
 
 def test_each_pool_gives_up_no_more_empty_nodes_than_its_budget():

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from domain import names
+from domain.apis import names
 from tests.domain.disruption.scenes import PROTECTED, TERMINATING, changed, machine, move, pdb, pool, running, view_of
 from tests.support.objects import NOW, claim, cluster
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from domain.disruption.candidates import outlook
-from domain.disruption.explain import why_kept
-from domain.disruption.futility import extended
+from domain.disruption.candidates import find_candidates
+from domain.disruption.loop_guard import extended
 from domain.disruption.search import propose
-from domain.scheduling.options import SchedulingOptions
-from domain.state import State
+from domain.explain.why_kept import why_kept
+from domain.state.learned import State
+from domain.state.options import SchedulingOptions
 from tests.domain.disruption.scenes import OPTIONS, decided, drifted, machine, move, pool, proposed, running, with_pods
 from tests.domain.scheduling.builders import away_from
 from tests.support.objects import NOW, claim, cluster, daemon_set, node, pod, taint
@@ -39,7 +39,7 @@ def test_a_node_at_its_best_price_stays_and_says_so():
     made = cluster(pool(), machine("a", cpu="3"))
 
     expected = "there is no cheaper place for its pods: they would need g6-standard-4, at $0.072/hour"
-    assert propose(made, outlook(made, State()), OPTIONS).unconsolidatable == {"a": expected}
+    assert propose(made, find_candidates(made, State()), OPTIONS).unconsolidatable == {"a": expected}
     assert why(made) == expected
 
 
@@ -147,7 +147,7 @@ def test_pools_that_could_share_pods_make_one_move_at_a_time_and_others_go_ahead
         nodes = [machine(name, "g6-standard-8", pool=name, taints=taints(name)) for name in "ab"]
         pods = [running(name, "3500m", count=2, tolerations=[{"key": name, "operator": "Exists"}]) for name in "ab"]
         first = cluster([pools[0], pool("b", taints=taints("b"), after="Never")], *nodes, *pods)
-        return move(replace(decided(first, "launching")[1], pools=pools))
+        return move(replace(decided(first, "launching")[1], node_pools=pools))
 
     assert after_first_move(lambda _: []) is None
     assert after_first_move(lambda name: [taint(name)])[1] == ["b"]
@@ -164,7 +164,7 @@ def test_two_decisions_never_count_on_the_same_room():
 def test_room_that_a_decision_counts_on_is_not_removed_as_empty():
     made = cluster(pool(after="Never"), drifted("a", cpu="3"), machine("spare"))
 
-    assert move(replace(decided(made, "launching")[1], pools=[pool()])) is None
+    assert move(replace(decided(made, "launching")[1], node_pools=[pool()])) is None
 
 
 def test_moves_that_keep_saving_nothing_rest_until_the_load_changes():

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from domain import names
-from domain.scheduling.options import SchedulingOptions
+from domain.apis import names
+from domain.state.options import SchedulingOptions
 from tests.domain.disruption.scenes import PROTECTED, decided, drifted, machine, move, pool, reviewed, running
 from tests.domain.scheduling.builders import BLOCK_STORAGE, mounts, volume, volume_claim
 from tests.support.objects import NOW, cluster, expression
@@ -52,7 +52,7 @@ def test_36_a_decision_whose_replacement_is_gone_keeps_the_old_node():
     decision, made = decided(cluster(pool(**ONLY_DRIFT), drifted("a", cpu="3")), "launching")
 
     assert reviewed(decision, made).keep == ("a",)
-    assert reviewed(decision, replace(made, claims=made.claims[:1]), committed=True).keep == ()
+    assert reviewed(decision, replace(made, node_claims=made.node_claims[:1]), committed=True).keep == ()
 
 
 def test_pools_take_turns():
@@ -62,7 +62,7 @@ def test_pools_take_turns():
 
     assert move(made)[1] == ["a0"]
     assert move(decided(made, "launching")[1])[1] == ["b0"]
-    assert move(cluster(pools, made.claims, made.nodes, made.pods, renewed))[1] == ["b0"]
+    assert move(cluster(pools, made.node_claims, made.nodes, made.pods, renewed))[1] == ["b0"]
 
 
 def static(replicas=3, **more):

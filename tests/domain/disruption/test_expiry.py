@@ -1,7 +1,7 @@
-from domain import opt_ins
 from domain.disruption.drift import drift_of
-from domain.disruption.preview import preview
-from domain.state import State
+from domain.explain import notes
+from domain.explain.preview import preview
+from domain.state.learned import State
 from tests.domain.disruption.scenes import OPTIONS, machine, move, pool
 from tests.support.objects import cluster
 
@@ -16,10 +16,10 @@ def aged(node_pool, expire_after="24h"):
 def test_an_expired_node_is_replaced_first_and_one_at_a_time():
     expired = aged(pool(meta=GRACEFUL, after="Never"))
 
-    assert drift_of(expired.claims[0], expired).reason == "Expired"
+    assert drift_of(expired.node_claims[0], expired).reason == "Expired"
     assert move(expired) == ("Drifted", ["a"], ["g6-standard-2"])
     assert preview(expired, State(), OPTIONS).removed == {"a": "Drifted", "b": "Drifted"}
-    assert "tenon/expiry: graceful" in " ".join(opt_ins.about_claim(expired.claims[0], expired))
+    assert "tenon/expiry: graceful" in " ".join(notes.about_claim(expired.node_claims[0], expired))
 
 
 def test_a_budget_for_drift_holds_an_expired_node():

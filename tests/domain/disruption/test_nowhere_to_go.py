@@ -2,9 +2,9 @@
 
 import pytest
 
-from domain import names
+from domain.apis import names
 from domain.disruption.budgets import allowance
-from domain.scheduling.provisioning import plan_provisioning
+from domain.scheduling.scheduler import plan_provisioning
 from tests.domain.disruption.scenes import (
     OPTIONS,
     PROTECTED,

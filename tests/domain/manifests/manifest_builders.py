@@ -2,15 +2,15 @@
 
 from datetime import UTC, datetime
 
-from domain.catalog.instance_types import Catalog
-from domain.catalog.recorded import recorded_plans
+from domain.cloudprovider.instance_types import Catalog
+from domain.cloudprovider.linode_types import recorded_types
 from domain.manifests.assembly import assemble
 from domain.manifests.documents import Document
 from domain.manifests.inventory import take_inventory
 from domain.manifests.kinds import KINDS
-from worker.plan.crds import crd_of
+from worker.cli.plan.crds import crd_of
 
-CATALOG = Catalog(recorded_plans())
+CATALOG = Catalog(recorded_types())
 
 
 def obj(kind, name, metadata=None, **fields):

@@ -4,9 +4,9 @@ from typing import get_origin
 
 import pytest
 
-from domain.catalog.capacity import LINODE_CSI_DRIVER
-from domain.cluster import Cluster
+from domain.cloudprovider.capacity import LINODE_CSI_DRIVER
 from domain.manifests.assembly import region_of
+from domain.state.cluster import Cluster
 from tests.charts.crd_cases import manifest
 from tests.domain.manifests.manifest_builders import assembled, inventory_of, node, obj, pod_spec, running_pod, workload
 from tests.support.manifests import example
@@ -42,7 +42,7 @@ def test_every_kind_that_a_cluster_holds_can_come_from_a_file():
 def test_without_a_pool_one_is_assumed_and_uses_the_class_that_was_given():
     assembly = assembled(manifest("LinodeNodeClass", name="mine"))
 
-    assert [(pool.name, pool.class_name) for pool in assembly.cluster.pools] == [("default", "mine")]
+    assert [(pool.name, pool.class_name) for pool in assembly.cluster.node_pools] == [("default", "mine")]
     assert noted(assembly, "no NodePool")
 
 
@@ -57,7 +57,7 @@ def test_a_class_is_assumed_only_when_the_input_has_none():
 def test_a_pool_of_another_provider_is_left_out_and_not_replaced():
     assembly = assembled(manifest("NodePool", {"template.spec.nodeClassRef.group": "karpenter.k8s.aws"}))
 
-    assert assembly.cluster.pools == []
+    assert assembly.cluster.node_pools == []
     assert noted(assembly, "NodePool case is left out")
 
 
@@ -93,9 +93,9 @@ def test_each_replica_of_a_stateful_set_gets_its_own_volume_of_lkes_default_clas
     assembly = assembled(database())
 
     cluster = assembly.cluster
-    assert [pod.volume_claim_names for pod in cluster.pods] == [["data-db-0"], ["data-db-1"]]
+    assert [pod.pvc_names for pod in cluster.pods] == [["data-db-0"], ["data-db-1"]]
     drivers = {volume.name: volume.spec.csi.driver for volume in cluster.volumes}
-    assert [drivers.pop(claim.spec.volume_name) for claim in cluster.volume_claims] == [LINODE_CSI_DRIVER] * 2
+    assert [drivers.pop(claim.spec.volume_name) for claim in cluster.pvcs] == [LINODE_CSI_DRIVER] * 2
     assert noted(assembly, "linode-block-storage-retain")
 
 
@@ -104,7 +104,7 @@ def test_an_ephemeral_volume_gets_a_claim():
 
     cluster = assembled(workload(pod=pod_spec(volumes=[volume]))).cluster
 
-    assert [claim.name for claim in cluster.volume_claims] == ["web-0-scratch"]
+    assert [claim.name for claim in cluster.pvcs] == ["web-0-scratch"]
 
 
 def test_the_inputs_default_class_wins_and_its_topology_goes_onto_the_volume():
@@ -133,7 +133,7 @@ def test_the_inputs_default_class_wins_and_its_topology_goes_onto_the_volume():
     ],
 )
 def test_a_claim_that_would_not_be_bound_at_once_stays_unbound(bodies):
-    assert {claim.spec.volume_name for claim in assembled(*bodies).cluster.volume_claims} == {""}
+    assert {claim.spec.volume_name for claim in assembled(*bodies).cluster.pvcs} == {""}
 
 
 def test_a_volume_made_by_hand_is_bound_to_one_claim():
@@ -141,7 +141,7 @@ def test_a_volume_made_by_hand_is_bound_to_one_claim():
 
     cluster = assembled(database(storageClassName="manual"), volume).cluster
 
-    assert [claim.spec.volume_name for claim in cluster.volume_claims] == ["nfs", ""]
+    assert [claim.spec.volume_name for claim in cluster.pvcs] == ["nfs", ""]
 
 
 def test_a_claim_in_a_dump_wins_over_the_template_and_its_volume_is_assumed():
@@ -149,6 +149,6 @@ def test_a_claim_in_a_dump_wins_over_the_template_and_its_volume_is_assumed():
 
     assembly = assembled(database(), dumped)
 
-    assert assembly.cluster.volume_claims[0].spec.volume_name == "pv-1"
+    assert assembly.cluster.pvcs[0].spec.volume_name == "pv-1"
     assert "pv-1" in [volume.name for volume in assembly.cluster.volumes]
     assert noted(assembly, "no PersistentVolumes")

@@ -1,9 +1,9 @@
 """The parts of pod specs that scheduling tests vary, and short ways to read a result."""
 
-from domain import names
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.provisioning import plan_provisioning
-from domain.wire.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from domain.apis import names
+from domain.apis.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from domain.scheduling.scheduler import plan_provisioning
+from domain.state.options import SchedulingOptions
 from tests.support.objects import PREFERRED, REQUIRED, cluster
 
 DRIVER = "linodebs.csi.linode.com"

@@ -4,9 +4,9 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
-from domain import names
-from domain.scheduling.claims import claim_manifest
-from domain.wire.pod import Pod
+from domain.apis import names
+from domain.apis.pod import Pod
+from domain.scheduling.node_claims import claim_manifest
 
 
 @dataclass
@@ -57,7 +57,7 @@ def _daemon_pod(daemon_set):
 
 def _passed_limits(cluster, result):
     found = []
-    for pool in cluster.pools:
+    for pool in cluster.node_pools:
         new = [launch.instance_type.capacity for launch in result.launches if launch.pool.name == pool.name]
         old = [node.status.capacity for node in cluster.nodes if node.labels.get(names.NODE_POOL) == pool.name]
         for name, limit in pool.spec.limits.items():
@@ -99,7 +99,7 @@ def _filter(pod, machine, machines):
         "labels or taints": lambda: _accepts(pod, machine),
         "resources": lambda: all(amount <= machine.allocatable.get(name, 0) for name, amount in used.items()),
         "ports": lambda: all(ports.count(p.host_port) == 1 for each in pod.spec.containers for p in each.ports),
-        "volumes": lambda: len({name for each in together for name in each.volume_claim_names}) <= machine.volume_slots,
+        "volumes": lambda: len({name for each in together for name in each.pvc_names}) <= machine.volume_slots,
         "anti-affinity": lambda: _apart(pod, machine, machines),
         "affinity": lambda: _together(pod, machine, machines),
         "spread": lambda: _spread(pod, machine, machines),

@@ -2,8 +2,8 @@
 
 import random
 
-from domain import names
-from domain.scheduling.options import SchedulingOptions
+from domain.apis import names
+from domain.state.options import SchedulingOptions
 from tests.domain.scheduling.builders import BLOCK_STORAGE, away_from, mounts, near, node_affinity, spread, volume_claim
 from tests.support.objects import claim, cluster, container, daemon_set, expression, node, opened, pod, pool, taint
 
@@ -19,13 +19,13 @@ def random_cluster(seed):
         daemon_set("everywhere", "200m", tolerations=_TOLERANT),
         daemon_set("dedicated-only", "300m", nodeSelector={names.INSTANCE_CLASS: "dedicated"}),
     ]
-    volume_claims = [volume_claim(name) for name in sorted({n for each in pods for n in each.volume_claim_names})]
+    pvcs = [volume_claim(name) for name in sorted({n for each in pods for n in each.pvc_names})]
     made = cluster(
         _pools(rng),
         _nodes(rng, apps),
         pods,
         daemons[: rng.randint(0, 2)],
-        volume_claims=volume_claims,
+        pvcs=pvcs,
         storage_classes=[BLOCK_STORAGE],
     )
     policy = rng.choice(["Respect", "Respect", "Ignore"])

@@ -5,15 +5,17 @@ from datetime import timedelta
 
 import pytest
 
-from domain import names
-from domain.disruption.hashes import pool_hash_annotations
-from domain.scheduling.claims import claim_manifest, instance_type_for
+from domain.apis import names
+from domain.apis.meta import format_time
+from domain.nodeclaim.startup_gate import pods_to_nominate
 from domain.scheduling.limits import over_limit, pool_usage
-from domain.scheduling.opening import pods_to_nominate
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.provisioning import pending_pods, plan_provisioning
+from domain.scheduling.node_claims import claim_manifest
+from domain.scheduling.nodes.existing import instance_type_for
+from domain.scheduling.pods.waiting import pending_pods
+from domain.scheduling.scheduler import plan_provisioning
 from domain.scheduling.simulation import Simulator, simulate
-from domain.wire.meta import format_time
+from domain.state.hashes import pool_hash_annotations
+from domain.state.options import SchedulingOptions
 from tests.domain.scheduling.builders import placed, plan, plans, pods_per_node, refused
 from tests.support.objects import (
     NOW,
@@ -40,7 +42,7 @@ def test_a_startup_taint_neither_stops_a_launch_nor_causes_a_second():
     after = with_launches(before, plan_provisioning(before, DEFAULTS))
     starting = claim(status={"nodeName": "lke-1"}, startupTaints=[taint("cni")])
 
-    assert (len(after.claims), plans(plan_provisioning(after, DEFAULTS))) == (1, [])
+    assert (len(after.node_claims), plans(plan_provisioning(after, DEFAULTS))) == (1, [])
     assert placed(plan(starting, node(taints=[taint("cni"), taint("undeclared")]), pod())) == {"lke-1": ["web-0"]}
 
 
@@ -112,11 +114,11 @@ def tight(**more):
 def test_a_tight_plan_holds_for_pods_that_come_back_under_new_names():
     before = cluster(pool(plans=["g6-standard-4"]), tight())
     after = replace(with_launches(before, plan_provisioning(before, DEFAULTS)), pods=tight(first=50))
-    forgetful = replace(after, claims=[claim(each.name) for each in after.claims])
+    forgetful = replace(after, node_claims=[claim(each.name) for each in after.node_claims])
 
     assert plans(plan_provisioning(after, DEFAULTS)) == []
     assert plans(plan_provisioning(forgetful, DEFAULTS)) != []
-    nominated = pods_to_nominate([each.name for each in after.claims], after, SchedulingOptions())
+    nominated = pods_to_nominate([each.name for each in after.node_claims], after, SchedulingOptions())
     assert sorted(p.key for pods in nominated.values() for p in pods) == [p.key for p in after.pods]
 
 
@@ -141,7 +143,7 @@ def test_a_preempting_pod_is_left_alone_and_holds_its_room():
 
     assert [each.name for each in pending_pods(state)] == ["web-0"]
     assert pods_per_node(plan_provisioning(state, DEFAULTS)) == [1]
-    assert not any(pods_to_nominate([state.claims[0].name], state, SchedulingOptions()).values())
+    assert not any(pods_to_nominate([state.node_claims[0].name], state, SchedulingOptions()).values())
 
 
 def test_a_held_node_takes_no_pod_and_its_pods_keep_their_room_but_buy_none():
@@ -200,7 +202,7 @@ def test_a_claim_is_checked_against_the_limits_and_a_replacement_may_use_a_held_
 
     assert "limit on cpu" in over_limit(claim("new"), full, DEFAULTS)
     assert over_limit(replacement, full, DEFAULTS) is None
-    assert over_limit(full.claims[0], full, DEFAULTS) is None
+    assert over_limit(full.node_claims[0], full, DEFAULTS) is None
     assert "MAX_NODES" in over_limit(replacement, full, SchedulingOptions(max_nodes=1))
 
 

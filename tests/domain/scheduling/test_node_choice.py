@@ -2,9 +2,9 @@
 
 import pytest
 
-from domain import names
-from domain.catalog.instance_types import Catalog
-from domain.scheduling.options import parse_scheduler_config
+from domain.apis import names
+from domain.cloudprovider.instance_types import Catalog
+from domain.state.options import parse_scheduler_config
 from tests.domain.scheduling.builders import node_affinity, placed, plan, plans, pods_by_label, pods_per_node, refused
 from tests.support.objects import CATALOG, container, expression, node, node_class, pod, pool, replicas, taint
 
@@ -85,7 +85,7 @@ def test_pools_of_one_weight_compete_on_price():
 
 
 def test_a_sold_out_plan_is_passed_over():
-    catalog = Catalog(CATALOG.plans, unavailable=frozenset({("heavy", "g6-standard-4")}))
+    catalog = Catalog(CATALOG.linode_types, unavailable=frozenset({("heavy", "g6-standard-4")}))
     heavy, light = pool("heavy", plans=["g6-standard-4"], weight=9), pool("light", plans=["g6-standard-6"])
 
     assert plans(plan(heavy, light, replicas("web", 3, "3500m"), catalog=catalog)) == ["g6-standard-6"] * 3
@@ -140,7 +140,11 @@ def test_a_broken_pool_and_an_impossible_pod_stop_nobody_else():
 
     result = plan(broken, pool("empty", requirements=[NOWHERE]), pool(), pod("huge", "9e18"), pod())
 
-    assert (pods_per_node(result), list(refused(result)), result.pools_without_plans) == ([1], ["huge"], ("empty",))
+    assert (pods_per_node(result), list(refused(result)), result.pools_without_instance_types) == (
+        [1],
+        ["huge"],
+        ("empty",),
+    )
 
 
 def test_a_pod_that_shuns_node_pools_is_passed_over_in_silence():

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from domain.scheduling.opening import pods_to_nominate
-from domain.scheduling.provisioning import plan_provisioning
+from domain.nodeclaim.startup_gate import pods_to_nominate
+from domain.scheduling.scheduler import plan_provisioning
 from tests.domain.scheduling.builders import away_from
 from tests.domain.scheduling.checker import faults
 from tests.domain.scheduling.random_clusters import random_cluster
@@ -53,7 +53,7 @@ def test_planning_again_with_the_claims_in_flight_buys_nothing(seed):
 def test_planning_again_after_some_nodes_opened_buys_nothing(seed):
     before, options, first = planned(seed)
     after, rng = with_launches(before, first), random.Random(seed)
-    for claim in after.claims[len(before.claims) :]:
+    for claim in after.node_claims[len(before.node_claims) :]:
         if rng.random() < 0.5:
             arriving = {
                 pod.key for pod in pods_to_nominate([claim.name], after, options)[claim.name] if rng.random() < 0.8
@@ -61,7 +61,7 @@ def test_planning_again_after_some_nodes_opened_buys_nothing(seed):
             open_claim, node = opened(claim, since=NOW)
             after = replace(
                 after,
-                claims=[open_claim if each is claim else each for each in after.claims],
+                node_claims=[open_claim if each is claim else each for each in after.node_claims],
                 nodes=[*after.nodes, node],
                 pods=[bound(pod, node.name) if pod.key in arriving else pod for pod in after.pods],
             )

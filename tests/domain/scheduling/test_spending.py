@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import pytest
 
-from domain.annotations import MAX_HOURLY_PRICE
-from domain.catalog.instance_types import Overlaid
-from domain.disruption.explain import why_kept
+from domain.apis.names import MAX_HOURLY_PRICE
+from domain.cloudprovider.instance_types import Overlaid
+from domain.explain.why_kept import why_kept
 from domain.manifests.priorities import PriorityClass, with_priorities
 from domain.scheduling.limits import over_limit, overdrawn
-from domain.scheduling.options import SchedulingOptions
-from domain.scheduling.provisioning import plan_provisioning
-from domain.state import State
-from domain.validation.readiness import pool_problem
+from domain.scheduling.scheduler import plan_provisioning
+from domain.state.learned import State
+from domain.state.options import SchedulingOptions
+from domain.validation.node_pool import pool_problem
 from tests.domain.disruption.scenes import STANDARD, TERMINATING, decided, drifted, machine, move, pool
 from tests.support.objects import CATALOG, claim, cluster, pod, replicas, with_launches
 
@@ -79,7 +79,7 @@ def test_an_unreadable_cap_blocks_its_own_pool(text):
     before = cluster(capped(text, weight=10), pool("other"), pod())
 
     assert [each.pool.name for each in plan_provisioning(before, NO_CAP).launches] == ["other"]
-    assert MAX_HOURLY_PRICE in pool_problem(before.pool("default"), before).message
+    assert MAX_HOURLY_PRICE in pool_problem(before.node_pool("default"), before).message
     assert MAX_HOURLY_PRICE in over_limit(claim(), before, NO_CAP)
 
 
@@ -91,18 +91,18 @@ def test_admission_counts_the_claims_that_another_worker_has_made():
 def test_a_replacement_that_lowers_the_bill_is_chosen_and_admitted_even_above_the_cap():
     before = cluster(capped("0.01"), machine("big", "g6-standard-8", "1"))
     _, during = decided(before, "launching")
-    *held, new = during.claims
+    *held, new = during.node_claims
 
     assert move(before) == ("Underutilized", ["big"], ["g6-standard-2"])
-    assert over_limit(new, replace(during, claims=held), NO_CAP) is None
+    assert over_limit(new, replace(during, node_claims=held), NO_CAP) is None
 
 
 def test_a_replacement_cannot_leave_the_cap_passed_for_good():
     full = pool(plans=["g6-standard-2", "g6-dedicated-2"]), machine("dear", "g6-dedicated-2", "1500m")
     _, during = decided(cluster(*full), "ready", cap(0.06))
 
-    assert overdrawn(during.claims[-1], during, cap(0.06))
-    assert not overdrawn(during.claims[-1], during, cap(0.09))
+    assert overdrawn(during.node_claims[-1], during, cap(0.06))
+    assert not overdrawn(during.node_claims[-1], during, cap(0.09))
     assert move(cluster(*full, pod(cpu="1")), cap(0.06)) is None
 
 
@@ -110,12 +110,12 @@ def test_a_replacement_cannot_leave_the_cap_passed_for_good():
 def test_drift_at_the_same_price_waits_for_room_beside_the_old_node(static):
     before = cluster(pool(**static), drifted("old", "g6-standard-2", "1"))
     _, during = decided(before, "launching", cap(0.072))
-    *held, new = during.claims
+    *held, new = during.node_claims
 
     assert move(before, cap(0.071)) is None
     assert "MAX_HOURLY_PRICE" in why_kept("old", before, State(), cap(0.071))
-    assert over_limit(new, replace(during, claims=held), cap(0.072)) is None
-    assert over_limit(new, replace(during, claims=held), cap(0.071))
+    assert over_limit(new, replace(during, node_claims=held), cap(0.072)) is None
+    assert over_limit(new, replace(during, node_claims=held), cap(0.071))
 
 
 @pytest.mark.parametrize("seed", range(12))

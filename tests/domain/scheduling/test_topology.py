@@ -2,9 +2,9 @@
 
 import pytest
 
-from domain import names
-from domain.scheduling.options import parse_scheduler_config
-from domain.wire.workloads import Namespace, Service
+from domain.apis import names
+from domain.apis.workloads import Namespace, Service
+from domain.state.options import parse_scheduler_config
 from tests.domain.scheduling.builders import (
     away_from,
     near,

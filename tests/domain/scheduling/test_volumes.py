@@ -2,10 +2,10 @@
 
 import pytest
 
-from domain import names
-from domain.scheduling.options import SchedulingOptions
+from domain.apis import names
+from domain.apis.storage import CsiNode, StorageClass
 from domain.scheduling.simulation import simulate
-from domain.wire.storage import CsiNode, StorageClass
+from domain.state.options import SchedulingOptions
 from tests.domain.scheduling.builders import (
     BLOCK_STORAGE,
     DRIVER,
@@ -25,7 +25,7 @@ SMALL = pool(plans=["g6-standard-2"])
 
 
 def storage(*claims, volumes=(), classes=(BLOCK_STORAGE,)):
-    return {"volume_claims": claims, "volumes": volumes, "storage_classes": classes}
+    return {"pvcs": claims, "volumes": volumes, "storage_classes": classes}
 
 
 def test_a_new_node_takes_no_more_volumes_than_its_plan_can_attach():

@@ -1,7 +1,7 @@
 import pytest
 
-from domain import names
-from domain.validation.readiness import pool_problem
+from domain.apis import names
+from domain.validation.node_pool import pool_problem
 from tests.support.objects import cluster, expression, node_class, pool, taint
 
 

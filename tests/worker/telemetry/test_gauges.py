@@ -4,11 +4,11 @@ from datetime import timedelta
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
-from domain import names
-from domain.disruption.pause import Pause
-from domain.pool_health import Streak
-from domain.scheduling.options import SchedulingOptions
-from domain.state import State
+from domain.apis import names
+from domain.apis.pause import Pause
+from domain.state.breakers import Streak
+from domain.state.learned import State
+from domain.state.options import SchedulingOptions
 from tests.support.objects import NOW, claim, cluster, container, node, opened, pod, pool
 from tests.support.telemetry import Scrape
 from worker.telemetry.karpenter_gauges import describe_as_karpenter
@@ -74,7 +74,7 @@ def test_pauses_and_breakers_show_until_they_run_out():
     ends = NOW + timedelta(hours=1)
     scene = cluster(pool("a"), pool("b", meta={"annotations": {names.PAUSED: "true"}}), pool("c"))
     state = State(pauses=(Pause(node_pool="a", until=ends),))
-    tripped = state.health_of(scene.pool("c"), scene).with_replacements(Streak(open_until=ends))
+    tripped = state.health_of(scene.node_pool("c"), scene).with_replacements(Streak(open_until=ends))
 
     for now, pools, breakers in ((NOW, 2, 1), (ends, 1, 0)):
         found = scraped(replace(scene, now=now), state.with_health("c", tripped))

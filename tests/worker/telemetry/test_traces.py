@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from activities.payloads import ClaimRef
-from activities.telemetry import tracing
-from activities.telemetry.lineage import Lineage, lineage_of
-from domain import names
-from domain.disruption.decision import Decision, Member
+from activities.clients.telemetry import tracing
+from activities.clients.telemetry.lineage import Lineage, lineage_of
+from activities.contract import ClaimRef
+from domain.apis import names
+from domain.apis.decision import Decision, Member
 from tests.support.objects import claim, opened
 from worker.errors import UserError
 from worker.telemetry.traces import chosen_protocol, sending_traces
@@ -19,8 +19,8 @@ ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
 PROTOCOL = "OTEL_EXPORTER_OTLP_PROTOCOL"
 SEND_SPANS = """
 import sys
-from activities.telemetry import tracing
-from worker.logs import configure_logs
+from activities.clients.telemetry import tracing
+from worker.telemetry.logs import configure_logs
 from worker.telemetry.traces import sending_traces
 configure_logs("info", "stdout")
 with sending_traces():

@@ -1,7 +1,7 @@
 """What the demo applies. Written out here because an installed Tenon has no `examples/` folder."""
 
-from domain import names
-from domain.wire.meta import Json
+from domain.apis import names
+from domain.apis.meta import Json
 
 REPLICAS = 5
 

@@ -9,7 +9,7 @@ from rich.text import Text
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from activities.directory import STATUS, claim_workflow_id
+from activities.contract import STATUS, claim_workflow_id
 from sandbox.cluster import Sandbox
 from sandbox.errors import SandboxError
 from sandbox.worker_process import WorkerProcess

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from rich.console import Console
 from temporalio.client import Client
 
-from activities.directory import claim_workflow_id
-from domain.prose import counted
+from activities.contract import claim_workflow_id
+from domain.apis.formatting import counted
 from sandbox.cluster import Sandbox, SandboxOptions
 from sandbox.errors import SandboxError
 from sandbox.worker_process import WorkerProcess

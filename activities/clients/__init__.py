@@ -1,0 +1,1 @@
+"""The calls to Kubernetes, Linode and Temporal, and their telemetry."""

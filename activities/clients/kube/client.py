@@ -1,0 +1,246 @@
+"""Raw calls through the `kubernetes` package's asyncio client. Its typed models cost four times the time to parse."""
+
+import json
+import os
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Generic
+
+import aiohttp
+from aiolimiter import AsyncLimiter
+from kubernetes.aio import client, config
+from pydantic import ValidationError
+
+from activities.clients.kube.errors import KubeError, UnreadableObjectError
+from activities.clients.kube.kinds import PODS, Kind, T
+from activities.clients.telemetry.calls import kube_call
+from domain.apis.meta import Json, KubeObject, NamespacedObject
+from domain.apis.pod import Pod
+
+_CALL_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
+_WATCH_SECONDS = 240
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30, sock_connect=5)
+# A page of pods takes 100 kB a pod while it is being read.
+_PAGE_SIZE = 250
+_CONFLICT_RETRIES = 8
+
+OnUnreadable = Callable[[UnreadableObjectError], None]
+OnWrite = Callable[[KubeObject | None, KubeObject], None]
+
+
+@dataclass(frozen=True)
+class Listing(Generic[T]):
+    items: list[T]
+    resource_version: str
+
+
+def in_cluster() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ
+
+
+def parse(kind: Kind[T], raw: Json) -> T:
+    try:
+        return kind.model.model_validate(raw)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
+        raise UnreadableObjectError(kind.name, outline(raw), fault) from None
+
+
+def outline(raw: Json) -> KubeObject:
+    """Only the metadata, which the API server has validated."""
+    model = NamespacedObject if raw["metadata"].get("namespace") else KubeObject
+    return model.model_validate({"metadata": raw["metadata"]})
+
+
+class KubeClient:
+    def __init__(self, api: client.ApiClient, qps: float, burst: int) -> None:
+        self._api = api
+        api.user_agent = "tenon"
+        self._limiter = AsyncLimiter(burst, burst / qps)
+        self.host: str = api.configuration.host
+        self._on_write: OnWrite = lambda _old, _new: None
+
+    @classmethod
+    async def connect(cls, kubeconfig: str | None, *, qps: float = 200, burst: int = 300) -> "KubeClient":
+        configuration = client.Configuration()
+        if kubeconfig is None and in_cluster():
+            config.load_incluster_config(client_configuration=configuration)
+        else:
+            await config.load_kube_config(kubeconfig, client_configuration=configuration, persist_config=False)
+        return cls(client.ApiClient(configuration), qps, burst)
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    def on_write(self, listener: OnWrite) -> None:
+        """Calls the listener with an object's state before and after each create and patch that this client wins."""
+        self._on_write = listener
+
+    async def get(self, kind: Kind[T], key: str) -> T | None:
+        try:
+            return parse(kind, await self._call("GET", kind.path(key)))
+        except KubeError as error:
+            # A kind that is not being served gives 404 too, but without naming the object.
+            if error.status != 404 or f'"{key.rpartition("/")[2]}" not found' not in str(error):
+                raise
+            return None
+
+    async def list(
+        self,
+        kind: Kind[T],
+        *,
+        namespace: str = "",
+        fields: str = "",
+        on_unreadable: OnUnreadable | None = None,
+        keep: Callable[[T], T] = lambda parsed: parsed,
+    ) -> Listing[T]:
+        """Without `on_unreadable`, one unreadable object fails the list, so that it is never taken for absent."""
+        items, query = [], {"limit": str(_PAGE_SIZE), "fieldSelector": fields}
+        while True:
+            page = await self._call("GET", kind.collection(namespace), query=query)
+            for raw in page["items"] or ():
+                try:
+                    items.append(keep(parse(kind, raw)))
+                except UnreadableObjectError as error:
+                    if on_unreadable is None:
+                        raise
+                    on_unreadable(error)
+            if not page["metadata"].get("continue"):
+                return Listing(items, page["metadata"]["resourceVersion"])
+            query["continue"] = page["metadata"]["continue"]
+
+    async def pods_on(self, node_name: str) -> tuple[Pod, ...]:
+        return tuple((await self.list(PODS, fields=f"spec.nodeName={node_name}")).items)
+
+    async def create(self, kind: Kind[T], manifest: Json) -> T | None:
+        """The new object, or None if one of that name exists."""
+        try:
+            path = kind.collection(manifest["metadata"].get("namespace", ""))
+            created = parse(kind, await self._call("POST", path, body=manifest))
+        except KubeError as error:
+            if error.status != 409:
+                raise
+            return None
+        self._on_write(None, created)
+        return created
+
+    async def patch(self, kind: Kind[T], seen: T, patch: Json, *, status: bool = False) -> T | None:
+        """Compare-and-set: None if the object has changed or gone since it was seen."""
+        metadata = {**patch.get("metadata", {}), "resourceVersion": seen.metadata.resource_version}
+        path = kind.path(seen.key) + ("/status" if status else "")
+        try:
+            written = parse(kind, await self._call("PATCH", path, body={**patch, "metadata": metadata}))
+        except KubeError as error:
+            if error.status not in (404, 409):
+                raise
+            return None
+        self._on_write(seen, written)
+        return written
+
+    async def update(self, kind: Kind[T], seen: T, change: Callable[[T], Json], *, status: bool = False) -> T | None:
+        """Applies `change`, asking it again whenever someone else wrote first. None if the object has gone."""
+        current: T | None = seen
+        for _ in range(_CONFLICT_RETRIES):
+            if current is None or current.metadata.uid != seen.metadata.uid:
+                return None
+            patch = change(current)
+            if not patch:
+                return current
+            if written := await self.patch(kind, current, patch, status=status):
+                return written
+            current = await self.get(kind, seen.key)
+        raise KubeError(409, f"{kind.name} {seen.key} keeps changing")
+
+    async def delete(self, kind: Kind[T], seen: T, *, grace_seconds: int | None = None) -> None:
+        await self._remove("DELETE", kind.path(seen.key), _delete_options(seen, grace_seconds))
+
+    async def delete_unseen(self, kind: Kind[T], key: str) -> None:
+        """Whatever has that name, for a kind that Tenon may not read."""
+        await self._remove("DELETE", kind.path(key), {})
+
+    async def version(self) -> str:
+        return str((await self._call("GET", "/version"))["gitVersion"])
+
+    async def evict(self, pod: Pod, *, if_unchanged: bool = False) -> bool:
+        """False if the pod had already gone or changed. Raises KubeError if a PodDisruptionBudget refuses."""
+        options = _delete_options(pod, None)
+        if if_unchanged:
+            options["preconditions"]["resourceVersion"] = pod.metadata.resource_version
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": options,
+        }
+        return await self._remove("POST", f"{PODS.path(pod.key)}/eviction", eviction)
+
+    @asynccontextmanager
+    async def watch(
+        self, kind: Kind[T], since: str, *, namespace: str = "", fields: str = ""
+    ) -> AsyncIterator[AsyncIterator[Json]]:
+        """The raw events after a resource version, until the server closes the connection."""
+        query = {
+            "watch": "true",
+            "resourceVersion": since,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(_WATCH_SECONDS),
+            "fieldSelector": fields,
+        }
+        async with self._request("GET", kind.collection(namespace), query, None, _WATCH_TIMEOUT) as response:
+            yield (json.loads(line) async for line in response.content)
+
+    async def _remove(self, method: str, path: str, body: Json) -> bool:
+        try:
+            await self._call(method, path, body=body)
+        except KubeError as error:
+            # 409 is the UID precondition: the name now belongs to another object.
+            if error.status not in (404, 409):
+                raise
+            return False
+        return True
+
+    async def _call(self, method: str, path: str, *, query: Mapping[str, str] = {}, body: Json | None = None) -> Json:
+        with kube_call(method, path) as call:
+            async with self._request(method, path, query, body, _CALL_TIMEOUT) as response:
+                call.status = response.status
+                reply: Json = json.loads(await response.read())
+                return reply
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, path: str, query: Mapping[str, str], body: Json | None, timeout: aiohttp.ClientTimeout
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        await self._limiter.acquire()
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        _, url, headers, _, _ = await self._api.param_serialize(
+            method,
+            path,
+            query_params=[(name, value) for name, value in query.items() if value],
+            header_params={"Accept": "application/json", "Content-Type": content_type},
+            auth_settings=["BearerToken"],
+        )
+        try:
+            reply = await self._api.call_api(method, url, headers, body, _request_timeout=timeout)
+            async with reply.response as response:
+                if response.status >= 400:
+                    raise KubeError(response.status, _message(await response.read()))
+                yield response
+        except (aiohttp.ClientError, OSError, json.JSONDecodeError) as error:
+            raise KubeError(0, f"no answer from Kubernetes at {self.host}: {str(error) or 'timed out'}") from error
+
+
+def _delete_options(seen: KubeObject, grace_seconds: int | None) -> Json:
+    options: Json = {"preconditions": {"uid": seen.metadata.uid}}
+    return options if grace_seconds is None else {**options, "gracePeriodSeconds": grace_seconds}
+
+
+def _message(body: bytes) -> str:
+    try:
+        status = json.loads(body)
+        causes = (status.get("details") or {}).get("causes") or ()
+        budget = next((cause["message"] for cause in causes if cause.get("reason") == "DisruptionBudget"), None)
+        return str(budget or status["message"])
+    except (ValueError, KeyError, AttributeError):
+        return body.decode(errors="replace").strip()[:200]

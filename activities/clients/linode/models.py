@@ -1,0 +1,98 @@
+"""The parts of Linode's replies that Tenon reads."""
+
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ValidationError
+
+from activities.clients.linode.errors import UnknownOutcomeError
+from domain.apis.meta import Json, Taint
+
+_PROVIDER_PREFIX = "linode://"
+_NULL_IS_EMPTY = BeforeValidator(lambda value: value or ())
+
+
+ReplyT = TypeVar("ReplyT", bound=BaseModel)
+
+
+class LkeCluster(BaseModel, frozen=True):
+    # 0 for a cluster that is not LKE's, which only instance mode can serve.
+    id: int
+    label: str
+    region: str
+    tier: str | None = None
+    k8s_version: str = ""
+
+    @property
+    def description(self) -> str:
+        return f"{self.label} (LKE {self.id})" if self.id else f"{self.label} ({self.region})"
+
+    @property
+    def enterprise(self) -> bool:
+        # Only Enterprise versions look like v1.33.6+lke7, which tells the tier where the API leaves it out.
+        return self.tier == "enterprise" or (self.tier is None and "+lke" in self.k8s_version)
+
+
+class PoolNode(BaseModel, frozen=True):
+    # Empty for a machine that its pool does not show yet, and that was found by its tags.
+    id: str
+    instance_id: int | None = None
+    label: str = ""
+
+
+class LkePool(BaseModel, frozen=True):
+    id: int
+    type: str
+    count: int
+    tags: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
+    taints: Annotated[tuple[Taint, ...], _NULL_IS_EMPTY] = ()
+    nodes: Annotated[tuple[PoolNode, ...], _NULL_IS_EMPTY] = ()
+
+
+class Instance(BaseModel, frozen=True):
+    id: int
+    label: str = ""
+    type: str | None = None
+    status: str = ""
+    lke_cluster_id: int | None = None
+    tags: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
+
+
+class InstanceDisk(BaseModel, frozen=True):
+    id: int
+    label: str = ""
+    filesystem: str = ""
+    status: str = ""
+
+
+class InstanceConfig(BaseModel, frozen=True):
+    id: int
+    kernel: str = ""
+    devices: dict[str, Json | None]
+
+    @property
+    def disk_ids(self) -> dict[str, int]:
+        return {name: device["disk_id"] for name, device in self.devices.items() if device and device.get("disk_id")}
+
+
+class Member(BaseModel, frozen=True):
+    """One machine of a pool, or a plain Linode."""
+
+    instance_id: int | None
+    # What its Node is likely to be called. Only the provider ID is certain.
+    node_name: str
+
+
+def read_reply(model: type[ReplyT], reply: Json) -> ReplyT:
+    try:
+        return model.model_validate(reply)
+    except ValidationError as error:
+        raise UnknownOutcomeError(f"Linode's reply is not a readable {model.__name__}") from error
+
+
+def provider_id(instance_id: int) -> str:
+    return f"{_PROVIDER_PREFIX}{instance_id}"
+
+
+def instance_id(provider: str) -> int | None:
+    digits = provider.removeprefix(_PROVIDER_PREFIX)
+    return int(digits) if provider.startswith(_PROVIDER_PREFIX) and digits.isdecimal() else None

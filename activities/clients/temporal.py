@@ -1,0 +1,161 @@
+"""Starts, signals and queries Tenon's workflows."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from datetime import timedelta
+
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
+from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from activities.clients.telemetry import tracing
+from activities.clients.telemetry.lineage import is_coming_up
+from activities.clients.waiting import SharedRead
+from activities.contract import (
+    CLUSTER_MEMO,
+    DISRUPTION,
+    NODE_CLAIM,
+    NODE_POOL_ATTRIBUTE,
+    PAUSE,
+    RESUME,
+    SCHEDULING,
+    SEARCH_ATTRIBUTES,
+    UNSAVED_PAUSES,
+    ClaimRef,
+    DisruptionInput,
+    DisruptionPlan,
+    NodeClaimInput,
+    as_summary,
+    claim_workflow_id,
+    decision_workflow_id,
+)
+from domain.apis import names
+from domain.apis.formatting import literal
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.pause import Pause
+from domain.state.timing import Timing
+
+RPC_TIMEOUT = timedelta(seconds=20)
+
+
+async def running(client: Client, workflow_id: str) -> WorkflowExecutionDescription | None:
+    try:
+        described = await client.get_workflow_handle(workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return None
+    return described if described.status == WorkflowExecutionStatus.RUNNING else None
+
+
+async def served_cluster(described: WorkflowExecutionDescription) -> str:
+    return str(await described.memo_value(CLUSTER_MEMO, "another application"))
+
+
+async def is_searchable(client: Client, refusals: Collection[RPCStatusCode]) -> bool:
+    """Asks by a query, since Temporal Cloud has no operator service. Any other error than these is raised."""
+    query = " AND ".join(f"{key.name} = 'x'" for key in SEARCH_ATTRIBUTES)
+    try:
+        await client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
+    except RPCError as error:
+        if error.status not in refusals:
+            raise
+        return False
+    return True
+
+
+class WorkflowClient:
+    def __init__(self, client: Client, task_queue: str, timing: Timing) -> None:
+        self.client = client
+        self.task_queue = task_queue
+        self.searchable = False
+        self._timing = timing
+        # Every draining node asks, and Temporal refuses queries that pile up on one workflow.
+        self._cluster_pauses = SharedRead(lambda: self._query_pauses(SCHEDULING))
+
+    async def signal(self, workflow_id: str, signal: str, *arguments: object) -> bool:
+        """False if no such workflow is running."""
+        try:
+            await self.client.get_workflow_handle(workflow_id).signal(signal, args=arguments, rpc_timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return False
+        return True
+
+    async def start_claim(self, claim: NodeClaim) -> None:
+        plan = claim.instance_type or "A node"
+        pool = f" of NodePool {claim.pool_name}" if claim.pool_name else ""
+        purpose = f", bought for {bought_for}" if (bought_for := claim.annotations.get(names.BOUGHT_FOR)) else ""
+        # Also given here so that, were they unregistered, the start would fail rather than the workflow stall.
+        known = [SearchAttributePair(NODE_POOL_ATTRIBUTE, claim.pool_name)] if self.searchable else []
+        workflow_id, launching = claim_workflow_id(claim.name), is_coming_up(claim)
+        with (
+            _start_span(NODE_CLAIM, workflow_id, claim.annotations.get(names.TRACE, "")) if launching else nullcontext()
+        ):
+            ref = ClaimRef(name=claim.name, uid=claim.metadata.uid, trace=tracing.hand_on() if launching else "")
+            start = NodeClaimInput(claim=ref, timing=self._timing, searchable=self.searchable)
+            await self._start(NODE_CLAIM, workflow_id, start, f"{plan}{pool}{purpose}", _node_guide(claim), known)
+
+    async def start_decision(self, plan: DisruptionPlan) -> None:
+        start = DisruptionInput(plan=plan, timing=self._timing)
+        await self._start(DISRUPTION, decision_workflow_id(plan.decision.id), start, plan.decision.summary)
+
+    async def running_ids(self) -> set[str]:
+        """From Temporal's index, which lags: a hint of what to start, never a reason to stop anything."""
+        listing = self.client.list_workflows("ExecutionStatus = 'Running'", rpc_timeout=RPC_TIMEOUT)
+        return {execution.id async for execution in listing}
+
+    async def unsaved_pauses(self, workflow_id: str) -> list[Pause]:
+        """Pauses that Temporal has accepted but that have not reached Kubernetes yet.
+
+        A query is answered after every earlier signal, so a pause sent while no worker ran is in the answer.
+        """
+        return await (self._cluster_pauses() if workflow_id == SCHEDULING else self._query_pauses(workflow_id))
+
+    async def _query_pauses(self, workflow_id: str) -> list[Pause]:
+        try:
+            handle = self.client.get_workflow_handle(workflow_id)
+            unsaved: list[Pause] = await handle.query(UNSAVED_PAUSES, result_type=list[Pause], rpc_timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return []
+        return unsaved
+
+    async def _start(
+        self,
+        workflow: str,
+        workflow_id: str,
+        argument: object,
+        summary: str,
+        details: str | None = None,
+        attributes: Sequence[SearchAttributePair[str]] = (),
+    ) -> None:
+        await self.client.start_workflow(
+            workflow,
+            argument,
+            id=workflow_id,
+            task_queue=self.task_queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            search_attributes=TypedSearchAttributes(attributes),
+            static_details=details,
+            static_summary=as_summary(literal(summary)),
+            rpc_timeout=RPC_TIMEOUT,
+        )
+
+
+def _start_span(workflow: str, workflow_id: str, parent: str) -> AbstractContextManager[object]:
+    return tracing.step(f"start workflow {workflow}", {"temporal.workflow.id": workflow_id}, parent=parent)
+
+
+def _node_guide(claim: NodeClaim) -> str:
+    # A Kubernetes name cannot hold a backtick, so it is safe in a code span.
+    return (
+        "This workflow is one node's whole life. Tenon buys its machine from Linode, waits for it to join, "
+        "lets it serve, and in the end drains and deletes it.\n\n"
+        f"- Ask what keeps it: `tenon why nodeclaim/{claim.name}`\n"
+        f"- Keep it from being disrupted: send this workflow the signal `{PAUSE}`, and later `{RESUME}`\n"
+        f"- Drain and remove it: `kubectl delete nodeclaim {claim.name}`\n\n"
+        "Cancelling or terminating the workflow does nothing to the node. A new run takes over."
+    )

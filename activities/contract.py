@@ -1,0 +1,193 @@
+"""The names and payloads that histories hold. Releases depend on them: give every new field a default."""
+
+from datetime import datetime, timedelta
+
+from pydantic import AwareDatetime, BaseModel
+from temporalio.common import SearchAttributeKey
+
+from domain.apis.decision import Decision
+from domain.apis.launch_record import Mode
+from domain.apis.meta import Json, WireModel
+from domain.apis.pause import Pause, PauseRequest
+from domain.state.timing import Timing
+
+SCHEDULING = "scheduling"
+HOUSEKEEPING = "housekeeping"
+NODE_CLAIM = "nodeclaim"
+DISRUPTION = "disruption"
+
+PAUSE = "pause-disruption"
+RESUME = "resume-disruption"
+STATUS = "status"
+# Sent by the worker and by other workflows, not by people.
+CHANGED = "changed"
+PODS_PENDING = "pods-pending"
+CONFIGURE = "configure"
+ADMIT = "admit"
+ADMITTED = "admitted"
+UNSAVED_PAUSES = "unsaved-pauses"
+
+NODE_POOL_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonNodePool")
+INSTANCE_TYPE_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonInstanceType")
+NODE_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonNode")
+PHASE_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonPhase")
+SEARCH_ATTRIBUTES = (NODE_POOL_ATTRIBUTE, INSTANCE_TYPE_ATTRIBUTE, NODE_ATTRIBUTE, PHASE_ATTRIBUTE)
+
+CLUSTER_MEMO = "cluster"
+# Temporal refuses a summary of over 400 bytes.
+_LONGEST_SUMMARY = 300
+
+
+class ClaimRef(BaseModel, frozen=True):
+    name: str
+    uid: str
+    # Here and below, a W3C traceparent. Empty when nothing is traced.
+    trace: str = ""
+
+
+class ClaimView(WireModel):
+    """The little that a node's workflow knows of its claim."""
+
+    node_pool: str = ""
+    instance_type: str = ""
+    hourly_price: float | None = None
+    node: str = ""
+    provider_id: str = ""
+    bought_for: str = ""
+    launched: bool = False
+    registered: bool = False
+    initialized: bool = False
+    deleting: bool = False
+    # Why the node is being drained. Empty while it is not.
+    leaving_because: str = ""
+    drift: str = ""
+    decision: str = ""
+    expires_at: datetime | None = None
+    pauses: tuple[Pause, ...] = ()
+
+
+class Step(BaseModel, frozen=True):
+    """What one look at the world found. With nothing to wait for, the step is done."""
+
+    # Completes "waiting for ...".
+    waiting_for: str = ""
+    # No watch will tell when the wait ends, so it has to be polled.
+    polling: bool = False
+    recheck: timedelta | None = None
+    happened: str = ""
+    # None once the claim has gone.
+    claim: ClaimView | None = None
+
+
+class StoryLine(WireModel):
+    at: datetime
+    text: str
+
+
+class NodeClaimInput(BaseModel, frozen=True):
+    claim: ClaimRef
+    timing: Timing = Timing()
+    searchable: bool = False
+    story: tuple[StoryLine, ...] = ()
+    phase: str = ""
+    phase_since: datetime | None = None
+    view: ClaimView | None = None
+    unsaved: tuple[PauseRequest, ...] = ()
+
+
+class NodePauseChange(BaseModel, frozen=True):
+    claim: ClaimRef
+    requests: tuple[PauseRequest, ...]
+
+
+class Admission(BaseModel, frozen=True):
+    """NodeClaims to create. Their names are in a history before they exist, so a retry makes no second one."""
+
+    manifests: tuple[Json, ...] = ()
+    planned_at: AwareDatetime
+    # The decision that they are replacements for, if any.
+    decision: str = ""
+    trace: str = ""
+
+
+class ProvisioningRound(BaseModel, frozen=True):
+    admission: Admission | None = None
+    # The plan was too large for one payload, and the rest is planned next.
+    more: bool = False
+    unschedulable_pods: int = 0
+    pauses: tuple[Pause, ...] = ()
+
+
+class SchedulingInput(BaseModel, frozen=True):
+    timing: Timing = Timing()
+    pauses: tuple[Pause, ...] = ()
+    admissions: tuple[Admission, ...] = ()
+    unheeded_resume: str = ""
+
+
+class DisruptionPlan(BaseModel, frozen=True):
+    decision: Decision
+    # Lost with Temporal's database. A decision that is resumed without them goes on only if they already exist.
+    replacements: tuple[Json, ...] = ()
+    trace: str = ""
+
+
+class DisruptionInput(BaseModel, frozen=True):
+    plan: DisruptionPlan
+    timing: Timing = Timing()
+
+
+class Verdict(BaseModel, frozen=True):
+    """What one step of a decision found."""
+
+    # Without the candidates that have dropped out.
+    decision: Decision
+    waiting_for: str = ""
+    # Why the decision is undone. Empty while it stands.
+    undo: str = ""
+    replacement_failed: bool = False
+
+
+class Progress(BaseModel, frozen=True):
+    """What one step of moving a decision's pods did."""
+
+    # Empty once no pod is left to steer.
+    waiting_for: str = ""
+    evicted: int = 0
+    paused: bool = False
+
+
+class Suspect(BaseModel, frozen=True):
+    """A machine that no claim named when a sweep last looked."""
+
+    # In instance mode, the Linode's ID.
+    pool_id: int
+    mode: Mode = "lke"
+    since: datetime
+
+
+class Sweep(BaseModel, frozen=True):
+    suspects: tuple[Suspect, ...] = ()
+    draining: bool = False
+    reports: tuple[str, ...] = ()
+    # Of machines that no claim names, and that Tenon never deletes.
+    leftovers: tuple[str, ...] = ()
+
+
+class HousekeepingInput(BaseModel, frozen=True):
+    timing: Timing = Timing()
+    suspects: tuple[Suspect, ...] = ()
+
+
+def claim_workflow_id(claim_name: str) -> str:
+    return f"{NODE_CLAIM}/{claim_name}"
+
+
+def decision_workflow_id(decision_id: str) -> str:
+    return f"{DISRUPTION}/{decision_id}"
+
+
+def as_summary(text: str) -> str:
+    # In JSON, as it is sent, a backslash takes two bytes and any other letter than ASCII's six.
+    clipped = text.encode("ascii", errors="replace").decode()
+    return clipped[: _LONGEST_SUMMARY - min(clipped.count("\\"), _LONGEST_SUMMARY // 2)]

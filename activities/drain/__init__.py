@@ -1,0 +1,1 @@
+"""The one way in which Tenon takes pods off a node."""

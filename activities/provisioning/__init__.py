@@ -1,0 +1,1 @@
+"""Plans nodes for pending pods, and creates their NodeClaims."""

@@ -1,1 +1,0 @@
-"""What the `scheduling` workflow does: plan, admit claims, choose disruptions, and save pauses."""

@@ -1,0 +1,1 @@
+"""Kubernetes objects, names and conditions, and the codec of every `tenon/` annotation."""

@@ -1,1 +1,0 @@
-"""Linode plans, and the nodes that they are predicted to make."""

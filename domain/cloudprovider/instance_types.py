@@ -1,0 +1,117 @@
+"""The catalogue as the scheduler sees it: for each plan and node class, a price, labels and room for pods."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from domain.apis.instance_settings import instance_settings
+from domain.apis.nodeclass import Kubelet, LinodeNodeClass
+from domain.apis.quantity import MEMORY, MIB, STORAGE, Resources
+from domain.cloudprovider.capacity import (
+    CLAIMED_GPUS,
+    LINODE_CSI_DRIVER,
+    allocatable,
+    attach_limit,
+    predicted_capacity,
+    usual_reservations,
+)
+from domain.cloudprovider.disks import root_size
+from domain.cloudprovider.facts import InstanceFacts, LkeFacts
+from domain.cloudprovider.linode_types import LinodeType
+from domain.cloudprovider.observations import Observation, observation_key, shape_of
+
+
+class Overlaid(NamedTuple):
+    """What NodeOverlays make of one plan in one NodePool."""
+
+    price: float | None = None
+    capacity: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class InstanceType:
+    name: str
+    # What decisions compare. A NodeOverlay may have changed it; the next two are what Linode bills.
+    hourly_price: float
+    billed_price: float
+    monthly_price: float
+    labels: Mapping[str, str]
+    capacity: Resources
+    allocatable: Resources
+    # By CSI driver. A driver that is not named has no known limit.
+    attach_limits: Mapping[str, int] = field(default_factory=dict)
+    available: bool = True
+    overlaid: Overlaid = field(default_factory=Overlaid)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    linode_types: tuple[LinodeType, ...]
+    region: str = "us-east"
+    memory_overhead: float = 0.075
+    # Plans that may not be bought for now, as (NodePool, plan). An empty NodePool name means every pool.
+    unavailable: frozenset[tuple[str, str]] = frozenset()
+    # By `observation_key`, what real nodes have reported.
+    observed: Mapping[str, Observation] = field(default_factory=dict)
+    lke: LkeFacts = field(default_factory=LkeFacts)
+    # None in lke mode.
+    instances: InstanceFacts | None = None
+    # By NodePool and plan.
+    overlaid: Mapping[tuple[str, str], Overlaid] = field(default_factory=dict)
+    # Whether a plan's GPUs can be claimed through DRA.
+    claimable_gpus: bool = False
+    # As (NodePool, resource): what new nodes were assumed to have, and kept failing to advertise.
+    undelivered: frozenset[tuple[str, str]] = frozenset()
+
+    def instance_types(self, node_class: LinodeNodeClass, pool_name: str = "") -> list[InstanceType]:
+        """Every plan that LKE accepts and that holds the class's disks, cheapest first."""
+        settings, shape = (instance_settings(node_class), shape_of(node_class)) if self.instances else (None, "")
+        types = [
+            self._instance_type(plan, price, node_class.spec.kubelet, pool_name, root, shape)
+            for plan in self.linode_types
+            if plan.runs_on_lke and (price := plan.price_in(self.region).hourly) is not None
+            if (root := root_size(settings, plan.disk) if settings else plan.disk) is not None
+        ]
+        return sorted(types, key=lambda each: (each.hourly_price, each.billed_price, each.name))
+
+    def hourly_price(self, plan_name: str) -> float | None:
+        """What Linode bills."""
+        return next((plan.price_in(self.region).hourly for plan in self.linode_types if plan.id == plan_name), None)
+
+    def overlay_price(self, plan_name: str, pool_name: str) -> float | None:
+        return self.overlaid.get((pool_name, plan_name), Overlaid()).price
+
+    def assumed_price(self, plan_name: str, pool_name: str) -> float:
+        """What decisions compare. 0 for a plan whose price is not known."""
+        overlaid = self.overlay_price(plan_name, pool_name)
+        return (self.hourly_price(plan_name) or 0) if overlaid is None else overlaid
+
+    def _instance_type(
+        self, plan: LinodeType, price: float, kubelet: Kubelet, pool_name: str, root_mib: int, shape: str
+    ) -> InstanceType:
+        observed = self.observed.get(observation_key(plan.id, shape), Observation())
+        predicted = {**predicted_capacity(plan, kubelet, self.memory_overhead), STORAGE: root_mib * MIB}
+        capacity = {**predicted, **observed.capacity}
+        # Standard LKE is known to reserve nothing. Elsewhere Tenon is careful, until a real node has been seen.
+        careful = (self.lke.enterprise or self.instances) and not observed.allocatable
+        guess = usual_reservations(capacity) if careful else {}
+        room = {
+            name: min(amount, observed.allocatable.get(name, amount))
+            for name, amount in allocatable(capacity, kubelet, guess).items()
+        }
+        overlaid = self.overlaid.get((pool_name, plan.id), Overlaid())
+        assumed = (*([(CLAIMED_GPUS, plan.gpus)] if plan.gpus and self.claimable_gpus else []), *overlaid.capacity)
+        added = {name: amount for name, amount in assumed if (pool_name, name) not in self.undelivered}
+        huge_pages = sum(amount for name, amount in added.items() if name.startswith("hugepages-"))
+        return InstanceType(
+            name=plan.id,
+            hourly_price=price if overlaid.price is None else overlaid.price,
+            billed_price=price,
+            monthly_price=plan.monthly_price_in(self.region),
+            labels=plan.labels_in(self.region),
+            capacity={**capacity, **added},
+            allocatable={**room, **added, MEMORY: max(0, room[MEMORY] - huge_pages)},
+            attach_limits={LINODE_CSI_DRIVER: attach_limit(plan)},
+            available=self.unavailable.isdisjoint({("", plan.id), (pool_name, plan.id)}),
+            overlaid=overlaid,
+        )

@@ -1,0 +1,54 @@
+"""The body of the call that buys a claim its one-node LKE pool."""
+
+from collections.abc import Iterable, Mapping
+
+from domain.apis.meta import Json, Taint
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.cloudprovider.tags import pool_tags
+
+_RESERVED_DOMAINS = ("kubernetes.io", "linode.com")
+_LONGEST_PREFIXED_KEY = 128
+_LONGEST_NAME_AFTER_PREFIX = 62
+_LONGEST_TAINT_KEY = 63
+
+
+def pool_request(claim: NodeClaim, plan: str, labels: Mapping[str, str], cluster_name: str) -> Json:
+    """Labels and taints that LKE might refuse are left out here, and reach the Node at registration.
+
+    Startup taints are never sent: LKE would put them back for as long as the pool exists.
+    """
+    return {
+        "type": plan,
+        "count": 1,
+        "tags": pool_tags(claim, cluster_name),
+        "labels": {key: value for key, value in labels.items() if _lke_accepts(key)},
+        "taints": list(map(lke_taint, lke_taints(claim.spec.taints))),
+    }
+
+
+def lke_taints(taints: Iterable[Taint]) -> list[Taint]:
+    return [
+        each
+        for each in taints
+        if len(each.key) <= _LONGEST_TAINT_KEY and not _reserved(each.key) and not _reserved(each.value)
+    ]
+
+
+def lke_taint(taint: Taint) -> Json:
+    return {"key": taint.key, "value": taint.value, "effect": taint.effect}
+
+
+def enterprise_fields(node_class: LinodeNodeClass) -> Json:
+    # With a rolling update LKE would replace the node itself, past budgets and pauses. A new version is drift.
+    version = node_class.spec.lke_k8s_version
+    return {"update_strategy": "on_recycle", **({"k8s_version": version} if version else {})}
+
+
+def _reserved(text: str) -> bool:
+    return any(domain in text for domain in _RESERVED_DOMAINS)
+
+
+def _lke_accepts(key: str) -> bool:
+    too_long = len(key) > _LONGEST_PREFIXED_KEY or len(key.partition("/")[2]) > _LONGEST_NAME_AFTER_PREFIX
+    return not too_long and not _reserved(key)

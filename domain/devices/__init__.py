@@ -1,1 +1,0 @@
-"""Whole NVIDIA GPUs that pods claim through Dynamic Resource Allocation."""

@@ -1,0 +1,83 @@
+"""Getting evicted pods to the nodes that were planned for them.
+
+kube-scheduler sends a pod to the emptiest node, which leaves every node of a tight plan with a gap too small for the
+last pods. So nodes are filled one at a time: the others that are owed pods carry a PreferNoSchedule taint, which
+outweighs that score and keeps no pod from running, and only the pods planned for the open node are evicted. A pod
+that lands on a node which is owed nothing does no harm. Each step is worked out afresh from the cluster.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import timedelta
+
+from domain.apis.decision import decision_of, is_candidate
+from domain.apis.pod import Pod
+from domain.nodeclaim.drain import next_batch
+from domain.pods.protection import Protections
+from domain.pods.surge import Wait, next_steps
+from domain.scheduling.results import Placement
+from domain.scheduling.simulation import Simulator
+from domain.state.cluster import Cluster
+from domain.state.options import SchedulingOptions
+
+
+@dataclass(frozen=True)
+class Move:
+    # The pods still to be steered, these included. With none, the nodes' own drains do the rest.
+    remaining: int = 0
+    # To be evicted now. They all belong on one node.
+    pods: tuple[Pod, ...] = ()
+    # The nodes to steer them away from.
+    reserved: frozenset[str] = frozenset()
+
+
+def next_move(
+    sources: Collection[str], cluster: Cluster, options: SchedulingOptions, *, stuck_after: timedelta
+) -> Move:
+    """The next pods to take off the nodes named in `sources`, which are leaving."""
+    placements = [each for each in Simulator(cluster, options).placements() if _is_open(each, cluster)]
+    # Nodes that Tenon does not manage are never tainted.
+    owed = {each.node for each in placements if each.claim} | _unfilled_replacements(cluster)
+    ours = {
+        each.node: [pod for pod in each.pods if pod.spec.node_name in sources and pod.active] for each in placements
+    }
+    ours = {node: pods for node, pods in ours.items() if pods}
+    if not ours or len(owed | ours.keys()) < 2:
+        return Move()
+    due = {
+        pod.key
+        for node in sources
+        for pod in next_batch(cluster.pods_on(node), now=cluster.now, deadline=None, stuck_after=stuck_after).evict
+    }
+    protections = Protections.of(cluster)
+    steps = next_steps((pod for node in sources for pod in cluster.pods_on(node) if pod.key in due), cluster)
+    due -= {key for key, step in steps.items() if isinstance(step, Wait)}
+    ready = {
+        node: [pod for pod in pods if pod.key in due and not protections.blocker(pod)] for node, pods in ours.items()
+    }
+    # Nodes that cannot be reserved go first, before pods that belong elsewhere take their room.
+    target = max(ready, key=lambda node: (bool(ready[node]), node not in owed, len(ready[node])))
+    pods = tuple(ready[target])
+    return Move(sum(map(len, ours.values())), pods, frozenset(owed - {target} if pods else owed))
+
+
+def _is_open(placement: Placement, cluster: Cluster) -> bool:
+    claim = cluster.node_claim(placement.claim)
+    return claim is None or claim.initialized
+
+
+def _unfilled_replacements(cluster: Cluster) -> set[str]:
+    """The ready replacements of decisions that have not begun to move pods. They are the emptiest nodes of all."""
+    undrained = {
+        decision.id
+        for claim in cluster.node_claims
+        if not claim.leaving and is_candidate(claim) and (decision := decision_of(claim))
+    }
+    return {
+        claim.status.node_name
+        for claim in cluster.node_claims
+        if claim.initialized
+        and (decision := decision_of(claim))
+        and decision.id in undrained
+        and not is_candidate(claim)
+    }

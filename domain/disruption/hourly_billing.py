@@ -1,0 +1,137 @@
+"""`tenon/billing: hourly`. Linode bills each hour that a machine begins, so giving one back early saves nothing."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from domain.apis.duration import format_duration
+from domain.apis.launch_record import inherited_record, launch_record
+from domain.apis.meta import format_time
+from domain.apis.names import BILLING
+from domain.apis.nodeclaim import INITIALIZED, NodeClaim
+from domain.apis.nodepool import NodePool
+from domain.disruption.budgets import allowance
+from domain.disruption.candidates import Candidate, Candidates, Standing, last_pod_event
+from domain.disruption.proposal import MOST_CANDIDATES, Proposal
+from domain.scheduling.scheduler import plan_provisioning
+from domain.scheduling.simulation import Simulator
+from domain.state.cluster import Cluster
+from domain.state.options import SchedulingOptions
+
+HOUR = timedelta(hours=1)
+# Estimates, on the slow side: from a decision until an empty machine is deleted, what draining adds to that, and
+# how long a new node takes to join.
+_REMOVAL = timedelta(minutes=1)
+_DRAIN = timedelta(minutes=1)
+_JOIN = timedelta(minutes=4)
+_SLACK = timedelta(minutes=2)
+# Wider than a move takes by the time between two searches of an unchanged cluster, so that one of them comes in time.
+_MOVE_WINDOW = _REMOVAL + _DRAIN + _JOIN + timedelta(minutes=6)
+# A Node this much younger than its claim's first machine is on another, which LKE's recycling made.
+_RECYCLED_AFTER = timedelta(minutes=20)
+_FURTHEST_HORIZON = timedelta(hours=48)
+
+
+def is_hourly(pool: NodePool | None) -> bool:
+    return pool is not None and pool.annotations.get(BILLING) == "hourly"
+
+
+def paid_until(claim: NodeClaim, cluster: Cluster) -> datetime:
+    """When the machine's present hour ends. Every guess errs early, since a late one costs a whole hour."""
+    record, node = launch_record(claim) or inherited_record(claim), cluster.node_of(claim)
+    claimed = claim.metadata.creation_timestamp or cluster.now
+    began = (record.sent_at if record else None) or claimed
+    joined = node.metadata.creation_timestamp if node else None
+    if joined and not began - _SLACK <= joined <= max(began, claimed) + _RECYCLED_AFTER:
+        began = joined - _JOIN
+    return began + HOUR * (1 + max(0, (cluster.now - began) // HOUR))
+
+
+def in_paid_time(view: Candidates, cluster: Cluster, options: SchedulingOptions) -> Candidates:
+    """The outlook without the nodes that are better kept for now. Drift does not wait."""
+    hourly = [each for each in view.candidates if is_hourly(each.pool) and "Drifted" not in each.reasons]
+    if not hourly:
+        return view
+    margins = _margins_for_empty_nodes(hourly, cluster)
+    # A CapacityBuffer's room takes as long to move as pods do.
+    with_room = {each.claim for each in Simulator(cluster, options).headroom} if cluster.buffers else set()
+    early = {}
+    for each in hourly:
+        empty, end = "Empty" in each.reasons, paid_until(each.claim, cluster)
+        margin = margins[each.pool.name] if empty and not each.pods and each.name not in with_room else _MOVE_WINDOW
+        # A node with a steady load may join another's move at any time, or nodes whose hours differ would never merge.
+        if end - cluster.now > margin and (empty or _steady_for(each, cluster) < HOUR):
+            fate = "stays usable" if empty else "its pods are left alone"
+            early[each.name] = Standing(
+                f"it is paid for until {format_time(end)} ({BILLING}: hourly), and {fate} until "
+                f"{format_duration(margin)} before then",
+                until=end - margin,
+            )
+    if not early or _pods_wait_on_a_limit(cluster, options):
+        return view
+    candidates = tuple(each for each in view.candidates if each.name not in early)
+    return replace(view, candidates=candidates, kept={**view.kept, **early})
+
+
+def is_due(candidate: Candidate, cluster: Cluster) -> bool:
+    """Whether a move may be made for this node's sake now."""
+    return not is_hourly(candidate.pool) or paid_until(candidate.claim, cluster) - cluster.now <= _MOVE_WINDOW
+
+
+def most_urgent_first(candidates: Sequence[Candidate], cluster: Cluster) -> list[Candidate]:
+    return sorted(candidates, key=lambda each: paid_until(each.claim, cluster) if is_hourly(each.pool) else cluster.now)
+
+
+def billing_objection(proposal: Proposal, cluster: Cluster) -> str | None:
+    """Why a move that lowers the hourly price would not lower the bill, or is better made later."""
+    candidates, now = proposal.candidates, cluster.now
+    if not any(is_hourly(each.pool) for each in candidates):
+        return None
+    if not any(is_due(each, cluster) for each in candidates):
+        end = min(paid_until(each.claim, cluster) for each in candidates)
+        return f"it is paid for until {format_time(end)} ({BILLING}: hourly), and its pods move shortly before then"
+    # A load is taken to last as long again as it has so far.
+    horizon = min(_FURTHEST_HORIZON, max(HOUR, min(_steady_for(each, cluster) for each in candidates)))
+    gone_at = now + _REMOVAL + _DRAIN + (_JOIN if proposal.launches else timedelta(0))
+    spared = sum(
+        each.hourly_price * max(0, (now + horizon - _billed_until(each, gone_at, cluster)) / HOUR)
+        for each in candidates
+    )
+    added = sum(each.instance_type.hourly_price for each in proposal.launches) * (horizon / HOUR)
+    if spared > added:
+        return None
+    return (
+        f"with the hours already paid for, moving its pods now would bill ${added:.3f} and spare ${spared:.3f} "
+        f"over the next {format_duration(horizon)} ({BILLING}: hourly)"
+    )
+
+
+def _billed_until(candidate: Candidate, gone_at: datetime, cluster: Cluster) -> datetime:
+    if not is_hourly(candidate.pool):
+        return gone_at
+    end = paid_until(candidate.claim, cluster)
+    return end if gone_at <= end else end + HOUR
+
+
+def _steady_for(candidate: Candidate, cluster: Cluster) -> timedelta:
+    claim = candidate.claim
+    times = (last_pod_event(claim, cluster), claim.status.true_since(INITIALIZED))
+    return cluster.now - max(filter(None, times), default=cluster.now)
+
+
+def _margins_for_empty_nodes(candidates: Sequence[Candidate], cluster: Cluster) -> dict[str, timedelta]:
+    """A burst's nodes all end their hour together, and a budget lets only so many go at a time."""
+    margins = {}
+    for name, pool in {each.pool.name: each.pool for each in candidates}.items():
+        empty = sum(each.pool.name == name and "Empty" in each.reasons for each in candidates)
+        at_once = min(MOST_CANDIDATES, replace(allowance(pool, cluster), busy=0).left("Empty", cluster.now))
+        margins[name] = _SLACK + _REMOVAL * math.ceil(empty / max(1, at_once))
+    return margins
+
+
+def _pods_wait_on_a_limit(cluster: Cluster, options: SchedulingOptions) -> bool:
+    """A node that is kept for later must not use up the limit that a pod needs now."""
+    if not any(pod.unschedulable for pod in cluster.pods):
+        return False
+    return any(each.by_a_limit for each in plan_provisioning(cluster, options).unschedulable)

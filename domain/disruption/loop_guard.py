@@ -1,0 +1,57 @@
+"""Noticing that consolidation is going round in circles, as when another scheduler ignores Tenon's hints."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from domain.disruption.proposal import Proposal
+from domain.scheduling.pods.planned import plan_owner
+from domain.state.cluster import Cluster
+
+LOOP_GUARD_MESSAGE = (
+    "the last moves saved nothing once their pods had landed, so consolidation rests until the load changes"
+)
+
+_MOST_FAILURES = 2
+_REST = timedelta(hours=6)
+
+
+@dataclass(frozen=True)
+class MoveHistory:
+    """The consolidations since the cluster's pods and NodePools last changed."""
+
+    load: int
+    # The lowest that the cluster cost when a move was chosen.
+    hourly_price: float
+    last_candidates: frozenset[str]
+    last_at: datetime
+    failures: int = 0
+
+    @property
+    def futile(self) -> bool:
+        return self.failures >= _MOST_FAILURES
+
+
+def extended(streak: MoveHistory | None, proposal: Proposal, cluster: Cluster) -> MoveHistory:
+    """The streak with this move. A move has failed if its nodes went, and the same pods cost no less than before."""
+    load, price = _load(cluster), _price(cluster)
+    chosen = frozenset(each.name for each in proposal.candidates)
+    if streak is None or streak.load != load or price < streak.hourly_price or cluster.now - streak.last_at > _REST:
+        return MoveHistory(load, price, chosen, cluster.now)
+    if streak.futile:
+        return streak
+    carried_out = any((claim := cluster.node_claim(name)) is None or claim.leaving for name in streak.last_candidates)
+    return replace(streak, last_candidates=chosen, last_at=cluster.now, failures=streak.failures + carried_out)
+
+
+def _load(cluster: Cluster) -> int:
+    owners = Counter(plan_owner(pod) for pod in cluster.pods if pod.reschedulable)
+    settings = (*cluster.node_pools, *cluster.node_classes, *cluster.daemon_sets, *cluster.overlays)
+    return hash(
+        (frozenset(owners.items()), frozenset((each.metadata.uid, each.metadata.generation) for each in settings))
+    )
+
+
+def _price(cluster: Cluster) -> float:
+    staying = (claim for claim in cluster.node_claims if not claim.leaving)
+    return round(sum(cluster.catalog.assumed_price(claim.instance_type, claim.pool_name) for claim in staying), 6)

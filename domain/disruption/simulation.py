@@ -1,0 +1,190 @@
+"""Trying out the removal of some nodes, beside everything else that is under way."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from typing import TypeVar
+
+from domain.apis import names
+from domain.apis.decision import Reason
+from domain.apis.meta import format_time
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.pod import Pod
+from domain.disruption.candidates import Candidate, consolidatable_at
+from domain.disruption.proposal import Proposal
+from domain.pods.protection import Protections
+from domain.pods.requests import pod_requests
+from domain.scheduling.capacity_buffers import buffer_key
+from domain.scheduling.limits import limit_reached
+from domain.scheduling.nodes.existing import has_startup_gate
+from domain.scheduling.results import Launch, Refusal, Results
+from domain.scheduling.simulation import Simulator
+from domain.state.cluster import Cluster
+from domain.state.options import SchedulingOptions
+
+T = TypeVar("T")
+
+# A search that found nothing is repeated this often, even if the cluster has not changed.
+SEARCH_AGAIN_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    why: str
+    # The nodes whose pods found no place.
+    nodes: frozenset[str] = frozenset()
+
+
+def go_on() -> None:
+    """For a search that has nothing to wait for between its trials."""
+
+
+class Trials:
+    def __init__(
+        self,
+        cluster: Cluster,
+        options: SchedulingOptions,
+        *,
+        exhaustive: bool = False,
+        before_each: Callable[[], None] = go_on,
+    ) -> None:
+        self.cluster = cluster
+        self.simulator = Simulator(cluster, options)
+        self._exhaustive = exhaustive
+        self._before_each = before_each
+
+    @cached_property
+    def wanted(self) -> frozenset[str]:
+        """The claims whose room is counted on, by waiting pods or by another decision."""
+        held = [claim.name for claim in self.cluster.node_claims if has_startup_gate(claim)]
+        placements = self.simulator.simulate(without=held).existing if held else self.simulator.placements()
+        return frozenset(each.claim for each in placements)
+
+    @cached_property
+    def buffers_on(self) -> dict[str, list[str]]:
+        """By claim, the CapacityBuffers whose room it holds."""
+        return {each.claim: sorted(set(map(buffer_key, each.pods))) for each in self.simulator.headroom}
+
+    @cached_property
+    def unsettled(self) -> frozenset[str]:
+        """The nodes inside their `consolidateAfter`, on which consolidation does not count."""
+        cluster = self.cluster
+        return frozenset(
+            claim.status.node_name
+            for claim in cluster.node_claims
+            if (due := consolidatable_at(claim, cluster)) and due > cluster.now
+        )
+
+    def attempt(
+        self,
+        reason: Reason,
+        candidates: Sequence[Candidate],
+        *,
+        awaited: Collection[str] = (),
+        settled: bool = True,
+        thorough: bool = False,
+    ) -> Proposal | Obstacle:
+        """Where the pods would go, at any price. Of the nodes that are still starting, only the awaited count."""
+        self._before_each()
+        closed = self.unsettled if reason == "Underutilized" and settled else ()
+        result = self.simulator.simulate(
+            without=[each.name for each in candidates], closed=closed, with_pending=False, thorough=thorough
+        )
+        moving = {pod.key for candidate in candidates for pod in candidate.pods}
+        if obstacle := self._obstacle(result, moving, awaited) or self._crowded_out(result, moving):
+            return obstacle
+        # Headroom is no reason to keep a drifted node.
+        if reason != "Drifted" and (obstacle := self._lost_headroom(result, awaited, settled=settled)):
+            return obstacle
+        if reason == "Drifted" and (obstacle := self._stranded_at_the_deadline(candidates)):
+            return obstacle
+        # Other leaving nodes' pods are provisioning's to buy for.
+        launches = [each for each in result.launches if _among(each.pods, moving) or not each.pods]
+        if obstacle := self._taken_by_waiting_pods(launches):
+            return obstacle
+        launches[:1] = [replace(first, elsewhere=result.existing) for first in launches[:1]]
+        existing = [replace(each, pods=pods) for each in result.existing if (pods := _among(each.pods, moving))]
+        return Proposal(reason, tuple(candidates), tuple(launches), tuple(existing))
+
+    def share_of(self, items: Sequence[T], most: int) -> list[T]:
+        """As many as one search may try. The share moves on with the clock, so that each gets its turn."""
+        if self._exhaustive or len(items) <= most:
+            return list(items)
+        start = int(self.cluster.now.timestamp() // SEARCH_AGAIN_SECONDS) * most % len(items)
+        return [*items[start:], *items[:start]][:most]
+
+    def _lost_headroom(self, result: Results, awaited: Collection[str], *, settled: bool) -> Obstacle | None:
+        if lost := next(iter(result.headroom_refused), None):
+            return Obstacle(f"CapacityBuffer {buffer_key(lost.pod)} would lose room: {lost.reason}")
+        # A trial leaves the pending pods out, so the nodes that they are bound for look free.
+        seats = {each.node: len(each.pods) for each in self.simulator.headroom}
+        for each in result.headroom if settled else ():
+            if len(each.pods) > seats.get(each.node, 0) and each.claim not in awaited:
+                claim = self.cluster.node_claim(each.claim)
+                if each.claim in self.wanted or (claim and not claim.initialized):
+                    key = buffer_key(each.pods[0])
+                    return Obstacle(f"CapacityBuffer {key} would need {each.node}, which is starting or awaits pods")
+        return None
+
+    @cached_property
+    def _seated(self) -> frozenset[str]:
+        """The pods of leaving nodes that have room on other nodes as things stand."""
+        if not any(node.leaving for node in self.simulator.survey.nodes):
+            return frozenset()
+        return frozenset(pod.key for each in self.simulator.placements() for pod in each.pods if pod.spec.node_name)
+
+    def _crowded_out(self, result: Results, moving: set[str]) -> Obstacle | None:
+        unpaid = [pod for launch in result.launches if not _among(launch.pods, moving) for pod in launch.pods]
+        for pod in (*unpaid, *(each.pod for each in result.unschedulable)):
+            if pod.key in self._seated:
+                return Obstacle(f"its pods would take the room of pod {pod.key}, which is leaving its own node")
+        return None
+
+    @cached_property
+    def _refused(self) -> tuple[Refusal, ...]:
+        return self.simulator.simulate(without=()).unschedulable
+
+    def _taken_by_waiting_pods(self, launches: Sequence[Launch]) -> Obstacle | None:
+        """A pod that only a limit keeps waiting would fill the replacement, and the old node could then never go."""
+        for launch in launches:
+            at_limit = [limit_reached(launch.pool, name) for name in launch.pool.spec.limits]
+            at_limit += [cap.reached for cap in self.simulator.survey.spending.caps if cap.covers(launch.pool.name)]
+            room = launch.instance_type.allocatable
+            for refusal in self._refused if at_limit else ():
+                fits = all(amount <= room.get(name, 0) for name, amount in pod_requests(refusal.pod).items())
+                if fits and any(words in refusal.reason for words in at_limit):
+                    return Obstacle(f"pod {refusal.pod.key} would take its replacement, as it waits: {refusal.reason}")
+        return None
+
+    def _stranded_at_the_deadline(self, candidates: Sequence[Candidate]) -> Obstacle | None:
+        """Nothing is bought yet for a pod that blocks the drain, but the deadline will remove it all the same."""
+        cluster = self.cluster
+        protections = Protections.of(cluster)
+        blocked = {pod.key for each in candidates for pod in each.pods if protections.lasting_blocker(pod)}
+        if not blocked:
+            return None
+        chosen = [each.name for each in candidates]
+        claims = [_overdue(claim, cluster.now) if claim.name in chosen else claim for claim in cluster.node_claims]
+        simulator = Simulator(replace(cluster, node_claims=claims), self.simulator.survey.options)
+        return self._obstacle(replace(simulator.simulate(without=chosen, with_pending=False), existing=()), blocked, ())
+
+    def _obstacle(self, result: Results, moving: set[str], awaited: Collection[str]) -> Obstacle | None:
+        if refused := [each for each in result.unschedulable if each.pod.key in moving]:
+            why = f"pod {refused[0].pod.key} would have nowhere to go: {refused[0].reason}"
+            return Obstacle(why, frozenset(each.pod.spec.node_name for each in refused))
+        for placement in result.existing:
+            claim, pods = self.cluster.node_claim(placement.claim), _among(placement.pods, moving)
+            if claim and pods and not claim.initialized and claim.name not in awaited:
+                why = f"its pods would need {claim.name}, which is not ready yet"
+                return Obstacle(why, frozenset(pod.spec.node_name for pod in pods))
+        return None
+
+
+def _overdue(claim: NodeClaim, now: datetime) -> NodeClaim:
+    annotations = {**claim.annotations, names.TERMINATION_TIMESTAMP: format_time(now)}
+    return claim.model_copy(update={"metadata": claim.metadata.model_copy(update={"annotations": annotations})})
+
+
+def _among(pods: Sequence[Pod], keys: set[str]) -> tuple[Pod, ...]:
+    return tuple(pod for pod in pods if pod.key in keys)

@@ -1,0 +1,134 @@
+"""Whether a decision still holds, asked again before each step that is harder to undo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from domain.apis import names
+from domain.apis.core import Node
+from domain.apis.decision import Decision, decision_of
+from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
+from domain.apis.taints import DISRUPTED
+from domain.disruption.candidates import Candidate, Candidates, find_candidates
+from domain.disruption.simulation import Obstacle, Trials
+from domain.scheduling.limits import overdrawn
+from domain.state.cluster import Cluster
+from domain.state.learned import State
+from domain.state.options import SchedulingOptions
+
+
+@dataclass(frozen=True)
+class Review:
+    # The candidates to go on with. With none, the decision is undone.
+    keep: tuple[str, ...]
+    # Why the others dropped out.
+    why: str = ""
+    # The replacements were bought, and could take no candidate's pods. The same move would fail the same way.
+    wasted: bool = False
+
+
+def review(
+    decision: Decision, cluster: Cluster, state: State, options: SchedulingOptions, *, committed: bool
+) -> Review:
+    """The cluster holds the replacements: as drafts until they are bought, and `committed` once they are ready."""
+    cluster = as_if_undecided(decision, cluster)
+    view = find_candidates(cluster, state, committed=committed)
+    valid, why = _still_eligible(decision, view)
+    trials = Trials(cluster, options)
+    if decision.reason == "Empty":
+        keep = tuple(each.name for each in valid if each.name not in trials.wanted)
+        if _would_be_bought_again([each for each in valid if each.name in keep], trials):
+            return Review((), why or "a CapacityBuffer needs its room")
+        return Review(keep, why or ("pods are about to land on it" if len(keep) < len(valid) else ""))
+    wasted = committed and not why
+    # Once the replacements are paid for, as many candidates go as still fit, the dearest first.
+    while valid and (committed or not why):
+        misfit = _misfit(decision, valid, trials, committed=committed)
+        if misfit is None:
+            keep = tuple(each.name for each in valid)
+            if why and (pool_name := _overdrawn_pool(decision, keep, cluster, options)):
+                return Review((), f"{why}, and moving only the rest would leave {pool_name} past a limit", wasted)
+            if _worth_it(decision, valid, cluster):
+                return Review(keep, why)
+            break
+        why = why or misfit.why
+        stuck = [each for each in valid if each.node.name in misfit.nodes]
+        valid.remove(min(stuck or valid, key=lambda each: (each.hourly_price, -each.cost, each.name)))
+    return Review((), why, wasted)
+
+
+def _still_eligible(decision: Decision, view: Candidates) -> tuple[list[Candidate], str]:
+    chosen = [member.claim for member in decision.candidates]
+    # A node that has emptied since is all the more worth removing.
+    reasons = {decision.reason, "Empty"} if decision.reason == "Underutilized" else {decision.reason}
+    eligible = [each for each in view.candidates if each.name in chosen and reasons.intersection(each.reasons)]
+    valid = view.within_budget(eligible, decision.reason)
+    dropped = next((name for name in chosen if all(each.name != name for each in valid)), None)
+    if dropped is None:
+        return valid, ""
+    if dropped in view.kept:
+        return valid, f"{dropped}: {view.kept[dropped].why}"
+    if any(each.name == dropped for each in eligible):
+        return valid, f"{dropped}: its NodePool's budget no longer allows it"
+    return valid, f"{dropped} is no longer {decision.reason.lower()}"
+
+
+def _would_be_bought_again(empty: Sequence[Candidate], trials: Trials) -> bool:
+    if not any(each.name in trials.buffers_on for each in empty):
+        return False
+    outcome = trials.attempt("Empty", empty)
+    return isinstance(outcome, Obstacle) or bool(outcome.launches)
+
+
+def _misfit(decision: Decision, candidates: Sequence[Candidate], trials: Trials, *, committed: bool) -> Obstacle | None:
+    # A static pool's nodes are replaced one for one, whatever their pods.
+    if candidates[0].pool.static:
+        return None
+    awaited = [each.claim for each in decision.replacements]
+    outcome = trials.attempt(decision.reason, candidates, awaited=awaited, settled=not committed)
+    if isinstance(outcome, Obstacle):
+        return outcome
+    own = {each.node.name for each in candidates}
+    extra = [pod for launch in outcome.launches for pod in launch.pods if pod.spec.node_name in own]
+    return Obstacle(f"pod {extra[0].key} would need a node that the decision did not plan") if extra else None
+
+
+def _overdrawn_pool(decision: Decision, keep: Sequence[str], cluster: Cluster, options: SchedulingOptions) -> str:
+    """The replacements were admitted on the share of all the candidates."""
+    bought = filter(None, (cluster.node_claim(each.claim) for each in decision.replacements))
+    return next((f"NodePool {each.pool_name}" for each in bought if overdrawn(each, cluster, options, going=keep)), "")
+
+
+def _worth_it(decision: Decision, candidates: Sequence[Candidate], cluster: Cluster) -> bool:
+    bought = sum(cluster.catalog.assumed_price(each.plan, each.node_pool) for each in decision.replacements)
+    return decision.reason == "Drifted" or not bought or sum(each.hourly_price for each in candidates) > bought
+
+
+def as_if_undecided(decision: Decision, cluster: Cluster) -> Cluster:
+    """Without the decision's own marks on its candidates, which would otherwise count against them."""
+    chosen = {member.claim for member in decision.candidates}
+    marked = {
+        claim.name: claim.status.node_name
+        for claim in cluster.node_claims
+        if claim.name in chosen and not claim.leaving and (own := decision_of(claim)) and own.id == decision.id
+    }
+    return replace(
+        cluster,
+        node_claims=[_unmarked(claim) if claim.name in marked else claim for claim in cluster.node_claims],
+        nodes=[_untainted(node) if node.name in marked.values() else node for node in cluster.nodes],
+    )
+
+
+def _unmarked(claim: NodeClaim) -> NodeClaim:
+    annotations = {key: text for key, text in claim.annotations.items() if key != names.DECISION}
+    conditions = tuple(each for each in claim.status.conditions if each.type != DISRUPTION_REASON)
+    return claim.model_copy(
+        update={
+            "metadata": claim.metadata.model_copy(update={"annotations": annotations}),
+            "status": claim.status.model_copy(update={"conditions": conditions}),
+        }
+    )
+
+
+def _untainted(node: Node) -> Node:
+    taints = tuple(taint for taint in node.spec.taints if taint.identity != DISRUPTED.identity)
+    return node.model_copy(update={"spec": node.spec.model_copy(update={"taints": taints})})

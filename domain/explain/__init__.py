@@ -1,0 +1,1 @@
+"""What the commands and statuses tell people: why, notes, conditions and previews."""

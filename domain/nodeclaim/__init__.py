@@ -1,0 +1,1 @@
+"""The decisions in one node's life. Each takes what was observed and the time, and returns actions."""

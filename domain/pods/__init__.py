@@ -1,0 +1,1 @@
+"""What a pod requests, and what protects it from eviction."""

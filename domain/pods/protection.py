@@ -1,0 +1,118 @@
+"""What keeps a pod from being evicted: the do-not-disrupt annotation and PodDisruptionBudgets."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Self
+
+from domain.apis import names
+from domain.apis.duration import parse_duration
+from domain.apis.meta import format_time
+from domain.apis.names import MOVE
+from domain.apis.pod import Pod
+from domain.apis.taints import DISRUPTED
+from domain.apis.workloads import PodDisruptionBudget
+from domain.pods.surge_eligibility import Surges
+from domain.state.cluster import Cluster
+
+
+def do_not_disrupt_for(pod: Pod) -> timedelta | None:
+    """The annotation's duration, or None when it holds anything else."""
+    try:
+        return parse_duration(pod.annotations.get(names.DO_NOT_DISRUPT, "")) or None
+    except ValueError:
+        return None
+
+
+def has_invalid_do_not_disrupt(pod: Pod) -> bool:
+    return pod.annotations.get(names.DO_NOT_DISRUPT, "true") != "true" and do_not_disrupt_for(pod) is None
+
+
+def do_not_disrupt(pod: Pod, now: datetime) -> str | None:
+    """How the annotation protects the pod now, or None when it does not."""
+    if names.DO_NOT_DISRUPT not in pod.annotations or not pod.active or has_invalid_do_not_disrupt(pod):
+        return None
+    duration, started = do_not_disrupt_for(pod), pod.status.start_time
+    if duration is None or started is None:
+        return f"pod {pod.key} has {names.DO_NOT_DISRUPT}"
+    until = started + duration
+    return f"pod {pod.key} has {names.DO_NOT_DISRUPT} until {format_time(until)}" if now < until else None
+
+
+def is_drained(pod: Pod) -> bool:
+    """Whether a drain removes this pod. One that tolerates the disrupted taint would only come back."""
+    return not pod.finished and not pod.owned_by("Node") and not pod.spec.tolerates(DISRUPTED)
+
+
+def _never_allows(pdb: PodDisruptionBudget) -> bool:
+    # Such as `minAvailable: 1` on one replica.
+    needs_every_pod = pdb.status is not None and 0 < pdb.status.expected_pods <= pdb.status.desired_healthy
+    return needs_every_pod or pdb.spec.max_unavailable in (0, "0%") or pdb.spec.min_available == "100%"
+
+
+def _never_allows_with_a_twin(pdb: PodDisruptionBudget) -> bool:
+    return pdb.status is not None and 0 < pdb.status.expected_pods < pdb.status.desired_healthy
+
+
+def _spent(pdb: PodDisruptionBudget, *, twin: bool) -> bool:
+    status = pdb.status
+    if status is None or status.disruptions_allowed > 0:
+        return False
+    return not twin or (status.current_healthy is not None and status.current_healthy < status.desired_healthy)
+
+
+class Protections:
+    """The cluster's PodDisruptionBudgets, asked about one pod at a time."""
+
+    def __init__(self, pdbs: Iterable[PodDisruptionBudget], now: datetime, surges: Surges | None = None) -> None:
+        self._now = now
+        self._surges = surges
+        self._by_namespace: dict[str, list[PodDisruptionBudget]] = defaultdict(list)
+        for pdb in pdbs:
+            self._by_namespace[pdb.namespace].append(pdb)
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> Self:
+        """Allowing for the twin that a pod gets when it moves by surge."""
+        return cls(cluster.pdbs, cluster.now, Surges(cluster))
+
+    def blocker(self, pod: Pod) -> str | None:
+        """Why the pod cannot be evicted at this moment."""
+        if lasting := self.lasting_blocker(pod):
+            return lasting
+        spent = next((pdb for pdb in self._guarding(pod) if _spent(pdb, twin=self._gets_twin(pod))), None)
+        return f"PodDisruptionBudget {spent.key} allows no eviction of pod {pod.key} now" if spent else None
+
+    def lasting_blocker(self, pod: Pod) -> str | None:
+        """Why the pod cannot be evicted however long a drain waits for other pods. No room is bought for it."""
+        if annotated := do_not_disrupt(pod, self._now):
+            return annotated
+        covering = self._covering(pod)
+        if len(covering) > 1:
+            return f"pod {pod.key} is under several PodDisruptionBudgets ({', '.join(pdb.name for pdb in covering)})"
+        for pdb in self._guarding(pod):
+            if _never_allows(pdb) and (_never_allows_with_a_twin(pdb) or not self._gets_twin(pod)):
+                return f"PodDisruptionBudget {pdb.key} never allows eviction of pod {pod.key}{self._refused(pod)}"
+        return None
+
+    def _gets_twin(self, pod: Pod) -> bool:
+        return self._surges is not None and self._surges.applies(pod)
+
+    def _refused(self, pod: Pod) -> str:
+        refusal = self._surges.refusal(pod) if self._surges and self._surges.asked(pod) else None
+        return f", and {MOVE}: surge is refused, as {refusal}" if refusal else ""
+
+    def _covering(self, pod: Pod) -> list[PodDisruptionBudget]:
+        pdbs = self._by_namespace.get(pod.namespace)
+        if not pdbs or pod.deleting or not is_drained(pod):
+            return []
+        return [pdb for pdb in pdbs if pdb.spec.selector and pdb.spec.selector.matches(pod.labels)]
+
+    def _guarding(self, pod: Pod) -> list[PodDisruptionBudget]:
+        ready = pod.status.condition("Ready")
+        unhealthy = ready is not None and ready.status == "False"
+        return [
+            pdb
+            for pdb in self._covering(pod)
+            if not (unhealthy and pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow")
+        ]

@@ -1,0 +1,67 @@
+"""The taints that a node should have now: its class's and its pool's, sorted by propagation rather than by list."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from domain.apis.meta import Taint
+from domain.apis.nodeclaim import NodeClaim, NodeSpecification
+from domain.apis.nodepool import NodePool
+from domain.state.cluster import Cluster
+from domain.validation.labels import taint_faults
+from domain.validation.node_pool import class_unusable, pool_spec_problem
+
+SpecT = TypeVar("SpecT", bound=NodeSpecification)
+
+
+def with_effective_taints(cluster: Cluster) -> Cluster:
+    """In the result `taints` are exactly the Always taints, and `startupTaints` the OnInitialization ones."""
+    return replace(
+        cluster,
+        node_pools=[_effective_pool(pool, cluster) for pool in cluster.node_pools],
+        node_claims=[effective_claim(claim, cluster) or claim for claim in cluster.node_claims],
+    )
+
+
+def effective_claim(claim: NodeClaim, cluster: Cluster) -> NodeClaim | None:
+    """A claim's spec cannot be edited, so its pool speaks for it. None while the pool or class is unusable."""
+    pool = cluster.node_pool(claim.pool_name)
+    if claim.pool_name and (pool is None or pool_spec_problem(pool, cluster.gates)):
+        return None
+    # A change of class is drift, and reaches a node only by replacing it, within budgets.
+    if pool and pool.spec.template.spec.node_class_ref != claim.spec.node_class_ref:
+        return None
+    spec = _merged(claim.spec, pool.spec.template.spec if pool else claim.spec, cluster)
+    return claim.model_copy(update={"spec": spec}) if spec else None
+
+
+def _effective_pool(pool: NodePool, cluster: Cluster) -> NodePool:
+    template = pool.spec.template
+    spec = _merged(template.spec, template.spec, cluster)
+    if spec is None:
+        # Left as written, for validation to report.
+        return pool
+    return pool.model_copy(
+        update={"spec": pool.spec.model_copy(update={"template": template.model_copy(update={"spec": spec})})}
+    )
+
+
+def _merged(target: SpecT, source: NodeSpecification, cluster: Cluster) -> SpecT | None:
+    node_class = cluster.node_class(source.node_class_ref.name)
+    if node_class is None or class_unusable(node_class.name, node_class, cluster):
+        return None
+    if any(taint_faults((*source.taints, *source.startup_taints), cluster.gates)):
+        return None
+    # Later entries win, so the pool's value and propagation beat the class's.
+    listed = (
+        (node_class.spec.taints, "Always"),
+        (source.taints, "Always"),
+        (source.startup_taints, "OnInitialization"),
+    )
+    chosen = {taint.identity: (taint, taint.propagation or default) for taints, default in listed for taint in taints}
+
+    def having(propagation: str) -> tuple[Taint, ...]:
+        return tuple(
+            taint.model_copy(update={"propagation": None}) for taint, its in chosen.values() if its == propagation
+        )
+
+    return target.model_copy(update={"taints": having("Always"), "startup_taints": having("OnInitialization")})

@@ -1,0 +1,127 @@
+"""The nodes that could be bought: each a NodePool, a plan and a value for every custom label.
+
+An offer's labels are all decided, so whether a pod or a DaemonSet may run on it is exactly what kube-scheduler will
+find on the real node.
+"""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from domain.apis import names
+from domain.apis.nodepool import NodePool
+from domain.apis.quantity import Resources, total
+from domain.apis.requirements import Requirements
+from domain.cloudprovider.instance_types import InstanceType
+from domain.scheduling.nodes.daemons import Daemon
+from domain.scheduling.nodes.space import Space
+from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, Site
+from domain.state.cluster import Cluster
+
+# What a node has by the time it opens, whatever its pool and plan.
+OPEN_NODE_LABELS = {names.REGISTERED: "true", names.INITIALIZED: "true"}
+# No label value can be one of these, so no selector names them.
+_UNNAMED = "(new node)"
+_ABSENT = "(absent)"
+_MOST_COMBINATIONS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    pool: NodePool
+    instance_type: InstanceType
+    custom_labels: Mapping[str, str]
+    site: Site
+    daemons: tuple[Daemon, ...]
+    overhead: Resources
+    space: Space
+
+    @property
+    def price(self) -> float:
+        return self.instance_type.hourly_price
+
+
+def pool_labels(pool: NodePool) -> dict[str, str]:
+    return {**pool.spec.template.metadata.labels, names.NODE_POOL: pool.name, names.NODE_CLASS: pool.class_name}
+
+
+class PoolOffers:
+    """What one NodePool can make."""
+
+    def __init__(self, pool: NodePool, cluster: Cluster, daemons: Sequence[Daemon]) -> None:
+        self.pool = pool
+        self._daemons = daemons
+        template = pool.spec.template
+        self._requirements = Requirements.from_expressions(template.spec.requirements) & Requirements.from_labels(
+            pool_labels(pool)
+        )
+        self.min_values = {
+            key: each.min_values
+            for key, each in self._requirements.entries
+            if each.min_values and key in names.INSTANCE_TYPE_LABELS
+        }
+        node_class = cluster.node_class(pool.class_name)
+        self._types = cluster.catalog.instance_types(node_class, pool.name) if node_class else []
+        decided = names.INSTANCE_TYPE_LABELS | pool_labels(pool).keys()
+        self._custom = {key: each for key, each in self._requirements.entries if key not in decided}
+        self._by_labels: dict[tuple[tuple[str, str], ...], list[Offer]] = {}
+
+    def offers(self, wishes: Iterable[NodeRules] = (), topology_keys: Collection[str] = ()) -> list[Offer]:
+        """Offers with every choice of custom labels that matters to these pods, cheapest first. Sold-out ones too."""
+        choices = self._label_choices(wishes, topology_keys) if self._custom else [()]
+        for choice in choices:
+            if choice not in self._by_labels:
+                self._by_labels[choice] = list(self._offers_with({key: v for key, v in choice if v != _ABSENT}))
+        return sorted((offer for choice in choices for offer in self._by_labels[choice]), key=lambda each: each.price)
+
+    def short_of_values(self, offers: Sequence[Offer]) -> str | None:
+        """The first label of which these offers have fewer values than the pool's `minValues` asks for."""
+        for key, wanted in self.min_values.items():
+            if len({offer.site.labels[key] for offer in offers if key in offer.site.labels}) < wanted:
+                return key
+        return None
+
+    def _offers_with(self, custom_labels: dict[str, str]) -> Iterator[Offer]:
+        common = {**custom_labels, **OPEN_NODE_LABELS, names.HOSTNAME: _UNNAMED, NODE_NAME: _UNNAMED}
+        for each in self._types:
+            site = Site({**pool_labels(self.pool), **common, **each.labels}, self.pool.spec.template.spec.taints)
+            if self._requirements.matches(site.labels):
+                daemons = tuple(daemon for daemon in self._daemons if daemon.runs_on(site, each.allocatable))
+                overhead = total(daemon.requests for daemon in daemons)
+                ports = tuple(port for daemon in daemons for port in daemon.ports)
+                space = Space(each.allocatable, (), each.attach_limits).less(overhead, ports)
+                yield Offer(self.pool, each, custom_labels, site, daemons, overhead, space)
+
+    def _label_choices(
+        self, wishes: Iterable[NodeRules], topology_keys: Collection[str]
+    ) -> list[tuple[tuple[str, str], ...]]:
+        usual = {key: value for key, each in self._custom.items() if (value := each.example()) is not None}
+        wanted = [dict(self._wished(term, usual)) for rules in wishes for term in _joined_terms(rules)]
+        values = {
+            key: sorted({value, *(each[key] for each in wanted), *self._domains(key, topology_keys)})
+            for key, value in usual.items()
+        }
+        if math.prod(map(len, values.values())) <= _MOST_COMBINATIONS:
+            return [tuple(zip(values, choice, strict=True)) for choice in itertools.product(*values.values())]
+        # Too many to try together: each pod's own choice, alone and with each domain that it might spread over.
+        domains = [{}, *({key: value} for key in usual for value in self._domains(key, topology_keys))]
+        return sorted({tuple({**each, **domain}.items()) for each in (usual, *wanted) for domain in domains})
+
+    def _wished(self, term: Requirements, usual: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        for key, value in usual.items():
+            both = self._custom[key] & term[key]
+            choices = (value, both.example(), None)
+            chosen = next((each for each in choices if both.allows(each)), value)
+            yield key, _ABSENT if chosen is None else chosen
+
+    def _domains(self, key: str, topology_keys: Collection[str]) -> frozenset[str]:
+        allowed = self._custom[key]
+        return allowed.values if key in topology_keys and not allowed.complement else frozenset()
+
+
+def _joined_terms(rules: NodeRules) -> Iterator[Requirements]:
+    for terms in itertools.islice(itertools.product(rules.terms, *rules.volume_places), _MOST_COMBINATIONS):
+        yield functools.reduce(operator.and_, terms)

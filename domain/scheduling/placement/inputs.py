@@ -1,0 +1,118 @@
+"""A cluster read once into the forms that placing needs. Rounds share it and change nothing in it."""
+
+from functools import cached_property
+
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.pod import Pod
+from domain.pods.protection import Protections
+from domain.scheduling.capacity_buffers import sized_buffers
+from domain.scheduling.limits import Usage
+from domain.scheduling.nodes.daemons import read_daemons
+from domain.scheduling.nodes.existing import ExistingNode, read_existing
+from domain.scheduling.nodes.offerings import PoolOffers
+from domain.scheduling.placement.nominations import Promise, read_promises
+from domain.scheduling.pods.requirements import PodReader
+from domain.scheduling.pods.volumes import Volumes
+from domain.scheduling.pods.waiting import movable_pods, pending_pods, selector_problem, uses_dra
+from domain.scheduling.spending import Spending
+from domain.scheduling.topology.counts import Census
+from domain.scheduling.topology.rules import RuleReader
+from domain.state.cluster import Cluster
+from domain.state.gates import DRA
+from domain.state.options import SchedulingOptions
+from domain.validation.node_pool import pool_problem
+
+
+class SchedulingInputs:
+    def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
+        self.cluster = cluster
+        self.options = options
+        self.usage = Usage(cluster)
+        self.spending = Spending(cluster, options)
+        self._volumes = Volumes(cluster)
+        self._protections = Protections.of(cluster)
+        self._movable: dict[str, list[Pod]] = {}
+        rules = RuleReader(cluster, options.default_spread)
+        self.reader = PodReader(self._volumes, rules, options, soft_taints=_has_soft_taints(cluster))
+        self._daemons = read_daemons(cluster)
+        self.nodes = read_existing(cluster, self._daemons, self.reader)
+        self.census = Census(self.nodes, self._daemons, rules)
+        # Heaviest first, and the later name first among equals, as in Karpenter.
+        self.pools: list[PoolOffers] = []
+        self.static_pools: list[PoolOffers] = []
+        self.pools_without_instance_types: list[str] = []
+        # Why each of the other pools buys nothing for pods.
+        self.idle_pools: list[str] = []
+        self._read_pools()
+
+    @cached_property
+    def pending(self) -> list[Pod]:
+        return pending_pods(self.cluster)
+
+    @cached_property
+    def stand_ins(self) -> list[Pod]:
+        return [pod for each in sized_buffers(self.cluster) for pod in each.pods]
+
+    @cached_property
+    def promises(self) -> list[Promise]:
+        return read_promises(self.nodes, self.cluster.now)
+
+    def movable(self, node: ExistingNode) -> list[Pod]:
+        """As they will be once they are made again."""
+        if node.name not in self._movable:
+            pods = movable_pods(node.name, self.cluster, self._protections)
+            self._movable[node.name] = [self.cluster.predictions.recreated(pod) for pod in pods]
+        return self._movable[node.name]
+
+    def problem(self, pod: Pod) -> str | None:
+        """Why the pod gets no place whatever nodes there are."""
+        if DRA not in self.cluster.gates and uses_dra(pod.spec):
+            return "it has ResourceClaims, for which no node is bought while IGNORE_DRA_REQUESTS is true"
+        if pod.spec.resource_claims and (problem := self.cluster.device_problems.get(pod.key)):
+            return problem
+        if pod.spec.node_name:
+            return None
+        return selector_problem(pod.spec) or (self._volumes.problem(pod) if pod.spec.volumes else None)
+
+    def _read_pools(self) -> None:
+        for pool in sorted(self.cluster.node_pools, key=lambda each: (each.spec.weight, each.name), reverse=True):
+            if pool.deleting:
+                self.idle_pools.append(f"NodePool {pool.name} is being deleted")
+            elif problem := pool_problem(pool, self.cluster):
+                self.idle_pools.append(f"NodePool {pool.name} is not ready: {problem.message}")
+            elif pool.static and not self.options.static_capacity:
+                self.idle_pools.append(f"NodePool {pool.name} has replicas, and the gate StaticCapacity is off")
+            else:
+                self._add_pool(PoolOffers(pool, self.cluster, self._daemons))
+
+    def _add_pool(self, source: PoolOffers) -> None:
+        name, offers = source.pool.name, source.offers()
+        available = [offer for offer in offers if offer.instance_type.available]
+        strict = self.options.min_values_policy == "Strict"
+        short = source.short_of_values(available) if strict else None
+        if not available or short:
+            self.pools_without_instance_types.append(name)
+        if not offers:
+            self.idle_pools.append(f"no plan meets the requirements of NodePool {name}{self._disks(source)}")
+        elif available and short:
+            self.idle_pools.append(f"the plans of NodePool {name} are too few for its minValues on {short}")
+        elif source.pool.static:
+            self.idle_pools.append(f"NodePool {name} has a fixed number of replicas")
+        else:
+            self.pools.append(source)
+        if source.pool.static:
+            self.static_pools.append(source)
+
+    def _disks(self, source: PoolOffers) -> str:
+        """Names the class's disks, if they rule any plan out."""
+        catalog, node_class = self.cluster.catalog, self.cluster.node_class(source.pool.class_name)
+        if node_class and len(catalog.instance_types(node_class)) < len(catalog.instance_types(LinodeNodeClass())):
+            return f" and holds the disks of LinodeNodeClass {node_class.name}"
+        return ""
+
+
+def _has_soft_taints(cluster: Cluster) -> bool:
+    taints = [pool.spec.template.spec.taints for pool in cluster.node_pools] + [
+        node.spec.taints for node in cluster.nodes
+    ]
+    return any(taint.effect == "PreferNoSchedule" for each in taints for taint in each)

@@ -1,0 +1,136 @@
+"""All that a pod needs of a node, and the steps by which its preferences are given up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from domain.apis.pod import Pod
+from domain.apis.requirements import Requirements
+from domain.pods.requests import pod_requests, request_sources
+from domain.scheduling.pods.node_rules import NodeRules, required_terms
+from domain.scheduling.pods.planned import PLACING_FIELDS
+from domain.scheduling.pods.ports import HostPort, host_ports
+from domain.scheduling.pods.volumes import NO_ATTACHMENTS, Attachments, Volumes
+from domain.scheduling.topology.rules import Group, PodRules, Rule, RuleReader
+from domain.state.options import SchedulingOptions
+
+
+class Size(NamedTuple):
+    """What a pod uses up on its node."""
+
+    requests: tuple[tuple[str, int], ...]
+    ports: tuple[HostPort, ...]
+    attachments: Attachments
+
+
+class Step(NamedTuple):
+    nodes: NodeRules
+    rules: tuple[Rule, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    """A pod's rules from the most demanding to the last step, which holds only what kube-scheduler insists on."""
+
+    steps: tuple[Step, ...]
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        return tuple(rule.group for rule in self.steps[0].rules)
+
+
+@dataclass(frozen=True, eq=False)
+class Need:
+    """What each of a set of interchangeable pods needs, at one step of their ladder."""
+
+    size: Size
+    nodes: NodeRules
+    rules: tuple[Rule, ...]
+    # The groups that count these pods.
+    groups: tuple[Group, ...]
+
+    @cached_property
+    def domain_groups(self) -> tuple[Group, ...]:
+        """The groups for which it matters in which wider domain than a node the pod lands."""
+        involved = (*(rule.group for rule in self.rules), *self.groups)
+        return tuple(dict.fromkeys(group for group in involved if not group.per_node))
+
+    @cached_property
+    def follows(self) -> tuple[Group, ...]:
+        """The groups with which the pod must share a node."""
+        return tuple(rule.group for rule in self.rules if rule.kind == "affinity" and rule.group.per_node)
+
+    @property
+    def has_preferences(self) -> bool:
+        """Whether a rule that the pod could do without may make it want a node of its own."""
+        return not all(rule.required or not rule.group.per_node for rule in self.rules)
+
+
+class PodReader:
+    """Reads each pod once, and gives equal pods the same ladder."""
+
+    def __init__(self, volumes: Volumes, rules: RuleReader, options: SchedulingOptions, *, soft_taints: bool) -> None:
+        self._volumes = volumes
+        self._rules = rules
+        self._respect = options.preference_policy == "Respect"
+        self._soft_taints = soft_taints
+        # Each entry keeps its pod alive, so that no other object can take an identity in its key.
+        self._sizes: dict[tuple[object, ...], tuple[Size, Pod]] = {}
+        # Replicas made from one template share one spec object, which the cluster keeps alive.
+        self._placing: dict[int, str] = {}
+        self._by_pod: dict[str, Ladder] = {}
+        self._by_source: dict[object, Ladder] = {}
+        self._by_steps: dict[tuple[Step, ...], Ladder] = {}
+        self._node_rules: dict[NodeRules, NodeRules] = {}
+
+    def size(self, pod: Pod) -> Size:
+        key = request_sources(pod)
+        if key not in self._sizes:
+            requests = tuple(sorted(pod_requests(pod).items()))
+            self._sizes[key] = Size(requests, host_ports(pod.spec), NO_ATTACHMENTS), pod
+        size, attachments = self._sizes[key][0], self._volumes.attachments(pod)
+        return size if attachments is NO_ATTACHMENTS else size._replace(attachments=attachments)
+
+    def ladder(self, pod: Pod) -> Ladder:
+        key = pod.key
+        if key not in self._by_pod:
+            places = self._volumes.places(pod) if pod.spec.volumes else ()
+            if id(pod.spec) not in self._placing:
+                self._placing[id(pod.spec)] = pod.spec.model_dump_json(include=PLACING_FIELDS)
+            asked = self._placing[id(pod.spec)]
+            owner = pod.controller
+            source = (asked, places, pod.namespace, tuple(pod.labels.items()), owner and owner.kind)
+            if source not in self._by_source:
+                steps = tuple(dict.fromkeys(self._steps(pod, places)))
+                self._by_source[source] = self._by_steps.setdefault(steps, Ladder(steps))
+            self._by_pod[key] = self._by_source[source]
+        return self._by_pod[key]
+
+    def _steps(self, pod: Pod, places: tuple[tuple[Requirements, ...], ...]) -> Iterator[Step]:
+        rules, terms = self._rules.rules(pod), required_terms(pod.spec)
+        insisted = NodeRules(terms, pod.spec.tolerations, places)
+        for preferred_nodes, preferred_rules in self._preferences(pod, rules):
+            # Every alternative is tried under each set of preferences, so no preference can rule one out for good.
+            for term in terms:
+                nodes = NodeRules((term & preferred_nodes,), pod.spec.tolerations, places, self._soft_taints)
+                yield Step(self._shared(nodes), rules.required + preferred_rules)
+        if self._soft_taints and len(terms) > 1:
+            for term in terms:
+                yield Step(self._shared(replace(insisted, terms=(term,))), rules.required)
+        yield Step(self._shared(insisted), rules.required)
+
+    def _preferences(self, pod: Pod, rules: PodRules) -> Iterator[tuple[Requirements, tuple[Rule, ...]]]:
+        if self._respect:
+            by_weight = sorted(pod.spec.affinity.node_affinity.preferred, key=lambda each: -each.weight)
+            nodes = [Requirements.from_expressions(each.preference.match_expressions) for each in by_weight]
+            for dropped in range(len(rules.preferred_terms)):
+                yield nodes[0] if nodes else Requirements(), rules.preferred_terms[dropped:] + rules.preferred_spread
+            for preferred in nodes:
+                yield preferred, rules.preferred_spread
+            for dropped in range(len(rules.preferred_spread)):
+                yield Requirements(), rules.preferred_spread[dropped:]
+        yield Requirements(), ()
+
+    def _shared(self, nodes: NodeRules) -> NodeRules:
+        return self._node_rules.setdefault(nodes, nodes)

@@ -1,0 +1,70 @@
+"""What a round of scheduling decided."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from domain.apis.nodepool import NodePool
+from domain.apis.pod import Pod
+from domain.apis.quantity import Resources
+from domain.cloudprovider.instance_types import InstanceType
+
+# How every refusal by a limit or a cap begins.
+WOULD_PASS = "another node would pass"
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Pods that fit a node that exists or is starting."""
+
+    # The claim's name while it has no Node.
+    node: str
+    # Empty for a node that Tenon does not manage.
+    claim: str
+    pods: tuple[Pod, ...]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One new node, of one plan."""
+
+    pool: NodePool
+    instance_type: InstanceType
+    pods: tuple[Pod, ...] = ()
+    # The values chosen for the pool's requirements on labels that no plan decides.
+    custom_labels: Mapping[str, str] = field(default_factory=dict)
+    # What the pods and the node's DaemonSets ask for together.
+    requests: Resources = field(default_factory=dict)
+    min_values_relaxed: bool = False
+    # On a round's first launch: the pods that the round bought nothing for because other nodes have room.
+    elsewhere: tuple[Placement, ...] = ()
+    # The stand-in pods of CapacityBuffers whose room it keeps.
+    headroom: tuple[Pod, ...] = ()
+
+
+@dataclass(frozen=True)
+class Refusal:
+    pod: Pod
+    reason: str
+
+    @property
+    def by_a_limit(self) -> bool:
+        """Whether the pod would get a node if others went."""
+        return self.reason.startswith(WOULD_PASS)
+
+
+@dataclass(frozen=True)
+class Results:
+    launches: tuple[Launch, ...] = ()
+    existing: tuple[Placement, ...] = ()
+    unschedulable: tuple[Refusal, ...] = ()
+    pools_without_instance_types: tuple[str, ...] = ()
+    # Claims that static pools have too many of, the first to go first.
+    surplus_claims: tuple[str, ...] = ()
+    # The stand-in pods of CapacityBuffers that have room on the nodes there are, and those that have none at all.
+    headroom: tuple[Placement, ...] = ()
+    headroom_refused: tuple[Refusal, ...] = ()
+
+    @property
+    def hourly_price(self) -> float:
+        """What the launches cost."""
+        return sum(launch.instance_type.hourly_price for launch in self.launches)

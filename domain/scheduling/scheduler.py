@@ -1,0 +1,223 @@
+"""The scheduler: places the pending pods on the nodes that exist, and on the cheapest new ones."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from domain.apis.decision import decision_of
+from domain.apis.pod import Pod
+from domain.apis.quantity import total
+from domain.scheduling.nodes.offerings import Offer
+from domain.scheduling.nodes.simulated import NewRoom
+from domain.scheduling.placement.inputs import SchedulingInputs
+from domain.scheduling.placement.passes import run_wave
+from domain.scheduling.placement.planned_pods import keep_headroom, keep_promises
+from domain.scheduling.placement.pod_groups import Demand, Origin, group_demands
+from domain.scheduling.placement.refusals import explain
+from domain.scheduling.placement.resizing import grow
+from domain.scheduling.placement.state import SchedulingState
+from domain.scheduling.placement.static import missing_nodes, surplus_claims
+from domain.scheduling.results import Launch, Placement, Refusal, Results
+from domain.state.cluster import Cluster
+from domain.state.options import SchedulingOptions
+
+
+def provision(survey: SchedulingInputs) -> Results:
+    surplus, pods, static = surplus_claims(survey), _waiting(survey), missing_nodes(survey)
+    mixed = len({pod.spec.priority for pod, _ in pods}) > 1
+    pods += [(pod, Origin.HEADROOM) for pod in survey.stand_ins]
+    headroom_waits = "its nodes are being replaced" if survey.stand_ins and _awaits_replacements(survey) else ""
+
+    def play(*, by_priority: bool) -> Results:
+        attempt = _Round(survey, pods, shunned=surplus, static=static)
+        return attempt.play(surplus=surplus, by_priority=by_priority, headroom_waits=headroom_waits)
+
+    result = play(by_priority=False)
+    # Packing all priorities together is cheaper, so they take turns only when the money does not reach.
+    short = survey.spending.caps and any(each.by_a_limit for each in result.unschedulable)
+    return play(by_priority=True) if short and mixed else result
+
+
+def seat_headroom(survey: SchedulingInputs) -> tuple[Placement, ...]:
+    """Where stand-ins have room on the nodes there are."""
+    if not survey.stand_ins:
+        return ()
+    pods = [*_waiting(survey), *((pod, Origin.HEADROOM) for pod in survey.stand_ins)]
+    return _Round(survey, pods).play(buying=False).headroom
+
+
+def place_without_buying(survey: SchedulingInputs) -> tuple[Placement, ...]:
+    return _Round(survey, _waiting(survey)).play(buying=False).existing
+
+
+def replace_nodes(
+    survey: SchedulingInputs,
+    without: Collection[str],
+    closed: Collection[str],
+    *,
+    with_pending: bool,
+    thorough: bool,
+    stand_ins: Sequence[Pod],
+) -> Results:
+    removed = [node for node in survey.nodes if node.claim and node.claim.name in without]
+    pods = [(pod, Origin.DISPLACED) for node in removed for pod in survey.movable(node)]
+    pods += _waiting(survey, without, with_pending=with_pending)
+    pods += [(pod, Origin.HEADROOM) for pod in stand_ins]
+    return _Round(survey, pods, shunned=without, closed=closed, thorough=thorough, replacing=True).play()
+
+
+def launch_of(room: NewRoom) -> Launch:
+    asked = ({name: amount * len(pods) for name, amount in need.size.requests} for need, pods in room.placed)
+    offer, lowered = room.offer, room.flexibility is not None and room.flexibility.lowered
+    return Launch(
+        offer.pool, offer.instance_type, room.pods, offer.custom_labels, total([offer.overhead, *asked]), lowered
+    )
+
+
+def _awaits_replacements(survey: SchedulingInputs) -> bool:
+    """Whether a decision has closed its nodes and is about to buy others, which hold their headroom too."""
+    decisions = filter(None, (decision_of(node.claim) for node in survey.nodes if node.held and node.claim))
+    return any(
+        survey.cluster.node_claim(each.claim) is None for decision in decisions for each in decision.replacements
+    )
+
+
+def _waiting(
+    survey: SchedulingInputs, without: Collection[str] = (), *, with_pending: bool = True
+) -> list[tuple[Pod, Origin]]:
+    pods = [(pod, Origin.WAITING) for pod in (survey.pending if with_pending else ())]
+    for node in survey.nodes:
+        if (node.leaving or node.held) and node.claim_name not in without:
+            pods += [(pod, Origin.HELD if node.held else Origin.WAITING) for pod in survey.movable(node)]
+    return pods
+
+
+class _Round:
+    def __init__(
+        self,
+        survey: SchedulingInputs,
+        pods: Sequence[tuple[Pod, Origin]],
+        *,
+        shunned: Collection[str] = (),
+        closed: Collection[str] = (),
+        static: Sequence[Offer] = (),
+        thorough: bool = True,
+        replacing: bool = False,
+    ) -> None:
+        self._held = {pod.key for pod, origin in pods if origin is Origin.HELD}
+        self._stand_ins = {pod.key for pod, origin in pods if origin is Origin.HEADROOM}
+        self._replacing = replacing
+        self._refusals: list[Refusal] = []
+        placeable = []
+        for pod, origin in pods:
+            if problem := survey.problem(pod):
+                self._refusals.append(Refusal(pod, problem))
+            else:
+                placeable.append((pod, origin))
+        self._demands = group_demands(placeable, survey)
+        self._board = SchedulingState(
+            survey, self._demands, without=shunned, closed=closed, static=static, thorough=thorough, replacing=replacing
+        )
+
+    def play(
+        self, *, buying: bool = True, surplus: Sequence[str] = (), by_priority: bool = False, headroom_waits: str = ""
+    ) -> Results:
+        """`headroom_waits` says why nothing is to be bought for stand-ins."""
+        board = self._board
+        keep_promises(board, [each for each in self._demands if each.origin is not Origin.HEADROOM])
+        self._relax_until_placed([each for each in self._demands if each.origin is Origin.HELD], buying=False)
+        waiting = [each for each in self._demands if each.origin in (Origin.WAITING, Origin.DISPLACED)]
+        for turn in _by_priority(waiting) if by_priority else [waiting]:
+            self._relax_until_placed(turn, buying=buying)
+        if headroom := [each for each in self._demands if each.origin is Origin.HEADROOM]:
+            if buying and not self._replacing and self._saving_up(waiting):
+                headroom_waits = "a pod that a cap or limit keeps waiting comes first, once a leaving node has gone"
+            keep_headroom(board, headroom)
+            self._relax_until_placed(headroom, buying=buying and not headroom_waits)
+        for demand in self._demands:
+            if demand.pods and demand.origin is not Origin.HELD:
+                unasked = demand.origin is Origin.HEADROOM and headroom_waits
+                reason = headroom_waits if unasked else explain(demand.need, board)
+                self._refusals += [Refusal(pod, reason) for pod in demand.pods]
+        return self._result(surplus)
+
+    def _saving_up(self, waiting: Sequence[Demand]) -> bool:
+        """Whether a real pod may need what is left of a cap, together with what a leaving node is about to free."""
+        board = self._board
+        refusals = (Refusal(each.pods[0], explain(each.need, board)) for each in waiting if each.pods)
+        return any(node.leaving for node in board.survey.nodes) and any(each.by_a_limit for each in refusals)
+
+    def _result(self, surplus: Sequence[str]) -> Results:
+        board, stand_ins, unreal = self._board, self._stand_ins, self._held | self._stand_ins
+        placed = [
+            Placement(node.name, node.claim_name, room.pods) for node, room in board.existing.items() if room.placed
+        ]
+        existing = tuple(replace(each, pods=pods) for each in placed if (pods := _without(each.pods, unreal)))
+        refusals = [refusal for refusal in self._refusals if refusal.pod.key not in unreal]
+        launches = [
+            replace(each, pods=_without(each.pods, stand_ins), headroom=_among(each.pods, stand_ins))
+            for each in map(launch_of, (*board.static, *board.bought))
+        ]
+        return Results(
+            launches=(*(replace(first, elsewhere=existing) for first in launches[:1]), *launches[1:]),
+            existing=existing,
+            unschedulable=tuple(sorted(refusals, key=lambda refusal: refusal.pod.key)),
+            pools_without_instance_types=tuple(sorted(board.survey.pools_without_instance_types)),
+            surplus_claims=tuple(surplus),
+            headroom=tuple(replace(each, pods=pods) for each in placed if (pods := _among(each.pods, stand_ins))),
+            headroom_refused=tuple(refusal for refusal in self._refusals if refusal.pod.key in stand_ins),
+        )
+
+    def _relax_until_placed(self, demands: list[Demand], *, buying: bool) -> None:
+        while demands := [demand for demand in demands if demand.pods]:
+            if self._place_some(demands, buying=buying):
+                continue
+            relaxing = [demand for demand in demands if demand.can_relax]
+            for demand in relaxing:
+                demand.step += 1
+            # With no node left to buy, a larger plan for one of this round's nodes is the last resort.
+            if not relaxing and not any([grow(self._board, demand) for demand in demands]):  # noqa: C419
+                return
+
+    def _place_some(self, demands: Sequence[Demand], *, buying: bool) -> bool:
+        """Pods that share nodes with others' go first, one set at a time, while those nodes can still be enlarged."""
+        board, placed = self._board, False
+        for demand in _companions(demands):
+            follows = bool(demand.need.follows)
+            while demand.pods and (
+                run_wave(board, [demand], buying=buying, apart=not follows) or (follows and grow(board, demand))
+            ):
+                placed = True
+        return placed or run_wave(board, demands, buying=buying)
+
+
+def _among(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
+    return tuple(pod for pod in pods if pod.key in keys) if keys else ()
+
+
+def _without(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
+    return tuple(pod for pod in pods if pod.key not in keys) if keys else tuple(pods)
+
+
+def _by_priority(demands: Sequence[Demand]) -> list[list[Demand]]:
+    """Each turn includes the earlier ones, whose pods may have been waiting for a pod to follow."""
+    priorities = sorted({demand.priority for demand in demands}, reverse=True)
+    return [[demand for demand in demands if demand.priority >= least] for least in priorities]
+
+
+def _companions(demands: Sequence[Demand]) -> list[Demand]:
+    """The demands that must share a node with other pods than their own, those that are followed first."""
+    followed = {group for demand in demands for group in demand.need.follows}
+    involved = {each: followed.intersection(each.need.follows + each.need.groups) for each in demands if followed}
+    parties = Counter(group for groups in involved.values() for group in groups)
+    companions = [
+        demand
+        for demand, groups in involved.items()
+        if any(parties[group] > 1 or group not in demand.need.groups for group in groups)
+    ]
+    return sorted(companions, key=lambda each: bool(each.need.follows))
+
+
+def plan_provisioning(cluster: Cluster, options: SchedulingOptions) -> Results:
+    """Places the pending pods and those of leaving nodes, and brings static pools to their size."""
+    return provision(SchedulingInputs(cluster, options))

@@ -1,0 +1,127 @@
+"""One moment of a cluster: all that a decision may read."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+
+from domain.apis.capacity_buffer import CapacityBuffer, Scalable, StoredPodTemplate
+from domain.apis.conditions import Problem
+from domain.apis.core import Node
+from domain.apis.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
+from domain.apis.launch_record import expected_node_name
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.nodepool import NodeOverlay, NodePool
+from domain.apis.pod import Pod
+from domain.apis.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from domain.apis.vpa import PodOwner, VerticalPodAutoscaler
+from domain.apis.workloads import (
+    DaemonSet,
+    DeploymentOutline,
+    LimitRange,
+    Namespace,
+    PodDisruptionBudget,
+    RuntimeClass,
+    Service,
+)
+from domain.cloudprovider.instance_types import Catalog
+from domain.state.gates import Gates
+from domain.state.predictions import Predictions
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The worker fills this from its watches and `tenon plan` from files. Pools and claims are Linode's only."""
+
+    now: datetime
+    catalog: Catalog
+    gates: Gates = frozenset()
+    node_classes: Sequence[LinodeNodeClass] = ()
+    node_pools: Sequence[NodePool] = ()
+    node_claims: Sequence[NodeClaim] = ()
+    nodes: Sequence[Node] = ()
+    pods: Sequence[Pod] = ()
+    daemon_sets: Sequence[DaemonSet] = ()
+    # Read only for moves by surge.
+    deployments: Sequence[DeploymentOutline] = ()
+    pdbs: Sequence[PodDisruptionBudget] = ()
+    namespaces: Sequence[Namespace] = ()
+    limit_ranges: Sequence[LimitRange] = ()
+    runtime_classes: Sequence[RuntimeClass] = ()
+    pvcs: Sequence[PersistentVolumeClaim] = ()
+    volumes: Sequence[PersistentVolume] = ()
+    storage_classes: Sequence[StorageClass] = ()
+    csi_nodes: Sequence[CsiNode] = ()
+    # Read only for default spread constraints.
+    services: Sequence[Service] = ()
+    overlays: Sequence[NodeOverlay] = ()
+    autoscalers: Sequence[VerticalPodAutoscaler] = ()
+    pod_owners: Sequence[PodOwner] = ()
+    # Made of the last two by `with_features`.
+    predictions: Predictions = field(default_factory=Predictions)
+    device_classes: Sequence[DeviceClass] = ()
+    resource_claims: Sequence[ResourceClaim] = ()
+    resource_claim_templates: Sequence[ResourceClaimTemplate] = ()
+    resource_slices: Sequence[ResourceSlice] = ()
+    buffers: Sequence[CapacityBuffer] = ()
+    pod_templates: Sequence[StoredPodTemplate] = ()
+    scalables: Sequence[Scalable] = ()
+    # From `with_features`: by pod, why its ResourceClaims let no node be planned for it.
+    device_problems: Mapping[str, str] = field(default_factory=dict)
+    # From `with_features`: by claim, the DaemonSet that it is too full for, where its pool makes room for them.
+    daemon_shortfalls: Mapping[str, Problem] = field(default_factory=dict)
+    # By node, when a workload pod last arrived or left, as far as this process has seen.
+    pod_event_times: Mapping[str, datetime] = field(default_factory=dict)
+
+    def node_pool(self, name: str) -> NodePool | None:
+        return next((pool for pool in self.node_pools if pool.name == name), None)
+
+    def node_class(self, name: str) -> LinodeNodeClass | None:
+        return next((each for each in self.node_classes if each.name == name), None)
+
+    def node_claim(self, name: str) -> NodeClaim | None:
+        return self._claims_by_name.get(name)
+
+    def node(self, name: str) -> Node | None:
+        return self._nodes_by_name.get(name)
+
+    def node_of(self, claim: NodeClaim) -> Node | None:
+        """The claim's Node, found by name while it has no provider ID yet."""
+        return (
+            self._nodes_by_provider_id.get(claim.status.provider_id)
+            or self.node(claim.status.node_name)
+            or self.node(expected_node_name(claim))
+        )
+
+    def claim_of(self, node_name: str) -> NodeClaim | None:
+        return self._claims_by_node.get(node_name)
+
+    def pods_on(self, node_name: str) -> Sequence[Pod]:
+        """The pods that take up room on a node: terminating ones do, finished ones do not."""
+        return self._pods_by_node.get(node_name, ())
+
+    @cached_property
+    def _claims_by_name(self) -> Mapping[str, NodeClaim]:
+        return {claim.name: claim for claim in self.node_claims}
+
+    @cached_property
+    def _nodes_by_name(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def _nodes_by_provider_id(self) -> Mapping[str, Node]:
+        return {node.spec.provider_id: node for node in self.nodes if node.spec.provider_id}
+
+    @cached_property
+    def _claims_by_node(self) -> Mapping[str, NodeClaim]:
+        return {node.name: claim for claim in self.node_claims if (node := self.node_of(claim))}
+
+    @cached_property
+    def _pods_by_node(self) -> Mapping[str, Sequence[Pod]]:
+        by_node = defaultdict(list)
+        for pod in self.pods:
+            if pod.spec.node_name and not pod.finished:
+                by_node[pod.spec.node_name].append(pod)
+        return by_node

@@ -1,0 +1,61 @@
+"""The settings that change a plan."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import ValidationError
+
+from domain.apis.meta import WireModel
+from domain.apis.pod import SpreadConstraint
+
+
+@dataclass(frozen=True)
+class SchedulingOptions:
+    max_nodes: int = 250
+    preference_policy: Literal["Respect", "Ignore"] = "Respect"
+    min_values_policy: Literal["Strict", "BestEffort"] = "Strict"
+    static_capacity: bool = False
+    default_spread: tuple[SpreadConstraint, ...] = ()
+    max_hourly_price: float | None = None
+
+
+class _SpreadDefaults(WireModel, extra="forbid"):
+    default_constraints: tuple[SpreadConstraint, ...] = ()
+
+
+class _SchedulerConfig(WireModel, extra="forbid"):
+    pod_topology_spread: _SpreadDefaults = _SpreadDefaults()
+
+
+def parse_scheduler_config(text: str) -> tuple[SpreadConstraint, ...]:
+    """The default spread constraints of `SCHEDULER_CONFIG`, which is YAML or JSON. Raises ValueError."""
+    if not text.strip():
+        return ()
+    import yaml
+
+    try:
+        config = _SchedulerConfig.model_validate(yaml.safe_load(text) or {})
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(f"is neither YAML nor JSON: {' '.join(str(error).split())}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        if not first["loc"]:
+            raise ValueError("must be a mapping with podTopologySpread.defaultConstraints") from None
+        raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    constraints = config.pod_topology_spread.default_constraints
+    for index, constraint in enumerate(constraints):
+        if problem := _problem(constraint):
+            raise ValueError(f"podTopologySpread.defaultConstraints.{index}: {problem}")
+    return constraints
+
+
+def _problem(constraint: SpreadConstraint) -> str | None:
+    if constraint.label_selector is not None or constraint.match_label_keys:
+        return "may have neither labelSelector nor matchLabelKeys; each pod's Services and owner give the selector"
+    if constraint.max_skew < 1:
+        return "maxSkew must be at least 1"
+    if not constraint.topology_key:
+        return "topologyKey must name a label"
+    if constraint.when_unsatisfiable not in ("DoNotSchedule", "ScheduleAnyway"):
+        return "whenUnsatisfiable must be DoNotSchedule or ScheduleAnyway"
+    return None

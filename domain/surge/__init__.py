@@ -1,1 +1,0 @@
-"""Moves without downtime: a pod's twin is Ready before the pod is evicted."""

@@ -1,0 +1,39 @@
+"""Output for people. Names and reasons hold users' text, which must never be read as markup or as escapes."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from worker.cli.printable import printable
+
+_PIPE_WIDTH = 160
+
+
+def print_parts(parts: Iterable[RenderableType]) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, _PIPE_WIDTH)
+    for part in parts:
+        console.print(part, soft_wrap=not isinstance(part, Table))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers: Collection[str] = ()) -> Table:
+    grid = Table(box=None, pad_edge=False)
+    for header in headers:
+        is_number = header in numbers
+        grid.add_column(
+            header, justify="right" if is_number else "left", overflow="fold", no_wrap=is_number or header == "Plan"
+        )
+    for row in rows:
+        grid.add_row(*map(plain, row))
+    return grid
+
+
+def heading(text: str, style: str = "bold") -> Text:
+    return Text(text, style=style)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style=style)

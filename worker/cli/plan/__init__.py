@@ -1,0 +1,62 @@
+"""`tenon plan`."""
+
+import gc
+import json
+from typing import Annotated
+
+import typer
+
+from worker.cli.output import Output, OutputOption
+from worker.errors import UserError
+
+
+def plan(
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--filename", "-f", metavar="FILE", help="A manifest, a dump, a folder, or - for standard input."),
+    ] = None,
+    more_files: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="More of the same, as in -f *.yaml.")
+    ] = None,
+    catalog: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A reply of GET /linode/types, to replace the built-in prices.")
+    ] = None,
+    region: Annotated[
+        str | None, typer.Option(help="Defaults to LINODE_REGION, then the region of the input's nodes, then us-east.")
+    ] = None,
+    max_nodes: Annotated[
+        int | None, typer.Option(min=0, help="The most nodes in the cluster. Defaults to MAX_NODES, then 250.")
+    ] = None,
+    disrupt: Annotated[
+        bool, typer.Option("--disrupt", help="Also replace drifted nodes and consolidate, until nothing improves.")
+    ] = False,
+    live: Annotated[
+        bool, typer.Option("--live", help="Start from the cluster in KUBECONFIG. Files then add to it, or edit it.")
+    ] = False,
+    output: OutputOption = Output.TABLE,
+) -> None:
+    """Show which nodes Tenon would buy for some manifests, and their price. Changes nothing, and needs no token."""
+    # Imported here so that the other commands start without them.
+    from worker.cli.plan.planning import PlanRequest, make_plan
+    from worker.settings import PlanningSettings, load_settings
+
+    paths = [*(files or ()), *(more_files or ())]
+    if not paths and not live:
+        raise UserError(
+            "there is nothing to plan; name a file or folder with -f, use -f - for standard input, or --live"
+        )
+    # Nearly all that is built lives until the end, so the collector would only walk it again and again.
+    if not disrupt:
+        gc.disable()
+    try:
+        report = make_plan(
+            PlanRequest(paths, catalog, region, max_nodes, disrupt, live), load_settings(PlanningSettings)
+        )
+    finally:
+        gc.enable()
+    if output is Output.JSON:
+        print(json.dumps(report.to_json(), indent=2))
+    else:
+        from worker.cli.plan.table import print_report
+
+        print_report(report)

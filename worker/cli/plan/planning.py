@@ -1,0 +1,94 @@
+"""From files, and perhaps the cluster, to a report, by the worker's own scheduler."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from domain.cloudprovider.instance_types import Catalog
+from domain.cloudprovider.linode_types import RECORDED_ON, recorded_types
+from domain.explain.notes import cost_of_preferences
+from domain.explain.preview import SURPLUS, preview
+from domain.manifests.assembly import Assembly, assemble, region_of
+from domain.manifests.documents import ManifestError
+from domain.manifests.inventory import Inventory, take_inventory
+from domain.scheduling.features import prepared
+from domain.scheduling.scheduler import plan_provisioning
+from domain.state.cluster import Cluster
+from domain.state.learned import State
+from worker.cli.plan.catalog_file import read_plans
+from worker.cli.plan.crds import crd_of
+from worker.cli.plan.files import InputReader, source_name
+from worker.cli.plan.report import Report, report_of
+from worker.cli.plan.setting import Setting
+from worker.cli.printable import printable
+from worker.errors import UserError
+from worker.settings import PlanningSettings
+
+
+@dataclass(frozen=True)
+class PlanRequest:
+    paths: Sequence[str]
+    catalog: str | None = None
+    region: str | None = None
+    max_nodes: int | None = None
+    disrupt: bool = False
+    live: bool = False
+
+
+def make_plan(request: PlanRequest, settings: PlanningSettings) -> Report:
+    setting = _setting(request, settings)
+    try:
+        assembly = _read_cluster(request, settings, setting)
+    except (ManifestError, UserError) as error:
+        raise UserError(printable(str(error))) from None
+    cluster = prepared(replace(assembly.cluster, gates=setting.gates), setting.state)
+    options = setting.options if request.max_nodes is None else replace(setting.options, max_nodes=request.max_nodes)
+    if request.disrupt:
+        change = preview(cluster, setting.state, options)
+        return report_of(cluster, change.result, change.removed, [*assembly.notes, *_unclaimed(cluster)])
+    result = plan_provisioning(cluster, options)
+    notes = [*assembly.notes, *filter(None, [cost_of_preferences(result, cluster, options)])]
+    return report_of(cluster, result, dict.fromkeys(result.surplus_claims, SURPLUS), notes)
+
+
+def _setting(request: PlanRequest, settings: PlanningSettings) -> Setting:
+    if not request.live:
+        return Setting(Inventory(), None, State(), settings.gates, settings.scheduling_options())
+    # Imported here, as an offline plan would spend longer loading the clients than planning.
+    from worker.cli.plan.live import read_live
+
+    return read_live()
+
+
+def _unclaimed(cluster: Cluster) -> Iterator[str]:
+    if unclaimed := [node.name for node in cluster.nodes if cluster.claim_of(node.name) is None]:
+        yield f"Nodes with no NodeClaim in the input are never removed: {len(unclaimed):,}, such as {unclaimed[0]}."
+
+
+def _read_cluster(request: PlanRequest, settings: PlanningSettings, setting: Setting) -> Assembly:
+    reader = InputReader()
+    inventory = take_inventory(reader.documents(request.paths), crd_of, setting.inventory)
+    # Often the sign of a command that failed earlier in a pipe, which must not pass for a cost of nothing.
+    if request.paths and not reader.found_anything:
+        raise UserError(f"{', '.join(map(source_name, request.paths))}: is empty; there is nothing to plan")
+    chosen_region = settings.region if "region" in settings.model_fields_set else None
+    catalog = setting.catalog or Catalog(
+        linode_types=() if request.catalog else recorded_types(),
+        region=chosen_region or region_of(inventory) or settings.region,
+        memory_overhead=settings.vm_memory_overhead_percent,
+    )
+    plans = read_plans(request.catalog) if request.catalog else catalog.linode_types
+    assembly = assemble(
+        inventory, replace(catalog, linode_types=plans, region=request.region or catalog.region), datetime.now(UTC)
+    )
+    return Assembly(
+        assembly.cluster,
+        [*setting.notes, *assembly.notes, *_general_notes(request, inventory), *reader.notes],
+    )
+
+
+def _general_notes(request: PlanRequest, inventory: Inventory) -> Iterator[str]:
+    if inventory.skipped:
+        yield f"Skipped: {', '.join(f'{kind} ({count:,})' for kind, count in sorted(inventory.skipped.items()))}."
+    if not request.catalog and not request.live:
+        yield f"Prices are Linode's list prices of {RECORDED_ON}; --catalog takes newer ones."

@@ -1,0 +1,16 @@
+"""`tenon worker`."""
+
+
+def worker() -> None:
+    """Run the autoscaler. Its settings come from the environment; see docs/settings.md."""
+    import asyncio
+
+    from worker.settings import WorkerSettings, load_settings
+
+    settings = load_settings(WorkerSettings)
+
+    from worker.runtime.main import run_worker
+    from worker.telemetry.logs import configure_logs
+
+    configure_logs(settings.log_level, settings.log_output_paths)
+    asyncio.run(run_worker(settings))

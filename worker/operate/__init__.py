@@ -1,1 +1,0 @@
-"""Day-to-day operation: status, why, pause and resume."""

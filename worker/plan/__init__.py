@@ -1,1 +1,0 @@
-"""`tenon plan`: reading its files and showing its result."""

@@ -1,0 +1,213 @@
+"""Turns what the watches see into signals. A signal only says "look again": the workflow reads the facts itself."""
+
+import asyncio
+from collections.abc import Callable
+
+import structlog
+from temporalio.service import RPCError
+
+from activities.clients.kube.errors import KubeError
+from activities.cluster import Services
+from activities.contract import (
+    CHANGED,
+    HOUSEKEEPING,
+    NODE_CLAIM,
+    PODS_PENDING,
+    SCHEDULING,
+    claim_workflow_id,
+    decision_workflow_id,
+)
+from activities.disruption.search_throttle import starts_waiting
+from activities.housekeeping.resumption import nudge_claim
+from domain.apis import names
+from domain.apis.core import ConfigMap, Node
+from domain.apis.decision import decision_of
+from domain.apis.devices import ResourceSlice
+from domain.apis.launch_record import expected_node_name
+from domain.apis.meta import KubeObject
+from domain.apis.names import EXPIRY
+from domain.apis.nodeclaim import DRIFTED, NodeClaim
+from domain.apis.nodepool import NodePool
+from domain.apis.pod import Pod
+from domain.state.learned import State
+
+log = structlog.get_logger()
+
+# The first signal goes at once. Those that follow it this closely become one.
+_GATHER_SECONDS = 0.2
+_MOST_AT_ONCE = 20
+_WAKING_ANNOTATIONS = (
+    names.RETIRING,
+    names.PAUSED,
+    names.SIGNALLED_PAUSE,
+    names.DECISION,
+    names.MOVING,
+    names.TERMINATION_TIMESTAMP,
+)
+
+
+class WatchSignaler:
+    def __init__(self, services: Services, on_missing_workflow: Callable[[], None]) -> None:
+        self._services = services
+        self._cache = services.cache
+        self._on_missing_workflow = on_missing_workflow
+        self._due: set[tuple[str, str]] = set()
+        self._senders: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._claim_by_node: dict[str, str] = {}
+
+    async def run(self) -> None:
+        cache = self._cache
+        cache.pods.on_change(self._on_pod)
+        cache.nodes.on_change(self._on_node)
+        cache.node_claims.on_change(self._on_claim)
+        cache.node_pools.on_change(self._on_pool)
+        cache.node_classes.on_change(self._on_configuration)
+        cache.overlays.on_change(self._on_configuration)
+        cache.resource_slices.on_change(self._on_slice)
+        cache.state_map.on_change(self._on_state)
+        # Anything may have changed while no worker ran.
+        for claim in cache.node_claims.objects.values():
+            self._on_claim(None, claim)
+        try:
+            await asyncio.Future()
+        finally:
+            for sender in list(self._senders.values()):
+                sender.cancel()
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if starts_waiting(old, new):
+            self._send(SCHEDULING, PODS_PENDING)
+        if old and new is None:
+            claim = self._cache.node_claims.objects.get(self._claim_by_node.get(old.spec.node_name, ""))
+            if claim and claim.leaving:
+                self._send(claim_workflow_id(claim.name))
+
+    def _on_node(self, old: Node | None, new: Node | None) -> None:
+        node = new or old
+        name = node and (self._claim_by_node.get(node.name) or self._claim_by_node.get(node.spec.provider_id))
+        claim = self._cache.node_claims.objects.get(name or "")
+        if claim and _node_signs(old, claim) != _node_signs(new, claim):
+            self._send(claim_workflow_id(claim.name))
+
+    def _on_slice(self, _: ResourceSlice | None, new: ResourceSlice | None) -> None:
+        claim = self._cache.node_claims.objects.get(self._claim_by_node.get(new.spec.node_name, "")) if new else None
+        if claim and not claim.initialized:
+            self._send(claim_workflow_id(claim.name))
+
+    def _on_claim(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
+        claim = new or old
+        if claim is None or not claim.ours:
+            return
+        self._index(old, new)
+        if new and _claim_signs(old) != _claim_signs(new):
+            self._send(claim_workflow_id(claim.name))
+        if _progress(old) != _progress(new):
+            for decision in filter(None, [decision_of(claim)]):
+                self._send(decision_workflow_id(decision.id))
+            if new is None or new.leaving:
+                self._send(SCHEDULING)
+
+    def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
+        self._on_configuration(old, new)
+        pool = new or old
+        # Either may be all that keeps an expired node.
+        if pool and any(_annotation(old, key) != _annotation(new, key) for key in (names.PAUSED, EXPIRY)):
+            self._wake_for_pause(pool.name)
+
+    def _on_configuration(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        if (
+            old is None
+            or new is None
+            or (old.metadata.generation, old.deleting) != (new.metadata.generation, new.deleting)
+        ):
+            self._send(SCHEDULING)
+            self._send(HOUSEKEEPING)
+
+    def _on_state(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
+        for pause in set(State.from_config_map(old).pauses) ^ set(State.from_config_map(new).pauses):
+            self._wake_for_pause(pause.node_pool)
+
+    def _wake_for_pause(self, pool_name: str) -> None:
+        self._send(SCHEDULING)
+        for claim in self._cache.node_claims.objects.values():
+            if claim.ours and pool_name in ("", claim.pool_name):
+                self._send(claim_workflow_id(claim.name))
+                if decision := decision_of(claim):
+                    self._send(decision_workflow_id(decision.id))
+
+    def _index(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
+        for key in _node_keys(old):
+            self._claim_by_node.pop(key, None)
+        if new:
+            self._claim_by_node.update(dict.fromkeys(_node_keys(new), new.name))
+
+    def _send(self, workflow_id: str, signal: str = CHANGED) -> None:
+        key = workflow_id, signal
+        self._due.add(key)
+        if key not in self._senders:
+            self._senders[key] = asyncio.create_task(self._deliver(key))
+
+    async def _deliver(self, key: tuple[str, str]) -> None:
+        try:
+            while key in self._due:
+                async with self._slots:
+                    self._due.discard(key)
+                    delivered = await self._signal(*key)
+                if not delivered:
+                    self._due.add(key)
+                await asyncio.sleep(_GATHER_SECONDS if delivered else self._services.timing.poll.total_seconds())
+        finally:
+            del self._senders[key]
+
+    async def _signal(self, workflow_id: str, signal: str) -> bool:
+        kind, _, name = workflow_id.partition("/")
+        try:
+            if kind == NODE_CLAIM:
+                await nudge_claim(self._services, name)
+            elif not await self._services.workflows.signal(workflow_id, signal) and not name:
+                self._on_missing_workflow()
+        except (RPCError, KubeError) as error:
+            log.debug("signal will be retried", workflow=workflow_id, error=str(error))
+            self._on_missing_workflow()
+            return False
+        return True
+
+
+def _annotation(about: KubeObject | None, key: str) -> str | None:
+    return about.annotations.get(key) if about else None
+
+
+def _node_keys(claim: NodeClaim | None) -> list[str]:
+    return (
+        list(filter(None, (claim.status.node_name, expected_node_name(claim), claim.status.provider_id)))
+        if claim
+        else []
+    )
+
+
+def _node_signs(node: Node | None, claim: NodeClaim) -> object:
+    """What the claim's workflow waits on. A node in service is of interest only when it is deleted."""
+    if node is None:
+        return None
+    if claim.initialized and not claim.leaving:
+        return node.deleting
+    return node.deleting, node.spec.provider_id, node.ready, node.spec.taints, dict(node.status.allocatable)
+
+
+def _claim_signs(claim: NodeClaim | None) -> object:
+    if claim is None:
+        return None
+    return claim.deleting, claim.status.is_true(DRIFTED), [claim.annotations.get(key) for key in _WAKING_ANNOTATIONS]
+
+
+def _progress(claim: NodeClaim | None) -> object:
+    """What a decision, and provisioning, wait on."""
+    if claim is None:
+        return None
+    return (
+        claim.initialized,
+        claim.leaving,
+        names.PAUSED in claim.annotations,
+        names.SIGNALLED_PAUSE in claim.annotations,
+    )

@@ -1,0 +1,137 @@
+"""Makes sure, at start-up and from then on, that Temporal has what Tenon needs, even after its database is wiped."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.service import RPCError, RPCStatusCode
+
+from activities.clients.temporal import RPC_TIMEOUT, is_searchable, running, served_cluster
+from activities.cluster import Services
+from activities.contract import (
+    CLUSTER_MEMO,
+    CONFIGURE,
+    HOUSEKEEPING,
+    SCHEDULING,
+    SEARCH_ATTRIBUTES,
+    HousekeepingInput,
+    SchedulingInput,
+)
+from worker.errors import UserError
+
+log = structlog.get_logger()
+
+_KEYWORD = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+_NEVER_ALLOWED = (
+    RPCStatusCode.PERMISSION_DENIED,
+    RPCStatusCode.UNAUTHENTICATED,
+    RPCStatusCode.UNIMPLEMENTED,
+    RPCStatusCode.INVALID_ARGUMENT,
+    RPCStatusCode.FAILED_PRECONDITION,
+)
+
+
+class Supervisor:
+    def __init__(self, services: Services) -> None:
+        # Why Temporal cannot be used, while it cannot.
+        self.problem = ""
+        self._services = services
+        self._workflows = services.workflows
+        self._client = services.workflows.client
+        self._cluster = services.lke.cluster.description
+        self._due = asyncio.Event()
+        self._configured = False
+        self._warned = False
+
+    def check_soon(self) -> None:
+        self._due.set()
+
+    async def supervise(self) -> None:
+        timing = self._services.timing
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(
+                    self._due.wait(), (timing.poll if self.problem else timing.supervision_period).total_seconds()
+                )
+            self._due.clear()
+            try:
+                await self.ensure()
+                self.problem = ""
+            except RPCError as error:
+                if not self.problem:
+                    log.warning(
+                        "Temporal does not answer; nothing is launched or disrupted until it does", error=str(error)
+                    )
+                self.problem = f"Temporal does not answer: {error}"
+
+    async def ensure(self) -> None:
+        """Raises UserError if the namespace serves another cluster."""
+        found = {name: await self._is_running(name) for name in (SCHEDULING, HOUSEKEEPING)}
+        self._workflows.searchable = await self._register_attributes()
+        timing = self._services.timing
+        starts = {
+            SCHEDULING: (SchedulingInput(timing=timing), "Buys nodes for waiting pods, and chooses nodes to disrupt"),
+            HOUSEKEEPING: (
+                HousekeepingInput(timing=timing),
+                "Keeps statuses true, resumes lost work and sweeps orphans",
+            ),
+        }
+        for name, (start, summary) in starts.items():
+            # The signal hands this worker's settings to a workflow that an earlier worker started.
+            if not found[name] or not self._configured:
+                await self._client.start_workflow(
+                    name,
+                    start,
+                    id=name,
+                    task_queue=self._workflows.task_queue,
+                    memo={CLUSTER_MEMO: self._cluster},
+                    static_summary=summary,
+                    start_signal=CONFIGURE,
+                    start_signal_args=[timing],
+                    rpc_timeout=RPC_TIMEOUT,
+                )
+        if not all(found.values()):
+            # Another cluster's worker may have started them in the same moment.
+            await self._is_running(SCHEDULING)
+        self._configured = True
+
+    async def _is_running(self, workflow_id: str) -> bool:
+        described = await running(self._client, workflow_id)
+        if described is None:
+            return False
+        namespace, bound_to = self._client.namespace, await served_cluster(described)
+        if bound_to != self._cluster:
+            fix = "give each cluster a TEMPORAL_NAMESPACE of its own"
+            raise UserError(f"Temporal's namespace {namespace!r} already serves {bound_to}, not {self._cluster}; {fix}")
+        if described.task_queue != self._workflows.task_queue:
+            fix = f"set TEMPORAL_TASK_QUEUE to {described.task_queue}"
+            raise UserError(f"the workflows in Temporal's namespace {namespace!r} use another task queue; {fix}")
+        return True
+
+    async def _register_attributes(self) -> bool:
+        operator, namespace = self._client.operator_service, self._client.namespace
+        try:
+            listed = await operator.list_search_attributes(
+                ListSearchAttributesRequest(namespace=namespace), timeout=RPC_TIMEOUT
+            )
+            known = listed.custom_attributes
+            if clashing := [key.name for key in SEARCH_ATTRIBUTES if known.get(key.name, _KEYWORD) != _KEYWORD]:
+                return self._do_without(f"{clashing[0]} exists with a type other than Keyword")
+            if missing := {key.name: _KEYWORD for key in SEARCH_ATTRIBUTES if key.name not in known}:
+                request = AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
+                await operator.add_search_attributes(request, timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status in _NEVER_ALLOWED:
+                # An administrator may have registered them.
+                return await is_searchable(self._client, _NEVER_ALLOWED) or self._do_without(str(error))
+            if error.status != RPCStatusCode.ALREADY_EXISTS:
+                raise
+        return True
+
+    def _do_without(self, why: str) -> bool:
+        if not self._warned:
+            log.warning("running without search attributes, so nodes cannot be searched in the Temporal UI", why=why)
+        self._warned = True
+        return False
