@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from functools import cached_property
 
 from domain.apis import names
@@ -40,13 +41,53 @@ class Candidate:
         return node_cost(self.pods)
 
 
+class KeepCause(StrEnum):
+    """Why a node is not disrupted."""
+
+    LEAVING = "AlreadyLeaving"
+    IN_DECISION = "DisruptionInProgress"
+    NOT_INITIALIZED = "NotInitialized"
+    PAUSED = "Paused"
+    DO_NOT_DISRUPT = "DoNotDisrupt"
+    NO_NODE_POOL = "NoNodePool"
+    POD_BLOCKS = "PodBlocksEviction"
+    POOL_NOT_READY = "NodePoolNotReady"
+    REPLACEMENTS_FAILING = "ReplacementsFailing"
+    DISABLED = "ConsolidationDisabled"
+    RECENT_PODS = "WithinConsolidateAfter"
+    NOT_EMPTY = "NotEmpty"
+    PRICE_UNKNOWN = "PriceUnknown"
+    HOUR_PAID = "HourAlreadyPaid"
+    # The rest are found only by simulating the node's removal.
+    NO_PLACE = "PodsUnschedulable"
+    TARGET_NOT_READY = "TargetNodeNotReady"
+    CAPACITY_NEEDED = "CapacityNeededByOtherPods"
+    BUFFER = "CapacityBufferNeedsRoom"
+    LIMIT = "LimitReached"
+    SCALING_DOWN = "NodePoolScalingDown"
+    NO_SAVING = "NoSaving"
+    SMALL_SAVING = "SavingBelowThreshold"
+    TOO_MANY_NODES = "TooManyReplacements"
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why some candidates cannot be removed after all."""
+
+    cause: KeepCause
+    why: str
+    # The nodes whose pods found no place.
+    nodes: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True)
 class Standing:
-    """Why a node is no candidate. It is `blocked` when something stands in the way, not merely not due."""
+    """Why a node is not a candidate. It is `blocked` if something prevents a disruption, as a pause does."""
 
+    cause: KeepCause
     why: str
     blocked: bool = False
-    # When it becomes a candidate by time alone, where `next_deadline` could not tell otherwise.
+    # When it becomes a candidate by time alone, if no budget or `consolidateAfter` tells that.
     until: datetime | None = None
 
 
@@ -121,15 +162,15 @@ def consolidatable_at(claim: NodeClaim, cluster: Cluster) -> datetime | None:
 def _out_of_reach(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -> Standing | None:
     node, pool = cluster.node_of(claim), cluster.node_pool(claim.pool_name)
     if claim.leaving or (node and node.deleting) or (pool and pool.deleting):
-        return Standing("it is already leaving")
+        return Standing(KeepCause.LEAVING, "it is already leaving")
     if decision := decision_of(claim):
-        return Standing(f"it is part of disruption/{decision.id} ({decision.summary})")
+        return Standing(KeepCause.IN_DECISION, f"it is part of disruption/{decision.id} ({decision.summary})")
     if node is None or not claim.initialized:
-        return Standing("it is not initialized yet")
+        return Standing(KeepCause.NOT_INITIALIZED, "it is not initialized yet")
     if covering := pauses_covering(claim, pauses, cluster.now):
-        return Standing(str(covering[0]), blocked=True)
+        return Standing(KeepCause.PAUSED, str(covering[0]), blocked=True)
     if node.annotations.get(names.DO_NOT_DISRUPT) == "true":
-        return Standing(f"it has {names.DO_NOT_DISRUPT}", blocked=True)
+        return Standing(KeepCause.DO_NOT_DISRUPT, f"it has {names.DO_NOT_DISRUPT}", blocked=True)
     return None
 
 
@@ -138,7 +179,7 @@ def _judge(
 ) -> Candidate | Standing:
     node, pool = cluster.node_of(claim), cluster.node_pool(claim.pool_name)
     if node is None or pool is None:
-        return Standing("it belongs to no NodePool")
+        return Standing(KeepCause.NO_NODE_POOL, "it belongs to no NodePool")
     on_node = cluster.pods_on(node.name)
     movable = tuple(pod for pod in on_node if pod.reschedulable)
     consolidation = _consolidation(claim, pool, movable, cluster, committed)
@@ -149,18 +190,18 @@ def _judge(
             reasons.append("Underutilized")
     elif not reasons:
         return consolidation
-    if blocker := next(
-        filter(None, map(protections.lasting_blocker if committed else protections.blocker, on_node)), None
-    ):
+    blockers = map(protections.lasting_blocker if committed else protections.blocker, on_node)
+    if blocker := next(filter(None, blockers), None):
         # Only a drift with a deadline can end a drain that a pod holds up.
         if "Drifted" not in reasons or claim.grace_period is None:
-            return Standing(blocker, blocked=True)
+            return Standing(KeepCause.POD_BLOCKS, blocker, blocked=True)
         reasons = ["Drifted"]
     unusable = pool_problem(pool, cluster)
     if stop := unusable.message if unusable else state.health_of(pool, cluster).disruption_stop(cluster.now):
         # An empty node needs no replacement, and keeping it would only cost money.
         if "Empty" not in reasons:
-            return Standing(stop, blocked=True)
+            cause = KeepCause.POOL_NOT_READY if unusable else KeepCause.REPLACEMENTS_FAILING
+            return Standing(cause, stop, blocked=True)
         reasons = ["Empty"]
     price = cluster.catalog.assumed_price(claim.instance_type, pool.name)
     return Candidate(claim, node, pool, movable, price, tuple(reasons))
@@ -171,15 +212,19 @@ def _consolidation(
 ) -> Reason | Standing:
     due = consolidatable_at(claim, cluster)
     if due is None:
-        return Standing(f"NodePool {pool.name} {'is static' if pool.static else 'has consolidateAfter: Never'}")
+        setting = "is static" if pool.static else "has consolidateAfter: Never"
+        return Standing(KeepCause.DISABLED, f"NodePool {pool.name} {setting}")
     if due > cluster.now and not committed:
-        return Standing(f"its pods have changed within consolidateAfter, which ends at {format_time(due)}")
+        why = f"its pods have changed within consolidateAfter, which ends at {format_time(due)}"
+        return Standing(KeepCause.RECENT_PODS, why)
     if all(pod_cost(pod) <= 0 for pod in pods):
         return "Empty"
     if pool.spec.disruption.consolidation_policy == "WhenEmpty":
-        return Standing(f"it runs pods, and NodePool {pool.name} has consolidationPolicy: WhenEmpty")
+        return Standing(
+            KeepCause.NOT_EMPTY, f"it runs pods, and NodePool {pool.name} has consolidationPolicy: WhenEmpty"
+        )
     if cluster.catalog.hourly_price(claim.instance_type) is None:
-        return Standing(f"the price of {claim.instance_type or 'its plan'} is not known")
+        return Standing(KeepCause.PRICE_UNKNOWN, f"the price of {claim.instance_type or 'its plan'} is not known")
     return "Underutilized"
 
 

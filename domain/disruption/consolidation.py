@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from domain.apis import names
 from domain.apis.decision import decision_of, is_candidate
-from domain.disruption.candidates import Candidate, Candidates
+from domain.disruption.candidates import Candidate, Candidates, Obstacle
 from domain.disruption.hourly_billing import is_due
 from domain.disruption.proposal import MOST_CANDIDATES, Findings, Proposal
 from domain.disruption.ranking import by_waste, compatible_pools
 from domain.disruption.savings_threshold import Scales
-from domain.disruption.simulation import Obstacle, Trials
+from domain.disruption.simulation import Trials
 from domain.state.cluster import Cluster
 
 _SET_SIZES = (2, 3, 5, 8, 13, 21, 34, MOST_CANDIDATES)
@@ -122,6 +122,6 @@ class _Search:
                 self._stuck |= outcome.nodes
             return outcome
         if objection := self._scales.objection(outcome):
-            return Obstacle(objection)
+            return objection
         self.found.append(outcome)
         return None

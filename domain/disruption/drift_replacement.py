@@ -4,9 +4,9 @@ from itertools import chain, zip_longest
 
 from domain.apis.decision import is_candidate
 from domain.apis.nodepool import NODES, NodePool
-from domain.disruption.candidates import Candidate, Candidates
+from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle
 from domain.disruption.proposal import MOST_CANDIDATES, Proposal
-from domain.disruption.simulation import Obstacle, Trials
+from domain.disruption.simulation import Trials
 from domain.scheduling.limits import exceeded_limit, node_count
 from domain.state.cluster import Cluster
 
@@ -34,20 +34,22 @@ def replace_static(drifted: list[Candidate], view: Candidates, trials: Trials) -
     cluster, survey, pool = trials.cluster, trials.simulator.survey, drifted[0].pool
     staying = [each for each in cluster.node_claims if each.pool_name == pool.name and not each.leaving]
     if sum(not is_candidate(each) for each in staying) > (pool.spec.replicas or 0):
-        return Obstacle(f"NodePool {pool.name} has more nodes than replicas, and shrinks first")
+        return Obstacle(KeepCause.SCALING_DOWN, f"NodePool {pool.name} has more nodes than replicas, and shrinks first")
     launch = trials.simulator.static_replacement(pool.name)
     if launch is None:
-        return Obstacle(f"NodePool {pool.name} cannot launch nodes")
+        return Obstacle(KeepCause.POOL_NOT_READY, f"NodePool {pool.name} cannot launch nodes")
     headroom = survey.usage.headroom(pool)
     room = min(headroom.get(NODES, MOST_CANDIDATES), survey.options.max_nodes - node_count(cluster), MOST_CANDIDATES)
     if room <= 0 or exceeded_limit(launch.instance_type.capacity, headroom):
-        return Obstacle(f"MAX_NODES or the limits of NodePool {pool.name} leave no room for a replacement")
+        return Obstacle(
+            KeepCause.LIMIT, f"MAX_NODES or the limits of NodePool {pool.name} leave no room for a replacement"
+        )
     chosen = view.within_budget(drifted, "Drifted")[:room]
     price = launch.instance_type.billed_price
     while chosen and (cap := survey.spending.funds([c.name for c in chosen]).exceeded(pool.name, price * len(chosen))):
         chosen.pop()
         if not chosen:
-            return Obstacle(cap.reached)
+            return Obstacle(KeepCause.LIMIT, cap.reached)
     return Proposal("Drifted", tuple(chosen), (launch,) * len(chosen))
 
 

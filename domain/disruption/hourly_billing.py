@@ -12,7 +12,7 @@ from domain.apis.names import BILLING
 from domain.apis.nodeclaim import INITIALIZED, NodeClaim
 from domain.apis.nodepool import NodePool
 from domain.disruption.budgets import allowance
-from domain.disruption.candidates import Candidate, Candidates, Standing, last_pod_event
+from domain.disruption.candidates import Candidate, Candidates, KeepCause, Standing, last_pod_event
 from domain.disruption.proposal import MOST_CANDIDATES, Proposal
 from domain.scheduling.scheduler import plan_provisioning
 from domain.scheduling.simulation import Simulator
@@ -64,6 +64,7 @@ def in_paid_time(view: Candidates, cluster: Cluster, options: SchedulingOptions)
         if end - cluster.now > margin and (empty or _steady_for(each, cluster) < HOUR):
             fate = "stays usable" if empty else "its pods are left alone"
             early[each.name] = Standing(
+                KeepCause.HOUR_PAID,
                 f"it is paid for until {format_time(end)} ({BILLING}: hourly), and {fate} until "
                 f"{format_duration(margin)} before then",
                 until=end - margin,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import cached_property
 
 from domain.apis.formatting import dollars_per_hour, tally
-from domain.disruption.candidates import node_cost
+from domain.disruption.candidates import KeepCause, Obstacle, node_cost
 from domain.disruption.hourly_billing import billing_objection
 from domain.disruption.proposal import MOST_REPLACEMENTS, Proposal
 from domain.state.cluster import Cluster
@@ -19,42 +19,37 @@ class Scales:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
-    def objection(self, proposal: Proposal) -> str | None:
+    def objection(self, proposal: Proposal) -> Obstacle | None:
+        """Returns why the move is not worth its evictions, or None if it is."""
         saving = proposal.hourly_saving
         if saving <= 0:
             needed = tally(each.instance_type.name for each in proposal.launches) or "other nodes"
             price = dollars_per_hour(proposal.hourly_price - saving)
-            return f"there is no cheaper place for its pods: they would need {needed}, at {price}"
+            why = f"there is no cheaper place for its pods: they would need {needed}, at {price}"
+            return Obstacle(KeepCause.NO_SAVING, why)
+        saves = f"moving its pods would save {dollars_per_hour(saving)}"
         if saving < LEAST_SAVING * proposal.hourly_price:
-            return f"moving its pods would save {dollars_per_hour(saving)}, under {LEAST_SAVING:.0%} of its price"
+            return Obstacle(KeepCause.SMALL_SAVING, f"{saves}, under {LEAST_SAVING:.0%} of its price")
         if len(proposal.launches) > MOST_REPLACEMENTS:
-            return f"its pods would need more than {MOST_REPLACEMENTS} new nodes at once"
-        for pool_name, score in self.scores(proposal).items():
-            if score < LEAST_SCORE:
-                return (
-                    f"moving its pods would save {dollars_per_hour(saving)}, which scores {score:.2f}, "
-                    f"and the Balanced policy of NodePool {pool_name} asks for {LEAST_SCORE}"
-                )
-        return billing_objection(proposal, self._cluster)
+            why = f"its pods would need more than {MOST_REPLACEMENTS} new nodes at once"
+            return Obstacle(KeepCause.TOO_MANY_NODES, why)
+        for name, pool in sorted({each.pool.name: each.pool for each in proposal.candidates}.items()):
+            balanced = pool.spec.disruption.consolidation_policy == "Balanced"
+            if balanced and (score := self._score(proposal, name)) < LEAST_SCORE:
+                policy = f"the Balanced policy of NodePool {name} asks for {LEAST_SCORE}"
+                return Obstacle(KeepCause.SMALL_SAVING, f"{saves}, which scores {score:.2f}, and {policy}")
+        too_early = billing_objection(proposal, self._cluster)
+        return Obstacle(KeepCause.HOUR_PAID, too_early) if too_early else None
 
-    def scores(self, proposal: Proposal) -> dict[str, float]:
-        """For each Balanced pool: the share of its price that is saved, over the share of its pods that is moved."""
-        scores = {}
-        balanced = {
-            each.pool.name
-            for each in proposal.candidates
-            if each.pool.spec.disruption.consolidation_policy == "Balanced"
-        }
-        for name in sorted(balanced):
-            own = [each for each in proposal.candidates if each.pool.name == name]
-            prices, costs = self._totals
-            if not prices[name] or not proposal.hourly_price:
-                scores[name] = 0.0
-                continue
-            saved = proposal.hourly_saving * sum(each.hourly_price for each in own) / proposal.hourly_price
-            # Rounded, so that a score of exactly a half passes.
-            scores[name] = round(saved / prices[name] / (sum(each.cost for each in own) / costs[name]), 6)
-        return scores
+    def _score(self, proposal: Proposal, pool_name: str) -> float:
+        """Returns the share of the pool's price that is saved, divided by the share of its pods that is moved."""
+        own = [each for each in proposal.candidates if each.pool.name == pool_name]
+        prices, costs = self._totals
+        if not prices[pool_name] or not proposal.hourly_price:
+            return 0.0
+        saved = proposal.hourly_saving * sum(each.hourly_price for each in own) / proposal.hourly_price
+        # Rounded, so that a score of exactly a half passes.
+        return round(saved / prices[pool_name] / (sum(each.cost for each in own) / costs[pool_name]), 6)
 
     @cached_property
     def _totals(self) -> tuple[dict[str, float], dict[str, float]]:

@@ -1,7 +1,7 @@
 """Trying out the removal of some nodes, beside everything else that is under way."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
@@ -11,14 +11,14 @@ from domain.apis.decision import Reason
 from domain.apis.meta import format_time
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pod import Pod
-from domain.disruption.candidates import Candidate, consolidatable_at
+from domain.apis.quantity import fits
+from domain.disruption.candidates import Candidate, KeepCause, Obstacle, consolidatable_at
 from domain.disruption.proposal import Proposal
 from domain.pods.protection import Protections
 from domain.pods.requests import pod_requests
 from domain.scheduling.capacity_buffers import buffer_key
-from domain.scheduling.limits import limit_reached
 from domain.scheduling.nodes.existing import has_startup_gate
-from domain.scheduling.results import Launch, Refusal, Results
+from domain.scheduling.results import Launch, Refusal, RefusalCause, Results
 from domain.scheduling.simulation import Simulator
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
@@ -27,13 +27,6 @@ T = TypeVar("T")
 
 # A search that found nothing is repeated this often, even if the cluster has not changed.
 SEARCH_AGAIN_SECONDS = 300
-
-
-@dataclass(frozen=True)
-class Obstacle:
-    why: str
-    # The nodes whose pods found no place.
-    nodes: frozenset[str] = frozenset()
 
 
 def go_on() -> None:
@@ -116,15 +109,15 @@ class Trials:
 
     def _lost_headroom(self, result: Results, awaited: Collection[str], *, settled: bool) -> Obstacle | None:
         if lost := next(iter(result.headroom_refused), None):
-            return Obstacle(f"CapacityBuffer {buffer_key(lost.pod)} would lose room: {lost.reason}")
+            return Obstacle(KeepCause.BUFFER, f"CapacityBuffer {buffer_key(lost.pod)} would lose room: {lost.reason}")
         # A trial leaves the pending pods out, so the nodes that they are bound for look free.
         seats = {each.node: len(each.pods) for each in self.simulator.headroom}
         for each in result.headroom if settled else ():
             if len(each.pods) > seats.get(each.node, 0) and each.claim not in awaited:
                 claim = self.cluster.node_claim(each.claim)
                 if each.claim in self.wanted or (claim and not claim.initialized):
-                    key = buffer_key(each.pods[0])
-                    return Obstacle(f"CapacityBuffer {key} would need {each.node}, which is starting or awaits pods")
+                    needs = f"CapacityBuffer {buffer_key(each.pods[0])} would need {each.node}"
+                    return Obstacle(KeepCause.BUFFER, f"{needs}, which is starting or awaits pods")
         return None
 
     @cached_property
@@ -138,7 +131,8 @@ class Trials:
         unpaid = [pod for launch in result.launches if not _among(launch.pods, moving) for pod in launch.pods]
         for pod in (*unpaid, *(each.pod for each in result.unschedulable)):
             if pod.key in self._seated:
-                return Obstacle(f"its pods would take the room of pod {pod.key}, which is leaving its own node")
+                why = f"its pods would take the room of pod {pod.key}, which is leaving its own node"
+                return Obstacle(KeepCause.CAPACITY_NEEDED, why)
         return None
 
     @cached_property
@@ -148,13 +142,13 @@ class Trials:
     def _taken_by_waiting_pods(self, launches: Sequence[Launch]) -> Obstacle | None:
         """A pod that only a limit keeps waiting would fill the replacement, and the old node could then never go."""
         for launch in launches:
-            at_limit = [limit_reached(launch.pool, name) for name in launch.pool.spec.limits]
-            at_limit += [cap.reached for cap in self.simulator.survey.spending.caps if cap.covers(launch.pool.name)]
-            room = launch.instance_type.allocatable
-            for refusal in self._refused if at_limit else ():
-                fits = all(amount <= room.get(name, 0) for name, amount in pod_requests(refusal.pod).items())
-                if fits and any(words in refusal.reason for words in at_limit):
-                    return Obstacle(f"pod {refusal.pod.key} would take its replacement, as it waits: {refusal.reason}")
+            name, room = launch.pool.name, launch.instance_type.allocatable
+            limited = launch.pool.spec.limits or any(cap.covers(name) for cap in self.simulator.survey.spending.caps)
+            for refusal in self._refused if limited else ():
+                at_limit = refusal.cause in (RefusalCause.NODE_POOL_LIMIT, RefusalCause.SPENDING_CAP)
+                if at_limit and refusal.limited_pool in ("", name) and fits(pod_requests(refusal.pod), room):
+                    why = f"pod {refusal.pod.key} would take its replacement, as it waits: {refusal.reason}"
+                    return Obstacle(KeepCause.LIMIT, why)
         return None
 
     def _stranded_at_the_deadline(self, candidates: Sequence[Candidate]) -> Obstacle | None:
@@ -172,12 +166,12 @@ class Trials:
     def _obstacle(self, result: Results, moving: set[str], awaited: Collection[str]) -> Obstacle | None:
         if refused := [each for each in result.unschedulable if each.pod.key in moving]:
             why = f"pod {refused[0].pod.key} would have nowhere to go: {refused[0].reason}"
-            return Obstacle(why, frozenset(each.pod.spec.node_name for each in refused))
+            return Obstacle(KeepCause.NO_PLACE, why, frozenset(each.pod.spec.node_name for each in refused))
         for placement in result.existing:
             claim, pods = self.cluster.node_claim(placement.claim), _among(placement.pods, moving)
             if claim and pods and not claim.initialized and claim.name not in awaited:
                 why = f"its pods would need {claim.name}, which is not ready yet"
-                return Obstacle(why, frozenset(pod.spec.node_name for pod in pods))
+                return Obstacle(KeepCause.TARGET_NOT_READY, why, frozenset(pod.spec.node_name for pod in pods))
         return None
 
 

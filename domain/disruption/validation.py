@@ -8,8 +8,8 @@ from domain.apis.core import Node
 from domain.apis.decision import Decision, decision_of
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
 from domain.apis.taints import DISRUPTED
-from domain.disruption.candidates import Candidate, Candidates, find_candidates
-from domain.disruption.simulation import Obstacle, Trials
+from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, find_candidates
+from domain.disruption.simulation import Trials
 from domain.scheduling.limits import overdrawn
 from domain.state.cluster import Cluster
 from domain.state.learned import State
@@ -89,7 +89,9 @@ def _misfit(decision: Decision, candidates: Sequence[Candidate], trials: Trials,
         return outcome
     own = {each.node.name for each in candidates}
     extra = [pod for launch in outcome.launches for pod in launch.pods if pod.spec.node_name in own]
-    return Obstacle(f"pod {extra[0].key} would need a node that the decision did not plan") if extra else None
+    if extra:
+        return Obstacle(KeepCause.NO_PLACE, f"pod {extra[0].key} would need a node that the decision did not plan")
+    return None
 
 
 def _overdrawn_pool(decision: Decision, keep: Sequence[str], cluster: Cluster, options: SchedulingOptions) -> str:

@@ -1,16 +1,18 @@
 """Why one node is still there."""
 
+from dataclasses import replace
+
 from domain.apis.decision import Reason
 from domain.apis.formatting import counted, dollars_per_hour, some_of
 from domain.apis.meta import format_time
 from domain.disruption.budgets import allowance
-from domain.disruption.candidates import Candidate, Candidates
+from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle
 from domain.disruption.consolidation import consolidating_pools
 from domain.disruption.drift_replacement import replace_static
 from domain.disruption.proposal import Proposal
 from domain.disruption.savings_threshold import Scales
 from domain.disruption.search import eligible_candidates, propose
-from domain.disruption.simulation import Obstacle, Trials
+from domain.disruption.simulation import Trials
 from domain.state.cluster import Cluster
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
@@ -51,11 +53,11 @@ def _alone(candidate: Candidate, reason: Reason, view: Candidates, trials: Trial
     static = candidate.pool.static
     outcome = replace_static([candidate], view, trials) if static else trials.attempt(reason, [candidate])
     if isinstance(outcome, Obstacle):
-        return Obstacle(f"it has drifted, but {outcome.why}") if reason == "Drifted" else outcome
+        return replace(outcome, why=f"it has drifted, but {outcome.why}") if reason == "Drifted" else outcome
     if reason == "Empty" and outcome.launches:
-        return Obstacle("its pods cost nothing to evict, but fit on no other node")
+        return Obstacle(KeepCause.NO_PLACE, "its pods cost nothing to evict, but fit on no other node")
     objection = Scales(trials.cluster).objection(outcome) if reason == "Underutilized" else None
-    return Obstacle(objection) if objection else outcome
+    return objection or outcome
 
 
 def _with_others(candidate: Candidate, view: Candidates, cluster: Cluster, options: SchedulingOptions) -> str | None:

@@ -9,7 +9,6 @@ from domain.apis.nodepool import NODES, NodePool
 from domain.apis.quantity import CPU, MEMORY, PODS, STORAGE, Resources, format_amount, total
 from domain.cloudprovider.capacity import GPU
 from domain.scheduling.nodes.existing import ClaimPlans, has_startup_gate
-from domain.scheduling.results import WOULD_PASS
 from domain.scheduling.spending import Spending, over_cap
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
@@ -72,7 +71,7 @@ def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -
     if cluster.node_claim(claim.name) is not None:
         return None
     if node_count(cluster) >= options.max_nodes:
-        return cap_reached(options)
+        return max_nodes_reached(options)
     if refusal := over_cap(claim, cluster, options):
         return refusal
     pool = cluster.node_pool(claim.pool_name)
@@ -110,8 +109,10 @@ def node_share(capacity: Resources, limit: str) -> int:
 
 
 def limit_reached(pool: NodePool, name: str) -> str:
-    return f"{WOULD_PASS} NodePool {pool.name}'s limit on {name}, {format_amount(name, pool.spec.limits[name])}"
+    return (
+        f"another node would pass NodePool {pool.name}'s limit on {name}, {format_amount(name, pool.spec.limits[name])}"
+    )
 
 
-def cap_reached(options: SchedulingOptions) -> str:
-    return f"{WOULD_PASS} the cluster's limit of {options.max_nodes} nodes (MAX_NODES)"
+def max_nodes_reached(options: SchedulingOptions) -> str:
+    return f"another node would pass the cluster's limit of {options.max_nodes} nodes (MAX_NODES)"

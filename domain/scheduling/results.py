@@ -2,14 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from domain.apis.nodepool import NodePool
 from domain.apis.pod import Pod
 from domain.apis.quantity import Resources
 from domain.cloudprovider.instance_types import InstanceType
 
-# How every refusal by a limit or a cap begins.
-WOULD_PASS = "another node would pass"
+
+class RefusalCause(StrEnum):
+    """Why a pod gets no node, in the order in which the scheduler checks."""
+
+    RESOURCE_CLAIM = "UnsupportedResourceClaim"
+    INVALID_SELECTOR = "InvalidNodeSelector"
+    VOLUME = "VolumeUnavailable"
+    BUFFER_DEFERRED = "CapacityBufferDeferred"
+    NO_NODE_POOL = "NoUsableNodePool"
+    REQUIREMENTS = "IncompatibleRequirements"
+    TAINT = "UntoleratedTaint"
+    TOO_LARGE = "InsufficientResources"
+    UNAVAILABLE = "InstanceTypesUnavailable"
+    MIN_VALUES = "MinValuesNotMet"
+    TOPOLOGY = "TopologyConflict"
+    NODE_POOL_LIMIT = "NodePoolLimitReached"
+    SPENDING_CAP = "SpendingCapReached"
+    MAX_NODES = "MaxNodesReached"
 
 
 @dataclass(frozen=True)
@@ -43,13 +60,19 @@ class Launch:
 
 @dataclass(frozen=True)
 class Refusal:
+    """A pod that gets no node, and why."""
+
     pod: Pod
+    cause: RefusalCause
+    # The message for people.
     reason: str
+    # The NodePool whose limit or spending cap was reached. Empty for the cluster's, and for other causes.
+    limited_pool: str = ""
 
     @property
     def by_a_limit(self) -> bool:
-        """Whether the pod would get a node if others went."""
-        return self.reason.startswith(WOULD_PASS)
+        """Whether the pod would get a node if other nodes were removed."""
+        return self.cause in (RefusalCause.NODE_POOL_LIMIT, RefusalCause.SPENDING_CAP, RefusalCause.MAX_NODES)
 
 
 @dataclass(frozen=True)

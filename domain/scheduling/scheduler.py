@@ -13,11 +13,11 @@ from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.placement.passes import run_wave
 from domain.scheduling.placement.planned_pods import keep_headroom, keep_promises
 from domain.scheduling.placement.pod_groups import Demand, Origin, group_demands
-from domain.scheduling.placement.refusals import explain
+from domain.scheduling.placement.refusals import refuse
 from domain.scheduling.placement.resizing import grow
 from domain.scheduling.placement.state import SchedulingState
 from domain.scheduling.placement.static import missing_nodes, surplus_claims
-from domain.scheduling.results import Launch, Placement, Refusal, Results
+from domain.scheduling.results import Launch, Placement, Refusal, RefusalCause, Results
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
 
@@ -110,8 +110,8 @@ class _Round:
         self._refusals: list[Refusal] = []
         placeable = []
         for pod, origin in pods:
-            if problem := survey.problem(pod):
-                self._refusals.append(Refusal(pod, problem))
+            if refusal := survey.refusal(pod):
+                self._refusals.append(refusal)
             else:
                 placeable.append((pod, origin))
         self._demands = group_demands(placeable, survey)
@@ -135,17 +135,16 @@ class _Round:
             keep_headroom(board, headroom)
             self._relax_until_placed(headroom, buying=buying and not headroom_waits)
         for demand in self._demands:
-            if demand.pods and demand.origin is not Origin.HELD:
-                unasked = demand.origin is Origin.HEADROOM and headroom_waits
-                reason = headroom_waits if unasked else explain(demand.need, board)
-                self._refusals += [Refusal(pod, reason) for pod in demand.pods]
+            if demand.origin is Origin.HEADROOM and headroom_waits:
+                self._refusals += [Refusal(pod, RefusalCause.BUFFER_DEFERRED, headroom_waits) for pod in demand.pods]
+            elif demand.pods and demand.origin is not Origin.HELD:
+                self._refusals += refuse(demand, board)
         return self._result(surplus)
 
     def _saving_up(self, waiting: Sequence[Demand]) -> bool:
         """Whether a real pod may need what is left of a cap, together with what a leaving node is about to free."""
-        board = self._board
-        refusals = (Refusal(each.pods[0], explain(each.need, board)) for each in waiting if each.pods)
-        return any(node.leaving for node in board.survey.nodes) and any(each.by_a_limit for each in refusals)
+        refusals = (refuse(each, self._board)[0] for each in waiting if each.pods)
+        return any(node.leaving for node in self._board.survey.nodes) and any(each.by_a_limit for each in refusals)
 
     def _result(self, surplus: Sequence[str]) -> Results:
         board, stand_ins, unreal = self._board, self._stand_ins, self._held | self._stand_ins

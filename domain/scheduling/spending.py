@@ -8,7 +8,6 @@ from domain.apis.formatting import dollars_per_hour
 from domain.apis.names import MAX_HOURLY_PRICE
 from domain.apis.nodeclaim import NodeClaim
 from domain.scheduling.nodes.existing import instance_type_for
-from domain.scheduling.results import WOULD_PASS
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
 from domain.validation.node_pool import MILLIONTHS, cap_fault, millionths, parse_cap
@@ -25,7 +24,7 @@ class Cap:
 
     @property
     def reached(self) -> str:
-        return f"{WOULD_PASS} {self}"
+        return f"another node would pass {self}"
 
     def __str__(self) -> str:
         owner = f"NodePool {self.pool_name}" if self.pool_name else "the cluster"

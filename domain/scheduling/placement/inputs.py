@@ -14,6 +14,7 @@ from domain.scheduling.placement.nominations import Promise, read_promises
 from domain.scheduling.pods.requirements import PodReader
 from domain.scheduling.pods.volumes import Volumes
 from domain.scheduling.pods.waiting import movable_pods, pending_pods, selector_problem, uses_dra
+from domain.scheduling.results import Refusal, RefusalCause
 from domain.scheduling.spending import Spending
 from domain.scheduling.topology.counts import Census
 from domain.scheduling.topology.rules import RuleReader
@@ -64,15 +65,19 @@ class SchedulingInputs:
             self._movable[node.name] = [self.cluster.predictions.recreated(pod) for pod in pods]
         return self._movable[node.name]
 
-    def problem(self, pod: Pod) -> str | None:
-        """Why the pod gets no place whatever nodes there are."""
+    def refusal(self, pod: Pod) -> Refusal | None:
+        """Returns a refusal if the pod can get no place, whatever nodes there are."""
         if DRA not in self.cluster.gates and uses_dra(pod.spec):
-            return "it has ResourceClaims, for which no node is bought while IGNORE_DRA_REQUESTS is true"
+            message = "it has ResourceClaims, for which no node is bought while IGNORE_DRA_REQUESTS is true"
+            return Refusal(pod, RefusalCause.RESOURCE_CLAIM, message)
         if pod.spec.resource_claims and (problem := self.cluster.device_problems.get(pod.key)):
-            return problem
+            return Refusal(pod, RefusalCause.RESOURCE_CLAIM, problem)
         if pod.spec.node_name:
             return None
-        return selector_problem(pod.spec) or (self._volumes.problem(pod) if pod.spec.volumes else None)
+        if problem := selector_problem(pod.spec):
+            return Refusal(pod, RefusalCause.INVALID_SELECTOR, problem)
+        problem = self._volumes.problem(pod) if pod.spec.volumes else None
+        return Refusal(pod, RefusalCause.VOLUME, problem) if problem else None
 
     def _read_pools(self) -> None:
         for pool in sorted(self.cluster.node_pools, key=lambda each: (each.spec.weight, each.name), reverse=True):

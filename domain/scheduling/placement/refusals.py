@@ -1,29 +1,47 @@
 """Why a pod was left without a node, in one sentence."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from domain.apis.quantity import CPU, GIB, MEMORY, MIB, PODS, STORAGE, format_amount, total
 from domain.apis.requirements import Requirements
-from domain.scheduling.limits import cap_reached, exceeded_limit, limit_reached
+from domain.scheduling.limits import exceeded_limit, limit_reached, max_nodes_reached
 from domain.scheduling.nodes.offerings import Offer
+from domain.scheduling.placement.pod_groups import Demand
 from domain.scheduling.placement.state import SchedulingState
 from domain.scheduling.pods.ports import clash
 from domain.scheduling.pods.requirements import Need
+from domain.scheduling.results import Refusal, RefusalCause
 from domain.scheduling.topology.rules import Group, Rule
 
-# How far a pod got with a pool, and what stopped it there.
-_Verdict = tuple[int, str]
+_CHECK_ORDER = list(RefusalCause)
 
 
-def explain(need: Need, board: SchedulingState) -> str:
-    """What stopped the pod in the pool that came closest to taking it."""
-    verdicts = [_verdict(need, offers, board) for offers in board.all_offers.values()]
+class _Verdict(NamedTuple):
+    """What stops a pod in one NodePool."""
+
+    cause: RefusalCause
+    message: str
+    limited_pool: str = ""
+
+    @property
+    def checks_passed(self) -> int:
+        # Spending caps and MAX_NODES rank alike, so that the NodePool with the highest weight is the one named.
+        return min(_CHECK_ORDER.index(self.cause), _CHECK_ORDER.index(RefusalCause.SPENDING_CAP))
+
+
+def refuse(demand: Demand, board: SchedulingState) -> list[Refusal]:
+    """Returns a refusal for each unplaced pod of the group, from the NodePool that came closest to taking it."""
     idle = board.survey.idle_pools
-    if not verdicts:
-        return idle[0] if idle else "there is no NodePool"
-    stage, reason = max(verdicts, key=lambda verdict: verdict[0])
+    cause, message, limited_pool = max(
+        (_verdict(demand.need, offers, board) for offers in board.all_offers.values()),
+        key=lambda verdict: verdict.checks_passed,
+        default=_Verdict(RefusalCause.NO_NODE_POOL, idle[0] if idle else "there is no NodePool"),
+    )
     # A pod that selects none of the working pools may well be meant for one that is not.
-    return f"{reason}, and {idle[0]}" if idle and stage == 0 else reason
+    if idle and cause is RefusalCause.REQUIREMENTS:
+        message = f"{message}, and {idle[0]}"
+    return [Refusal(pod, cause, message, limited_pool) for pod in demand.pods]
 
 
 def _verdict(need: Need, offers: Sequence[Offer], board: SchedulingState) -> _Verdict:
@@ -32,40 +50,43 @@ def _verdict(need: Need, offers: Sequence[Offer], board: SchedulingState) -> _Ve
         matching = [offer for offer in offers if any(term.matches(offer.site.labels) for term in terms)]
         if not matching:
             subject = "needs" if terms is need.nodes.terms else "has a volume that needs"
-            return 0, f"{subject} {_unmet(terms[0], offers)}, which no node of {pool} would have"
+            unmet = _unmet(terms[0], offers)
+            return _Verdict(RefusalCause.REQUIREMENTS, f"{subject} {unmet}, which no node of {pool} would have")
         offers = matching
     if taint := need.nodes.untolerated(offers[0].site):
-        return 1, f"does not tolerate the taint {taint} of {pool}"
+        return _Verdict(RefusalCause.TAINT, f"does not tolerate the taint {taint} of {pool}")
     fitting = [offer for offer in offers if offer.space.copies(need.size)]
     if not fitting:
         narrowed = len(offers) < len(next(each for each in board.all_offers.values() if offers[0] in each))
-        return 2, _too_small(need, offers, f"{pool} that it accepts" if narrowed else pool)
+        return _Verdict(
+            RefusalCause.TOO_LARGE, _too_small(need, offers, f"{pool} that it accepts" if narrowed else pool)
+        )
     return _verdict_on_buying(need, fitting, board, pool)
 
 
 def _verdict_on_buying(need: Need, offers: Sequence[Offer], board: SchedulingState, pool: str) -> _Verdict:
     samples = [board.samples[offer] for offer in offers if offer in board.samples]
     if not samples:
-        return 3, f"every plan of {pool} that could hold it is unavailable for now"
+        return _Verdict(RefusalCause.UNAVAILABLE, f"every plan of {pool} that could hold it is unavailable for now")
     samples = [sample for sample in samples if sample.copies(need)]
     if not samples:
-        return 4, f"too few plans of {pool} could hold it to meet the pool's minValues"
+        return _Verdict(RefusalCause.MIN_VALUES, f"too few plans of {pool} could hold it to meet the pool's minValues")
     obstacles = [board.tally.obstacle(need, sample) for sample in samples]
     allowed = [sample.offer for sample, obstacle in zip(samples, obstacles, strict=True) if obstacle is None]
     if not allowed and obstacles[0] is not None:
-        return 5, _blocked_by(obstacles[0], samples[0].offer, pool)
+        return _Verdict(RefusalCause.TOPOLOGY, _blocked_by(obstacles[0], samples[0].offer, pool))
     headroom = board.headroom[allowed[0].pool.name]
     exceeded = [exceeded_limit(offer.instance_type.capacity, headroom) for offer in allowed]
     if exceeded[0] and all(exceeded):
-        return 6, limit_reached(allowed[0].pool, exceeded[0])
+        return _Verdict(RefusalCause.NODE_POOL_LIMIT, limit_reached(allowed[0].pool, exceeded[0]), allowed[0].pool.name)
     caps = [
         board.funds.exceeded(offer.pool.name, offer.instance_type.billed_price)
         for offer, limit in zip(allowed, exceeded, strict=True)
         if limit is None
     ]
     if caps[0] and all(caps):
-        return 7, caps[0].reached
-    return 7, cap_reached(board.survey.options)
+        return _Verdict(RefusalCause.SPENDING_CAP, caps[0].reached, caps[0].pool_name)
+    return _Verdict(RefusalCause.MAX_NODES, max_nodes_reached(board.survey.options))
 
 
 def _unmet(term: Requirements, offers: Sequence[Offer]) -> str:
