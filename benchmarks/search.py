@@ -13,7 +13,7 @@ from domain.apis.nodepool import Budget, DisruptionSettings
 from domain.disruption.candidates import find_candidates
 from domain.disruption.proposal import Proposal
 from domain.disruption.search import propose
-from domain.explain.simulated_cluster import carried_out
+from domain.explain.preview import carried_out
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
 from domain.state.learned import State

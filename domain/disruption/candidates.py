@@ -16,7 +16,7 @@ from domain.apis.pause import Pause, pauses_covering
 from domain.apis.pod import Pod
 from domain.disruption.budgets import allowance
 from domain.disruption.drift import drift_of
-from domain.pods.protection import Protections
+from domain.pods.protection import Protections, pod_cost
 from domain.state.cluster import Cluster
 from domain.state.learned import State
 from domain.validation.node_pool import pool_problem
@@ -116,7 +116,7 @@ class Candidates:
 
 def find_candidates(cluster: Cluster, state: State, *, committed: bool = False) -> Candidates:
     """With `committed`, replacements are already paid for, so waits and a PDB that is only spent do not count."""
-    protections, pauses = Protections.of(cluster), state.all_pauses(cluster)
+    protections, pauses = Protections(cluster), state.all_pauses(cluster)
     judged = {
         claim.name: _out_of_reach(claim, cluster, pauses) or _judge(claim, cluster, state, protections, committed)
         for claim in cluster.node_claims
@@ -136,17 +136,13 @@ def node_cost(pods: Iterable[Pod]) -> float:
     return 1 + sum(max(0.0, pod_cost(pod)) for pod in pods)
 
 
-def pod_cost(pod: Pod) -> float:
-    try:
-        deletion_cost = int(pod.annotations.get(names.POD_DELETION_COST, "0")[:11])
-    except ValueError:
-        deletion_cost = 0
-    return max(-10.0, min(10.0, 1 + deletion_cost / 2**27 + pod.spec.priority / 2**25))
-
-
 def last_pod_event(claim: NodeClaim, cluster: Cluster) -> datetime | None:
     times = (claim.status.last_pod_event_time, cluster.pod_event_times.get(claim.status.node_name))
     return max(filter(None, times), default=None)
+
+
+def pods_unchanged_since(claim: NodeClaim, cluster: Cluster) -> datetime | None:
+    return max(filter(None, (last_pod_event(claim, cluster), claim.status.true_since(INITIALIZED))), default=None)
 
 
 def consolidatable_at(claim: NodeClaim, cluster: Cluster) -> datetime | None:
@@ -154,9 +150,8 @@ def consolidatable_at(claim: NodeClaim, cluster: Cluster) -> datetime | None:
     pool = cluster.node_pool(claim.pool_name)
     if pool is None or pool.static or pool.consolidate_after is None or not claim.initialized:
         return None
-    times = (last_pod_event(claim, cluster), claim.status.true_since(INITIALIZED))
-    still_since = max(filter(None, times), default=None)
-    return still_since + pool.consolidate_after if still_since and pool.consolidate_after else cluster.now
+    since = pods_unchanged_since(claim, cluster)
+    return since + pool.consolidate_after if since and pool.consolidate_after else cluster.now
 
 
 def _out_of_reach(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -> Standing | None:

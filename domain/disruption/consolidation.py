@@ -1,16 +1,25 @@
-"""The search for nodes whose pods would cost less elsewhere."""
+"""Whether a consolidation that is possible is also worth its evictions."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from domain.apis import names
 from domain.apis.decision import decision_of, is_candidate
-from domain.disruption.candidates import Candidate, Candidates, Obstacle
-from domain.disruption.hourly_billing import is_due
-from domain.disruption.proposal import MOST_CANDIDATES, Findings, Proposal
-from domain.disruption.ranking import by_waste, compatible_pools
-from domain.disruption.savings_threshold import Scales
+from domain.apis.formatting import dollars_per_hour, tally
+from domain.apis.quantity import Resources, total
+from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, node_cost
+from domain.disruption.hourly_billing import billing_objection, is_due
+from domain.disruption.proposal import MOST_CANDIDATES, MOST_REPLACEMENTS, Findings, Proposal
 from domain.disruption.simulation import Trials
+from domain.scheduling.placement.inputs import SchedulingInputs
+from domain.scheduling.pods.node_rules import NodeRules, Site
 from domain.state.cluster import Cluster
+
+# Of the price of the nodes that go. Without it, a whole cluster would be moved to save its smallest node.
+LEAST_SAVING = 0.04
+# Karpenter's threshold for the Balanced policy.
+LEAST_SCORE = 0.5
 
 _SET_SIZES = (2, 3, 5, 8, 13, 21, 34, MOST_CANDIDATES)
 _SINGLES_ALWAYS_TRIED = 4
@@ -21,6 +30,54 @@ _MOST_RETRIES = 4
 # A larger move is taken if it saves at least this share of what the best one does for each evicted pod. Each move
 # takes minutes, and many small ones would evict some pods again and again.
 _NEARLY_AS_GOOD = 0.6
+
+
+class Scales:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def objection(self, proposal: Proposal) -> Obstacle | None:
+        """Returns why the move is not worth its evictions, or None if it is."""
+        saving = proposal.hourly_saving
+        if saving <= 0:
+            needed = tally(each.instance_type.name for each in proposal.launches) or "other nodes"
+            price = dollars_per_hour(proposal.hourly_price - saving)
+            why = f"there is no cheaper place for its pods: they would need {needed}, at {price}"
+            return Obstacle(KeepCause.NO_SAVING, why)
+        saves = f"moving its pods would save {dollars_per_hour(saving)}"
+        if saving < LEAST_SAVING * proposal.hourly_price:
+            return Obstacle(KeepCause.SMALL_SAVING, f"{saves}, under {LEAST_SAVING:.0%} of its price")
+        if len(proposal.launches) > MOST_REPLACEMENTS:
+            why = f"its pods would need more than {MOST_REPLACEMENTS} new nodes at once"
+            return Obstacle(KeepCause.TOO_MANY_NODES, why)
+        for name, pool in sorted({each.pool.name: each.pool for each in proposal.candidates}.items()):
+            balanced = pool.spec.disruption.consolidation_policy == "Balanced"
+            if balanced and (score := self._score(proposal, name)) < LEAST_SCORE:
+                policy = f"the Balanced policy of NodePool {name} asks for {LEAST_SCORE}"
+                return Obstacle(KeepCause.SMALL_SAVING, f"{saves}, which scores {score:.2f}, and {policy}")
+        too_early = billing_objection(proposal, self._cluster)
+        return Obstacle(KeepCause.HOUR_PAID, too_early) if too_early else None
+
+    def _score(self, proposal: Proposal, pool_name: str) -> float:
+        """Returns the share of the pool's price that is saved, divided by the share of its pods that is moved."""
+        own = [each for each in proposal.candidates if each.pool.name == pool_name]
+        prices, costs = self._totals
+        if not prices[pool_name] or not proposal.hourly_price:
+            return 0.0
+        saved = proposal.hourly_saving * sum(each.hourly_price for each in own) / proposal.hourly_price
+        # Rounded, so that a score of exactly a half passes.
+        return round(saved / prices[pool_name] / (sum(each.cost for each in own) / costs[pool_name]), 6)
+
+    @cached_property
+    def _totals(self) -> tuple[dict[str, float], dict[str, float]]:
+        cluster = self._cluster
+        prices: dict[str, float] = defaultdict(float)
+        costs: dict[str, float] = defaultdict(float)
+        for claim in cluster.node_claims:
+            if not claim.leaving and (node := cluster.node_of(claim)):
+                prices[claim.pool_name] += cluster.catalog.assumed_price(claim.instance_type, claim.pool_name)
+                costs[claim.pool_name] += node_cost(pod for pod in cluster.pods_on(node.name) if pod.reschedulable)
+        return prices, costs
 
 
 def consolidate(view: Candidates, trials: Trials) -> Findings:
@@ -63,7 +120,7 @@ def _groups(view: Candidates, trials: Trials) -> list[list[Candidate]]:
     ]
     if not any(is_due(each, trials.cluster) for each in usable):
         return []
-    survey, busy = trials.simulator.survey, consolidating_pools(trials.cluster)
+    survey, busy = trials.survey, consolidating_pools(trials.cluster)
     ranked = by_waste(usable, survey)
     # A group makes one move at a time, so that the next is chosen from where the pods really landed.
     free = [pools for pools in compatible_pools(survey) if pools.isdisjoint(busy)]
@@ -125,3 +182,48 @@ class _Search:
             return objection
         self.found.append(outcome)
         return None
+
+
+def compatible_pools(survey: SchedulingInputs) -> list[frozenset[str]]:
+    """The NodePools in groups, such that no running pod could go to a node of another group."""
+    sites: dict[str, list[Site]] = defaultdict(list)
+    nodes = [(node.claim.pool_name, node) for node in survey.nodes if node.claim]
+    for pool_name, node in nodes:
+        sites[pool_name].append(node.site)
+    if len(sites) == 1:
+        return [frozenset(sites)]
+    rules: dict[str, set[NodeRules]] = defaultdict(set)
+    for pool_name, node in nodes:
+        rules[pool_name].update(survey.reader.ladder(pod).steps[-1].nodes for pod in node.pods if pod.reschedulable)
+    groups: list[frozenset[str]] = []
+    for pool_name in sorted(sites):
+        reached = {pool_name} | {
+            other for other in sites if any(each.admits(site) for each in rules[pool_name] for site in sites[other])
+        }
+        joined = frozenset(reached.union(*(group for group in groups if group & reached)))
+        groups = [*(group for group in groups if not group & reached), joined]
+    return groups
+
+
+def by_waste(candidates: Sequence[Candidate], survey: SchedulingInputs) -> list[Candidate]:
+    """First the nodes that cost most beyond what their pods are worth, for the harm of evicting those."""
+    offers = {
+        source.pool.name: [(each.price, each.space.free) for each in source.offers() if each.instance_type.available]
+        for source in survey.pools
+    }
+
+    nodes = {node.name: node for node in survey.nodes}
+
+    def waste(candidate: Candidate) -> float:
+        load = total(dict(survey.reader.size(pod).requests) for pod in survey.movable(nodes[candidate.node.name]))
+        prices = [price * share for price, free in offers.get(candidate.pool.name, ()) if (share := _share(load, free))]
+        return (candidate.hourly_price - min(prices, default=0)) / candidate.cost
+
+    return sorted(candidates, key=lambda each: (-waste(each), each.name))
+
+
+def _share(load: Resources, free: Resources) -> float | None:
+    """How many such nodes the load would fill if pods could be cut up. None if the node lacks a resource."""
+    if any(free.get(name, 0) <= 0 for name in load):
+        return None
+    return max((amount / free[name] for name, amount in load.items()), default=None)

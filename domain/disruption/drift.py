@@ -51,12 +51,9 @@ def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:
         stamps |= class_hash_annotations(node_class)
     if claim.status.is_true(DRIFTED):
         # It keeps its old hash, and so stays drifted.
-        kept = (
-            [names.CLASS_HASH]
-            if pool and _matches_across_the_gate(claim, pool, cluster)
-            else [names.CLASS_HASH, names.POOL_HASH]
-        )
-        return {key: text for key, text in stamps.items() if key not in kept}
+        stamps.pop(names.CLASS_HASH, None)
+        if not (pool and _matches_across_the_gate(claim, pool, cluster)):
+            stamps.pop(names.POOL_HASH, None)
     return stamps
 
 

@@ -15,8 +15,9 @@ from domain.apis.pod import Pod
 from domain.nodeclaim.drain import next_batch
 from domain.pods.protection import Protections
 from domain.pods.surge import Wait, next_steps
+from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.results import Placement
-from domain.scheduling.simulation import Simulator
+from domain.scheduling.scheduler import place_without_buying
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
 
@@ -35,7 +36,7 @@ def next_move(
     sources: Collection[str], cluster: Cluster, options: SchedulingOptions, *, stuck_after: timedelta
 ) -> Move:
     """The next pods to take off the nodes named in `sources`, which are leaving."""
-    placements = [each for each in Simulator(cluster, options).placements() if _is_open(each, cluster)]
+    placements = [each for each in place_without_buying(SchedulingInputs(cluster, options)) if _is_open(each, cluster)]
     # Nodes that Tenon does not manage are never tainted.
     owed = {each.node for each in placements if each.claim} | _unfilled_replacements(cluster)
     ours = {
@@ -49,7 +50,7 @@ def next_move(
         for node in sources
         for pod in next_batch(cluster.pods_on(node), now=cluster.now, deadline=None, stuck_after=stuck_after).evict
     }
-    protections = Protections.of(cluster)
+    protections = Protections(cluster)
     steps = next_steps((pod for node in sources for pod in cluster.pods_on(node) if pod.key in due), cluster)
     due -= {key for key, step in steps.items() if isinstance(step, Wait)}
     ready = {

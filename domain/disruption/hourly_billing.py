@@ -9,13 +9,18 @@ from domain.apis.duration import format_duration
 from domain.apis.launch_record import inherited_record, launch_record
 from domain.apis.meta import format_time
 from domain.apis.names import BILLING
-from domain.apis.nodeclaim import INITIALIZED, NodeClaim
+from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodepool import NodePool
 from domain.disruption.budgets import allowance
-from domain.disruption.candidates import Candidate, Candidates, KeepCause, Standing, last_pod_event
+from domain.disruption.candidates import (
+    Candidate,
+    Candidates,
+    KeepCause,
+    Standing,
+    pods_unchanged_since,
+)
 from domain.disruption.proposal import MOST_CANDIDATES, Proposal
-from domain.scheduling.scheduler import plan_provisioning
-from domain.scheduling.simulation import Simulator
+from domain.scheduling.scheduler import Simulator, plan_provisioning
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
 
@@ -116,9 +121,7 @@ def _billed_until(candidate: Candidate, gone_at: datetime, cluster: Cluster) -> 
 
 
 def _steady_for(candidate: Candidate, cluster: Cluster) -> timedelta:
-    claim = candidate.claim
-    times = (last_pod_event(claim, cluster), claim.status.true_since(INITIALIZED))
-    return cluster.now - max(filter(None, times), default=cluster.now)
+    return cluster.now - (pods_unchanged_since(candidate.claim, cluster) or cluster.now)
 
 
 def _margins_for_empty_nodes(candidates: Sequence[Candidate], cluster: Cluster) -> dict[str, timedelta]:

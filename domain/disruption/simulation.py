@@ -1,16 +1,13 @@
 """Trying out the removal of some nodes, beside everything else that is under way."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
 
 from domain.apis import names
 from domain.apis.decision import Reason
-from domain.apis.meta import format_time
-from domain.apis.nodeclaim import NodeClaim
-from domain.apis.pod import Pod
+from domain.apis.meta import KubeObject, format_time
 from domain.apis.quantity import fits
 from domain.disruption.candidates import Candidate, KeepCause, Obstacle, consolidatable_at
 from domain.disruption.proposal import Proposal
@@ -19,18 +16,15 @@ from domain.pods.requests import pod_requests
 from domain.scheduling.capacity_buffers import buffer_key
 from domain.scheduling.nodes.existing import has_startup_gate
 from domain.scheduling.results import Launch, Refusal, RefusalCause, Results
-from domain.scheduling.simulation import Simulator
+from domain.scheduling.scheduler import Simulator, place_without_buying, pods_among
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
 
 T = TypeVar("T")
+ObjectT = TypeVar("ObjectT", bound=KubeObject)
 
 # A search that found nothing is repeated this often, even if the cluster has not changed.
 SEARCH_AGAIN_SECONDS = 300
-
-
-def go_on() -> None:
-    """For a search that has nothing to wait for between its trials."""
 
 
 class Trials:
@@ -40,10 +34,11 @@ class Trials:
         options: SchedulingOptions,
         *,
         exhaustive: bool = False,
-        before_each: Callable[[], None] = go_on,
+        before_each: Callable[[], None] = lambda: None,
     ) -> None:
         self.cluster = cluster
         self.simulator = Simulator(cluster, options)
+        self.survey = self.simulator.survey
         self._exhaustive = exhaustive
         self._before_each = before_each
 
@@ -51,7 +46,7 @@ class Trials:
     def wanted(self) -> frozenset[str]:
         """The claims whose room is counted on, by waiting pods or by another decision."""
         held = [claim.name for claim in self.cluster.node_claims if has_startup_gate(claim)]
-        placements = self.simulator.simulate(without=held).existing if held else self.simulator.placements()
+        placements = self.simulator.simulate(without=held).existing if held else place_without_buying(self.survey)
         return frozenset(each.claim for each in placements)
 
     @cached_property
@@ -82,7 +77,7 @@ class Trials:
         self._before_each()
         closed = self.unsettled if reason == "Underutilized" and settled else ()
         result = self.simulator.simulate(
-            without=[each.name for each in candidates], closed=closed, with_pending=False, thorough=thorough
+            without=[each.name for each in candidates], closed=closed, pending=False, thorough=thorough
         )
         moving = {pod.key for candidate in candidates for pod in candidate.pods}
         if obstacle := self._obstacle(result, moving, awaited) or self._crowded_out(result, moving):
@@ -93,11 +88,11 @@ class Trials:
         if reason == "Drifted" and (obstacle := self._stranded_at_the_deadline(candidates)):
             return obstacle
         # Other leaving nodes' pods are provisioning's to buy for.
-        launches = [each for each in result.launches if _among(each.pods, moving) or not each.pods]
+        launches = [each for each in result.launches if pods_among(each.pods, moving) or not each.pods]
         if obstacle := self._taken_by_waiting_pods(launches):
             return obstacle
         launches[:1] = [replace(first, elsewhere=result.existing) for first in launches[:1]]
-        existing = [replace(each, pods=pods) for each in result.existing if (pods := _among(each.pods, moving))]
+        existing = [replace(each, pods=pods) for each in result.existing if (pods := pods_among(each.pods, moving))]
         return Proposal(reason, tuple(candidates), tuple(launches), tuple(existing))
 
     def share_of(self, items: Sequence[T], most: int) -> list[T]:
@@ -123,12 +118,14 @@ class Trials:
     @cached_property
     def _seated(self) -> frozenset[str]:
         """The pods of leaving nodes that have room on other nodes as things stand."""
-        if not any(node.leaving for node in self.simulator.survey.nodes):
+        if not any(node.leaving for node in self.survey.nodes):
             return frozenset()
-        return frozenset(pod.key for each in self.simulator.placements() for pod in each.pods if pod.spec.node_name)
+        return frozenset(
+            pod.key for each in place_without_buying(self.survey) for pod in each.pods if pod.spec.node_name
+        )
 
     def _crowded_out(self, result: Results, moving: set[str]) -> Obstacle | None:
-        unpaid = [pod for launch in result.launches if not _among(launch.pods, moving) for pod in launch.pods]
+        unpaid = [pod for launch in result.launches if not pods_among(launch.pods, moving) for pod in launch.pods]
         for pod in (*unpaid, *(each.pod for each in result.unschedulable)):
             if pod.key in self._seated:
                 why = f"its pods would take the room of pod {pod.key}, which is leaving its own node"
@@ -143,7 +140,7 @@ class Trials:
         """A pod that only a limit keeps waiting would fill the replacement, and the old node could then never go."""
         for launch in launches:
             name, room = launch.pool.name, launch.instance_type.allocatable
-            limited = launch.pool.spec.limits or any(cap.covers(name) for cap in self.simulator.survey.spending.caps)
+            limited = launch.pool.spec.limits or any(cap.covers(name) for cap in self.survey.spending.caps)
             for refusal in self._refused if limited else ():
                 at_limit = refusal.cause in (RefusalCause.NODE_POOL_LIMIT, RefusalCause.SPENDING_CAP)
                 if at_limit and refusal.limited_pool in ("", name) and fits(pod_requests(refusal.pod), room):
@@ -154,31 +151,29 @@ class Trials:
     def _stranded_at_the_deadline(self, candidates: Sequence[Candidate]) -> Obstacle | None:
         """Nothing is bought yet for a pod that blocks the drain, but the deadline will remove it all the same."""
         cluster = self.cluster
-        protections = Protections.of(cluster)
+        protections = Protections(cluster)
         blocked = {pod.key for each in candidates for pod in each.pods if protections.lasting_blocker(pod)}
         if not blocked:
             return None
         chosen = [each.name for each in candidates]
-        claims = [_overdue(claim, cluster.now) if claim.name in chosen else claim for claim in cluster.node_claims]
-        simulator = Simulator(replace(cluster, node_claims=claims), self.simulator.survey.options)
-        return self._obstacle(replace(simulator.simulate(without=chosen, with_pending=False), existing=()), blocked, ())
+        overdue = {names.TERMINATION_TIMESTAMP: format_time(cluster.now)}
+        claims = [reannotated(claim, add=overdue) if claim.name in chosen else claim for claim in cluster.node_claims]
+        simulator = Simulator(replace(cluster, node_claims=claims), self.survey.options)
+        return self._obstacle(replace(simulator.simulate(without=chosen, pending=False), existing=()), blocked, ())
 
     def _obstacle(self, result: Results, moving: set[str], awaited: Collection[str]) -> Obstacle | None:
         if refused := [each for each in result.unschedulable if each.pod.key in moving]:
             why = f"pod {refused[0].pod.key} would have nowhere to go: {refused[0].reason}"
             return Obstacle(KeepCause.NO_PLACE, why, frozenset(each.pod.spec.node_name for each in refused))
         for placement in result.existing:
-            claim, pods = self.cluster.node_claim(placement.claim), _among(placement.pods, moving)
+            claim, pods = self.cluster.node_claim(placement.claim), pods_among(placement.pods, moving)
             if claim and pods and not claim.initialized and claim.name not in awaited:
                 why = f"its pods would need {claim.name}, which is not ready yet"
                 return Obstacle(KeepCause.TARGET_NOT_READY, why, frozenset(pod.spec.node_name for pod in pods))
         return None
 
 
-def _overdue(claim: NodeClaim, now: datetime) -> NodeClaim:
-    annotations = {**claim.annotations, names.TERMINATION_TIMESTAMP: format_time(now)}
-    return claim.model_copy(update={"metadata": claim.metadata.model_copy(update={"annotations": annotations})})
-
-
-def _among(pods: Sequence[Pod], keys: set[str]) -> tuple[Pod, ...]:
-    return tuple(pod for pod in pods if pod.key in keys)
+def reannotated(obj: ObjectT, *, add: Mapping[str, str] = {}, drop: Collection[str] = ()) -> ObjectT:
+    """Returns a copy of the object with other annotations."""
+    annotations = {key: text for key, text in obj.annotations.items() if key not in drop} | dict(add)
+    return obj.model_copy(update={"metadata": obj.metadata.model_copy(update={"annotations": annotations})})

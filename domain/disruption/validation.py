@@ -9,7 +9,7 @@ from domain.apis.decision import Decision, decision_of
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
 from domain.apis.taints import DISRUPTED
 from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, find_candidates
-from domain.disruption.simulation import Trials
+from domain.disruption.simulation import Trials, reannotated
 from domain.scheduling.limits import overdrawn
 from domain.state.cluster import Cluster
 from domain.state.learned import State
@@ -121,14 +121,9 @@ def as_if_undecided(decision: Decision, cluster: Cluster) -> Cluster:
 
 
 def _unmarked(claim: NodeClaim) -> NodeClaim:
-    annotations = {key: text for key, text in claim.annotations.items() if key != names.DECISION}
     conditions = tuple(each for each in claim.status.conditions if each.type != DISRUPTION_REASON)
-    return claim.model_copy(
-        update={
-            "metadata": claim.metadata.model_copy(update={"annotations": annotations}),
-            "status": claim.status.model_copy(update={"conditions": conditions}),
-        }
-    )
+    status = claim.status.model_copy(update={"conditions": conditions})
+    return reannotated(claim, drop=[names.DECISION]).model_copy(update={"status": status})
 
 
 def _untainted(node: Node) -> Node:

@@ -7,11 +7,9 @@ from domain.apis.formatting import counted, dollars_per_hour, some_of
 from domain.apis.meta import format_time
 from domain.disruption.budgets import allowance
 from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle
-from domain.disruption.consolidation import consolidating_pools
-from domain.disruption.drift_replacement import replace_static
+from domain.disruption.consolidation import Scales, consolidating_pools
 from domain.disruption.proposal import Proposal
-from domain.disruption.savings_threshold import Scales
-from domain.disruption.search import eligible_candidates, propose
+from domain.disruption.search import eligible_candidates, propose, replace_static
 from domain.disruption.simulation import Trials
 from domain.state.cluster import Cluster
 from domain.state.learned import State

@@ -1,9 +1,7 @@
 """What keeps a pod from being evicted: the do-not-disrupt annotation and PodDisruptionBudgets."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import Self
 
 from domain.apis import names
 from domain.apis.duration import parse_duration
@@ -64,23 +62,18 @@ def _spent(pdb: PodDisruptionBudget, *, twin: bool) -> bool:
 class Protections:
     """The cluster's PodDisruptionBudgets, asked about one pod at a time."""
 
-    def __init__(self, pdbs: Iterable[PodDisruptionBudget], now: datetime, surges: Surges | None = None) -> None:
-        self._now = now
-        self._surges = surges
+    def __init__(self, cluster: Cluster) -> None:
+        self._now = cluster.now
+        self._surges = Surges(cluster)
         self._by_namespace: dict[str, list[PodDisruptionBudget]] = defaultdict(list)
-        for pdb in pdbs:
+        for pdb in cluster.pdbs:
             self._by_namespace[pdb.namespace].append(pdb)
-
-    @classmethod
-    def of(cls, cluster: Cluster) -> Self:
-        """Allowing for the twin that a pod gets when it moves by surge."""
-        return cls(cluster.pdbs, cluster.now, Surges(cluster))
 
     def blocker(self, pod: Pod) -> str | None:
         """Why the pod cannot be evicted at this moment."""
         if lasting := self.lasting_blocker(pod):
             return lasting
-        spent = next((pdb for pdb in self._guarding(pod) if _spent(pdb, twin=self._gets_twin(pod))), None)
+        spent = next((pdb for pdb in self._guarding(pod) if _spent(pdb, twin=self._surges.applies(pod))), None)
         return f"PodDisruptionBudget {spent.key} allows no eviction of pod {pod.key} now" if spent else None
 
     def lasting_blocker(self, pod: Pod) -> str | None:
@@ -91,15 +84,12 @@ class Protections:
         if len(covering) > 1:
             return f"pod {pod.key} is under several PodDisruptionBudgets ({', '.join(pdb.name for pdb in covering)})"
         for pdb in self._guarding(pod):
-            if _never_allows(pdb) and (_never_allows_with_a_twin(pdb) or not self._gets_twin(pod)):
+            if _never_allows(pdb) and (_never_allows_with_a_twin(pdb) or not self._surges.applies(pod)):
                 return f"PodDisruptionBudget {pdb.key} never allows eviction of pod {pod.key}{self._refused(pod)}"
         return None
 
-    def _gets_twin(self, pod: Pod) -> bool:
-        return self._surges is not None and self._surges.applies(pod)
-
     def _refused(self, pod: Pod) -> str:
-        refusal = self._surges.refusal(pod) if self._surges and self._surges.asked(pod) else None
+        refusal = self._surges.refusal(pod) if self._surges.asked(pod) else None
         return f", and {MOVE}: surge is refused, as {refusal}" if refusal else ""
 
     def _covering(self, pod: Pod) -> list[PodDisruptionBudget]:
@@ -116,3 +106,11 @@ class Protections:
             for pdb in self._covering(pod)
             if not (unhealthy and pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow")
         ]
+
+
+def pod_cost(pod: Pod) -> float:
+    try:
+        deletion_cost = int(pod.annotations.get(names.POD_DELETION_COST, "0")[:11])
+    except ValueError:
+        deletion_cost = 0
+    return max(-10.0, min(10.0, 1 + deletion_cost / 2**27 + pod.spec.priority / 2**25))

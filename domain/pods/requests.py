@@ -1,12 +1,15 @@
 """How much of a node a pod takes, by kube-scheduler's arithmetic and with the API server's defaults."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from domain.apis.pod import Container, Pod, PodSpec, PodStatus, PodTemplate
 from domain.apis.quantity import CPU, MEMORY, PODS, Resources, total
 from domain.state.cluster import Cluster
 
 _NOT_STARTED = PodStatus()
+
+_ANY_ADDRESS = ("", "0.0.0.0", "::")
 
 
 def pod_requests(pod: Pod) -> Resources:
@@ -106,3 +109,29 @@ def _admitted(container: Container, defaults: Resources, spec: PodSpec) -> Conta
         ports = tuple(port.model_copy(update={"host_port": port.host_port or port.container_port}) for port in ports)
     resources = container.resources.model_copy(update={"requests": requests})
     return container.model_copy(update={"resources": resources, "ports": ports})
+
+
+class HostPort(NamedTuple):
+    number: int
+    protocol: str
+    # Empty for every address.
+    address: str
+
+
+def host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
+    # kube-scheduler counts the ports of sidecars too, since they run as long as the pod.
+    return tuple(
+        HostPort(port.host_port, port.protocol or "TCP", "" if port.host_ip in _ANY_ADDRESS else port.host_ip)
+        for container in (*spec.containers, *filter(is_sidecar, spec.init_containers))
+        for port in container.ports
+        if port.host_port
+    )
+
+
+def clash(wanted: Iterable[HostPort], taken: tuple[HostPort, ...]) -> HostPort | None:
+    """The first wanted port that is taken."""
+    for port in wanted:
+        for other in taken:
+            if port[:2] == other[:2] and (port.address == other.address or not port.address or not other.address):
+                return port
+    return None

@@ -51,7 +51,7 @@ def next_steps(pods: Iterable[Pod], cluster: Cluster) -> dict[str, SurgeStep]:
         if (key := deployment_key(pod)) in due and pod.active:
             families[key].append(pod)
     steps: dict[str, SurgeStep] = {}
-    protections = Protections.of(cluster)
+    protections = Protections(cluster)
     for key, moving in due.items():
         if deployment := surges.deployment_of(moving[0]):
             steps.update(_Family(deployment, families[key], cluster.now).steps(moving, protections))

@@ -3,67 +3,74 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from domain.apis.decision import decision_of
 from domain.apis.pod import Pod
 from domain.apis.quantity import total
-from domain.scheduling.nodes.offerings import Offer
-from domain.scheduling.nodes.simulated import NewRoom
+from domain.scheduling.nodes.offerings import NewRoom, Offer
 from domain.scheduling.placement.inputs import SchedulingInputs
-from domain.scheduling.placement.passes import run_wave
-from domain.scheduling.placement.planned_pods import keep_headroom, keep_promises
-from domain.scheduling.placement.pod_groups import Demand, Origin, group_demands
+from domain.scheduling.placement.nominations import keep_headroom, keep_promises
+from domain.scheduling.placement.passes import grow, run_wave
 from domain.scheduling.placement.refusals import refuse
-from domain.scheduling.placement.resizing import grow
-from domain.scheduling.placement.state import SchedulingState
+from domain.scheduling.placement.state import Demand, Origin, SchedulingState, group_demands
 from domain.scheduling.placement.static import missing_nodes, surplus_claims
 from domain.scheduling.results import Launch, Placement, Refusal, RefusalCause, Results
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
 
 
-def provision(survey: SchedulingInputs) -> Results:
+def plan_provisioning(cluster: Cluster, options: SchedulingOptions) -> Results:
+    """Places the pending pods and those of leaving nodes, and brings static pools to their size."""
+    survey = SchedulingInputs(cluster, options)
     surplus, pods, static = surplus_claims(survey), _waiting(survey), missing_nodes(survey)
     mixed = len({pod.spec.priority for pod, _ in pods}) > 1
     pods += [(pod, Origin.HEADROOM) for pod in survey.stand_ins]
     headroom_waits = "its nodes are being replaced" if survey.stand_ins and _awaits_replacements(survey) else ""
 
     def play(*, by_priority: bool) -> Results:
-        attempt = _Round(survey, pods, shunned=surplus, static=static)
-        return attempt.play(surplus=surplus, by_priority=by_priority, headroom_waits=headroom_waits)
+        scheduler = _Round(survey, pods, without=surplus, static=static)
+        return scheduler.play(by_priority=by_priority, headroom_waits=headroom_waits)
 
     result = play(by_priority=False)
-    # Packing all priorities together is cheaper, so they take turns only when the money does not reach.
-    short = survey.spending.caps and any(each.by_a_limit for each in result.unschedulable)
-    return play(by_priority=True) if short and mixed else result
-
-
-def seat_headroom(survey: SchedulingInputs) -> tuple[Placement, ...]:
-    """Where stand-ins have room on the nodes there are."""
-    if not survey.stand_ins:
-        return ()
-    pods = [*_waiting(survey), *((pod, Origin.HEADROOM) for pod in survey.stand_ins)]
-    return _Round(survey, pods).play(buying=False).headroom
+    # Packing all priorities together is cheaper, so they take turns only when a spending cap leaves pods out.
+    if mixed and survey.spending.caps and any(each.by_a_limit for each in result.unschedulable):
+        result = play(by_priority=True)
+    return replace(result, surplus_claims=tuple(surplus))
 
 
 def place_without_buying(survey: SchedulingInputs) -> tuple[Placement, ...]:
+    """Returns where pending pods and those of leaving nodes fit on the existing nodes."""
     return _Round(survey, _waiting(survey)).play(buying=False).existing
 
 
-def replace_nodes(
-    survey: SchedulingInputs,
-    without: Collection[str],
-    closed: Collection[str],
-    *,
-    with_pending: bool,
-    thorough: bool,
-    stand_ins: Sequence[Pod],
-) -> Results:
-    removed = [node for node in survey.nodes if node.claim and node.claim.name in without]
-    pods = [(pod, Origin.DISPLACED) for node in removed for pod in survey.movable(node)]
-    pods += _waiting(survey, without, with_pending=with_pending)
-    pods += [(pod, Origin.HEADROOM) for pod in stand_ins]
-    return _Round(survey, pods, shunned=without, closed=closed, thorough=thorough, replacing=True).play()
+class Simulator:
+    """Reads a cluster once, and tells where pods would go if some of its nodes were removed."""
+
+    def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
+        self.survey = SchedulingInputs(cluster, options)
+
+    @cached_property
+    def headroom(self) -> tuple[Placement, ...]:
+        """Where buffer pods fit now. A simulation keeps that much room, and leaves the rest to provisioning."""
+        pods = [(pod, Origin.HEADROOM) for pod in self.survey.stand_ins]
+        return _Round(self.survey, _waiting(self.survey) + pods).play(buying=False).headroom if pods else ()
+
+    def simulate(
+        self, *, without: Collection[str], closed: Collection[str] = (), pending: bool = True, thorough: bool = False
+    ) -> Results:
+        """Places the movable pods of the claims in `without`, those of leaving nodes and, with `pending`, the rest.
+
+        No pod of those claims goes to a node named in `closed`. New nodes may use what the claims give up of their
+        pools' limits, but must fit under MAX_NODES beside them, since replacements come first. `thorough` searches
+        as long as provisioning does for the last percent or two of the price.
+        """
+        survey, without = self.survey, frozenset(without)
+        removed = [node for node in survey.nodes if node.claim and node.claim.name in without]
+        pods = [(pod, Origin.DISPLACED) for node in removed for pod in survey.movable(node)]
+        pods += _waiting(survey, without, pending=pending)
+        pods += [(pod, Origin.HEADROOM) for each in self.headroom for pod in each.pods]
+        return _Round(survey, pods, without=without, closed=frozenset(closed), thorough=thorough, replacing=True).play()
 
 
 def launch_of(room: NewRoom) -> Launch:
@@ -83,9 +90,9 @@ def _awaits_replacements(survey: SchedulingInputs) -> bool:
 
 
 def _waiting(
-    survey: SchedulingInputs, without: Collection[str] = (), *, with_pending: bool = True
+    survey: SchedulingInputs, without: Collection[str] = (), *, pending: bool = True
 ) -> list[tuple[Pod, Origin]]:
-    pods = [(pod, Origin.WAITING) for pod in (survey.pending if with_pending else ())]
+    pods = [(pod, Origin.WAITING) for pod in (survey.pending if pending else ())]
     for node in survey.nodes:
         if (node.leaving or node.held) and node.claim_name not in without:
             pods += [(pod, Origin.HELD if node.held else Origin.WAITING) for pod in survey.movable(node)]
@@ -98,7 +105,7 @@ class _Round:
         survey: SchedulingInputs,
         pods: Sequence[tuple[Pod, Origin]],
         *,
-        shunned: Collection[str] = (),
+        without: Collection[str] = (),
         closed: Collection[str] = (),
         static: Sequence[Offer] = (),
         thorough: bool = True,
@@ -116,12 +123,10 @@ class _Round:
                 placeable.append((pod, origin))
         self._demands = group_demands(placeable, survey)
         self._board = SchedulingState(
-            survey, self._demands, without=shunned, closed=closed, static=static, thorough=thorough, replacing=replacing
+            survey, self._demands, without=without, closed=closed, static=static, thorough=thorough, replacing=replacing
         )
 
-    def play(
-        self, *, buying: bool = True, surplus: Sequence[str] = (), by_priority: bool = False, headroom_waits: str = ""
-    ) -> Results:
+    def play(self, *, buying: bool = True, by_priority: bool = False, headroom_waits: str = "") -> Results:
         """`headroom_waits` says why nothing is to be bought for stand-ins."""
         board = self._board
         keep_promises(board, [each for each in self._demands if each.origin is not Origin.HEADROOM])
@@ -139,14 +144,14 @@ class _Round:
                 self._refusals += [Refusal(pod, RefusalCause.BUFFER_DEFERRED, headroom_waits) for pod in demand.pods]
             elif demand.pods and demand.origin is not Origin.HELD:
                 self._refusals += refuse(demand, board)
-        return self._result(surplus)
+        return self._result()
 
     def _saving_up(self, waiting: Sequence[Demand]) -> bool:
         """Whether a real pod may need what is left of a cap, together with what a leaving node is about to free."""
         refusals = (refuse(each, self._board)[0] for each in waiting if each.pods)
         return any(node.leaving for node in self._board.survey.nodes) and any(each.by_a_limit for each in refusals)
 
-    def _result(self, surplus: Sequence[str]) -> Results:
+    def _result(self) -> Results:
         board, stand_ins, unreal = self._board, self._stand_ins, self._held | self._stand_ins
         placed = [
             Placement(node.name, node.claim_name, room.pods) for node, room in board.existing.items() if room.placed
@@ -154,7 +159,7 @@ class _Round:
         existing = tuple(replace(each, pods=pods) for each in placed if (pods := _without(each.pods, unreal)))
         refusals = [refusal for refusal in self._refusals if refusal.pod.key not in unreal]
         launches = [
-            replace(each, pods=_without(each.pods, stand_ins), headroom=_among(each.pods, stand_ins))
+            replace(each, pods=_without(each.pods, stand_ins), headroom=pods_among(each.pods, stand_ins))
             for each in map(launch_of, (*board.static, *board.bought))
         ]
         return Results(
@@ -162,8 +167,7 @@ class _Round:
             existing=existing,
             unschedulable=tuple(sorted(refusals, key=lambda refusal: refusal.pod.key)),
             pools_without_instance_types=tuple(sorted(board.survey.pools_without_instance_types)),
-            surplus_claims=tuple(surplus),
-            headroom=tuple(replace(each, pods=pods) for each in placed if (pods := _among(each.pods, stand_ins))),
+            headroom=tuple(replace(each, pods=pods) for each in placed if (pods := pods_among(each.pods, stand_ins))),
             headroom_refused=tuple(refusal for refusal in self._refusals if refusal.pod.key in stand_ins),
         )
 
@@ -190,7 +194,7 @@ class _Round:
         return placed or run_wave(board, demands, buying=buying)
 
 
-def _among(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
+def pods_among(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
     return tuple(pod for pod in pods if pod.key in keys) if keys else ()
 
 
@@ -215,8 +219,3 @@ def _companions(demands: Sequence[Demand]) -> list[Demand]:
         if any(parties[group] > 1 or group not in demand.need.groups for group in groups)
     ]
     return sorted(companions, key=lambda each: bool(each.need.follows))
-
-
-def plan_provisioning(cluster: Cluster, options: SchedulingOptions) -> Results:
-    """Places the pending pods and those of leaving nodes, and brings static pools to their size."""
-    return provision(SchedulingInputs(cluster, options))

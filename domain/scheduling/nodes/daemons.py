@@ -7,9 +7,8 @@ from domain.apis.meta import Toleration
 from domain.apis.pod import Pod
 from domain.apis.quantity import Resources
 from domain.apis.workloads import DaemonSet
-from domain.pods.requests import pod_requests, with_admission_defaults
+from domain.pods.requests import HostPort, host_ports, pod_requests, with_admission_defaults
 from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, Site, required_terms
-from domain.scheduling.pods.ports import HostPort, host_ports
 from domain.scheduling.pods.waiting import uses_dra
 from domain.state.cluster import Cluster
 from domain.state.gates import DRA

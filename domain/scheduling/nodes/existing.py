@@ -15,7 +15,7 @@ from domain.apis.requirements import Requirements, canonical_key
 from domain.cloudprovider.instance_types import InstanceType
 from domain.scheduling.nodes.daemons import Daemon, daemon_set_key
 from domain.scheduling.nodes.offerings import OPEN_NODE_LABELS
-from domain.scheduling.nodes.space import Space
+from domain.scheduling.nodes.simulated import Space
 from domain.scheduling.pods.node_rules import NODE_NAME, Site
 from domain.scheduling.pods.requirements import PodReader
 from domain.scheduling.pods.waiting import is_preempting

@@ -9,7 +9,7 @@ import itertools
 import math
 import operator
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from domain.apis import names
 from domain.apis.nodepool import NodePool
@@ -17,7 +17,7 @@ from domain.apis.quantity import Resources, total
 from domain.apis.requirements import Requirements
 from domain.cloudprovider.instance_types import InstanceType
 from domain.scheduling.nodes.daemons import Daemon
-from domain.scheduling.nodes.space import Space
+from domain.scheduling.nodes.simulated import Flexibility, Room, Space
 from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, Site
 from domain.state.cluster import Cluster
 
@@ -125,3 +125,14 @@ class PoolOffers:
 def _joined_terms(rules: NodeRules) -> Iterator[Requirements]:
     for terms in itertools.islice(itertools.product(rules.terms, *rules.volume_places), _MOST_COMBINATIONS):
         yield functools.reduce(operator.and_, terms)
+
+
+@dataclass(eq=False, slots=True)
+class NewRoom(Room):
+    """A node that this round would buy."""
+
+    offer: Offer = field(kw_only=True)
+
+    @classmethod
+    def of(cls, offer: Offer, name: str, flexibility: Flexibility | None = None) -> "NewRoom":
+        return cls(name, offer.site, offer.space, offer.daemons, [], flexibility, offer=offer)

@@ -1,14 +1,20 @@
 """Chooses the bins: exactly for a few items, and by a bounded search for more."""
 
+import itertools
+import math
 from collections import Counter
 from dataclasses import replace
 from functools import cache, partial
 
-from domain.scheduling.packing.exact import pack_exactly
-from domain.scheduling.packing.problem import Load, Problem
+from domain.scheduling.packing.problem import Item, Load, Problem
 
 # How many of the cheapest bins are tried two by two in a larger one.
 _MERGE_CANDIDATES = 40
+
+_MOST_STATES = 1500
+_MOST_STEPS = 15_000
+
+_Counts = tuple[int, ...]
 
 
 def pack(problem: Problem, *, thorough: bool = True) -> list[Load]:
@@ -27,7 +33,7 @@ def _pack(problem: Problem, thorough: bool) -> list[Load]:
     if loads is not None and problem.within_limits(loads) and len(loads) <= max(1, problem.wanted_bins):
         return loads
     # Loading numpy and HiGHS takes longer than most rounds do.
-    from domain.scheduling.packing.rounding import search
+    from domain.scheduling.packing.column_generation import search
 
     return _merged(problem, search(problem, thorough=thorough))
 
@@ -81,3 +87,61 @@ def _with_bins(problem: Problem, kept: list[int]) -> Problem:
         replace(item, bins=frozenset(new for new, old in enumerate(kept) if old in item.bins)) for item in problem.items
     ]
     return replace(problem, bins=tuple(problem.bins[at] for at in kept), items=tuple(items))
+
+
+def pack_exactly(problem: Problem) -> list[Load] | None:
+    """The cheapest loads and of those the fewest, ignoring limits. None when the problem is too large for this."""
+    wanted = tuple(item.count for item in problem.items)
+    states = math.prod(count + 1 for count in wanted)
+    if states > _MOST_STATES:
+        return None
+    fillings = _full_fillings(problem)
+    if states * len(fillings) > _MOST_STEPS:
+        return None
+    # For each amount of the items: its price, its number of bins, and the filling to start with.
+    best: dict[_Counts, tuple[float, int, _Counts]] = {}
+    for state in itertools.product(*(range(count + 1) for count in wanted)):
+        # Some bin holds the first item that is left, so only the fillings with that item need trying.
+        first = next((item for item, count in enumerate(state) if count), 0)
+        options = []
+        for filling, at in fillings.items():
+            if state[first] and filling[first]:
+                price, bins, _ = best[_less(state, filling)]
+                options.append((round(price + problem.bins[at].price, 9), bins + 1, filling))
+        best[state] = min(options, default=(0.0, 0, state))
+    loads = []
+    while any(wanted):
+        filling = best[wanted][2]
+        counts = tuple((item, count) for item, count in enumerate(map(min, filling, wanted)) if count)
+        loads.append(Load(fillings[filling], counts))
+        wanted = _less(wanted, filling)
+    return loads
+
+
+def _less(counts: _Counts, taken: _Counts) -> _Counts:
+    return tuple([count - some if count > some else 0 for count, some in zip(counts, taken, strict=True)])
+
+
+def _full_fillings(problem: Problem) -> dict[_Counts, int]:
+    """Each filling that no item could be added to for the same price, with its cheapest bin."""
+    cheapest: dict[_Counts, int] = {}
+    for at in problem.by_price:
+        partial: list[tuple[_Counts, tuple[int, ...]]] = [((), problem.bins[at].room)]
+        for item in problem.items:
+            partial = [
+                ((*counts, count), item.leaves(room, count))
+                for counts, room in partial
+                for count in range(1 + (item.copies(room) if _may_join(item, at, counts) else 0))
+            ]
+        for counts, _ in partial:
+            cheapest.setdefault(counts, at)
+
+    def can_take_more(counts: _Counts, at: int) -> bool:
+        larger = ((*counts[:item], count + 1, *counts[item + 1 :]) for item, count in enumerate(counts))
+        return any(more in cheapest and problem.bins[cheapest[more]].price <= problem.bins[at].price for more in larger)
+
+    return {counts: at for counts, at in cheapest.items() if not can_take_more(counts, at)}
+
+
+def _may_join(item: Item, at: int, counts: _Counts) -> bool:
+    return at in item.bins and not any(counts[other] for other in item.conflicts if other < len(counts))

@@ -1,8 +1,14 @@
-"""A cluster read once into the forms that placing needs. Rounds share it and change nothing in it."""
+"""The room that earlier rounds planned for pods that have not arrived yet."""
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
+from domain.apis import names
 from domain.apis.nodeclass import LinodeNodeClass
+from domain.apis.planned_pods import planned_pods
 from domain.apis.pod import Pod
 from domain.pods.protection import Protections
 from domain.scheduling.capacity_buffers import sized_buffers
@@ -10,7 +16,7 @@ from domain.scheduling.limits import Usage
 from domain.scheduling.nodes.daemons import read_daemons
 from domain.scheduling.nodes.existing import ExistingNode, read_existing
 from domain.scheduling.nodes.offerings import PoolOffers
-from domain.scheduling.placement.nominations import Promise, read_promises
+from domain.scheduling.pods.planned import count_by_key, is_fresh
 from domain.scheduling.pods.requirements import PodReader
 from domain.scheduling.pods.volumes import Volumes
 from domain.scheduling.pods.waiting import movable_pods, pending_pods, selector_problem, uses_dra
@@ -24,6 +30,41 @@ from domain.state.options import SchedulingOptions
 from domain.validation.node_pool import pool_problem
 
 
+@dataclass(frozen=True)
+class Promise:
+    node: ExistingNode
+    planned: Counter[str]
+    # Made for pods that a disruption decision is about to move.
+    for_held_pods: bool
+
+    @cached_property
+    def owners(self) -> set[str]:
+        return {key.rpartition("/")[0] for key in self.planned}
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """Of the pods that are still to come. Costly, since every pod on the node is hashed."""
+        return self.planned - count_by_key(self.node.pods)
+
+
+def read_promises(nodes: Sequence[ExistingNode], now: datetime) -> list[Promise]:
+    """The promises of every fresh claim, those for held pods first."""
+    by_name = {node.claim_name or node.name: node for node in nodes}
+    totals: dict[ExistingNode, Counter[str]] = {}
+    for_held_pods = set()
+    for node in nodes:
+        if node.claim is None or node.leaving or not is_fresh(node.claim, now):
+            continue
+        plan = planned_pods(node.claim)
+        for name, counts in {**plan.elsewhere, node.claim.name: plan.pods}.items():
+            if target := by_name.get(name):
+                totals[target] = totals.get(target, Counter()) | counts
+                if names.DECISION in node.claim.annotations:
+                    for_held_pods.add(target)
+    promises = [Promise(node, totals[node], node in for_held_pods) for node in nodes if node in totals]
+    return sorted(promises, key=lambda promise: (not promise.for_held_pods, not promise.node.starting))
+
+
 class SchedulingInputs:
     def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
         self.cluster = cluster
@@ -31,7 +72,7 @@ class SchedulingInputs:
         self.usage = Usage(cluster)
         self.spending = Spending(cluster, options)
         self._volumes = Volumes(cluster)
-        self._protections = Protections.of(cluster)
+        self._protections = Protections(cluster)
         self._movable: dict[str, list[Pod]] = {}
         rules = RuleReader(cluster, options.default_spread)
         self.reader = PodReader(self._volumes, rules, options, soft_taints=_has_soft_taints(cluster))
@@ -117,7 +158,6 @@ class SchedulingInputs:
 
 
 def _has_soft_taints(cluster: Cluster) -> bool:
-    taints = [pool.spec.template.spec.taints for pool in cluster.node_pools] + [
-        node.spec.taints for node in cluster.nodes
-    ]
+    taints = [pool.spec.template.spec.taints for pool in cluster.node_pools]
+    taints += [node.spec.taints for node in cluster.nodes]
     return any(taint.effect == "PreferNoSchedule" for each in taints for taint in each)

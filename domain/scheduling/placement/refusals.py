@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from domain.apis.quantity import CPU, GIB, MEMORY, MIB, PODS, STORAGE, format_amount, total
 from domain.apis.requirements import Requirements
+from domain.pods.requests import clash
 from domain.scheduling.limits import exceeded_limit, limit_reached, max_nodes_reached
 from domain.scheduling.nodes.offerings import Offer
-from domain.scheduling.placement.pod_groups import Demand
-from domain.scheduling.placement.state import SchedulingState
-from domain.scheduling.pods.ports import clash
+from domain.scheduling.placement.state import Demand, SchedulingState
 from domain.scheduling.pods.requirements import Need
 from domain.scheduling.results import Refusal, RefusalCause
 from domain.scheduling.topology.rules import Group, Rule

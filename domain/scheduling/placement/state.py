@@ -1,19 +1,94 @@
-"""The state of a round: the nodes with their pods so far, and what may still be bought."""
+"""Pods in sets that are interchangeable, so that all later work is on counts."""
 
 import itertools
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 
 from domain.apis.pod import Pod
+from domain.apis.quantity import CPU, MEMORY
 from domain.scheduling.limits import exceeded_limit, node_count, node_share
-from domain.scheduling.nodes.offerings import Offer
-from domain.scheduling.nodes.simulated import Flexibility, NewRoom, Room
+from domain.scheduling.nodes.offerings import NewRoom, Offer
+from domain.scheduling.nodes.simulated import Flexibility, Room
 from domain.scheduling.placement.inputs import SchedulingInputs
-from domain.scheduling.placement.pod_groups import Demand, Origin, groups_in
-from domain.scheduling.pods.requirements import Need
-from domain.scheduling.topology.topology import Tally
+from domain.scheduling.pods.requirements import Ladder, Need, Size
+from domain.scheduling.topology.counts import GroupIndex, Tally
+from domain.scheduling.topology.rules import Group
 
 # One node in this many under MAX_NODES is kept for replacements, and for pods that would otherwise stay pending.
 _RESERVED_SHARE = 10
+
+
+class Origin(Enum):
+    # Pending, or on a node that is leaving.
+    WAITING = auto()
+    # On a node that a simulation takes away.
+    DISPLACED = auto()
+    # On a node that a disruption decision holds. It keeps its room elsewhere, and nothing is bought for it.
+    HELD = auto()
+    # A CapacityBuffer's stand-in, which gets what the real pods leave.
+    HEADROOM = auto()
+
+
+@dataclass(eq=False)
+class Demand:
+    # From the most demanding to what kube-scheduler insists on.
+    needs: tuple[Need, ...]
+    origin: Origin
+    # Those without a place so far, oldest first.
+    pods: list[Pod]
+    # The pods' own under a spending cap, and otherwise 0.
+    priority: int = 0
+    step: int = 0
+
+    @property
+    def need(self) -> Need:
+        return self.needs[self.step]
+
+    @property
+    def can_relax(self) -> bool:
+        return self.step + 1 < len(self.needs)
+
+    def take(self, count: int) -> list[Pod]:
+        taken = self.pods[:count]
+        del self.pods[:count]
+        return taken
+
+
+def group_demands(pods: Iterable[tuple[Pod, Origin]], survey: SchedulingInputs) -> list[Demand]:
+    """The pods' demands, largest first."""
+    reader, now = survey.reader, survey.cluster.now
+    ordered = sorted(pods, key=lambda each: (each[0].metadata.creation_timestamp or now, each[0].key))
+    twins: dict[object, Pod] = {}
+    models = [twins.setdefault(_sameness(pod), pod) for pod, _ in ordered]
+    ladders = [reader.ladder(pod) for pod in twins.values()]
+    index = GroupIndex(group for ladder in dict.fromkeys(ladders) for group in ladder.groups)
+    traits = {}
+    for pod, ladder in zip(twins.values(), ladders, strict=True):
+        groups = tuple(dict.fromkeys(index.groups_of(pod) + survey.census.repelled.groups_of(pod)))
+        traits[id(pod)] = reader.size(pod), ladder, groups
+    sets: dict[tuple[tuple[Size, Ladder, tuple[Group, ...]], Origin, int], list[Pod]] = {}
+    capped = bool(survey.spending.caps)
+    for (pod, origin), model in zip(ordered, models, strict=True):
+        sets.setdefault((traits[id(model)], origin, pod.spec.priority if capped else 0), []).append(pod)
+    demands = [
+        Demand(tuple(Need(size, step.nodes, step.rules, groups) for step in ladder.steps), origin, members, priority)
+        for ((size, ladder, groups), origin, priority), members in sets.items()
+    ]
+    return sorted(demands, key=_order)
+
+
+def _sameness(pod: Pod) -> object:
+    """Equal for replicas made from one template, which share these objects, unless each has claims of its own."""
+    spec, meta = pod.spec, pod.metadata
+    if spec.volumes or spec.resource_claims:
+        return id(pod)
+    return id(spec), id(pod.status), id(meta.labels), id(meta.owner_references), meta.namespace
+
+
+def _order(demand: Demand) -> tuple[int, int]:
+    requests = dict(demand.need.size.requests)
+    return -requests.get(CPU, 0), -requests.get(MEMORY, 0)
 
 
 class SchedulingState:
@@ -41,7 +116,7 @@ class SchedulingState:
         self.static = [NewRoom.of(offer, self._new_name()) for offer in static]
         self.bought: list[NewRoom] = []
 
-        groups = groups_in(demands)
+        groups = dict.fromkeys(group for demand in demands for group in demand.needs[0].involved)
         wishes, keys = {need.nodes for demand in demands for need in demand.needs}, {group.key for group in groups}
         # Every offer, for explaining; and an empty node of each one that is not sold out, for trying pods on.
         self.all_offers = {source: source.offers(wishes, keys) for source in survey.pools}
@@ -120,11 +195,7 @@ class SchedulingState:
         for source, offers in self.all_offers.items():
             available = [offer for offer in offers if offer.instance_type.available]
             for offer in available:
-                alike = _alike(offer, available) if source.min_values else ()
-                flexibility = Flexibility(source.min_values, tuple((o.site, o.space) for o in alike), may_lower)
-                samples[offer] = NewRoom.of(offer, "(sample)", flexibility if source.min_values else None)
+                alike = ((each.site, each.space) for each in available if each.custom_labels == offer.custom_labels)
+                flexibility = Flexibility(source.min_values, tuple(alike), may_lower) if source.min_values else None
+                samples[offer] = NewRoom.of(offer, "(sample)", flexibility)
         return samples
-
-
-def _alike(offer: Offer, offers: Iterable[Offer]) -> list[Offer]:
-    return [other for other in offers if other.custom_labels == offer.custom_labels]

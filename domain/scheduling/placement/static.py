@@ -1,10 +1,8 @@
 """Static NodePools: a fixed number of nodes, whatever the pods."""
 
-from domain.apis import names
 from domain.apis.nodepool import NODES
-from domain.apis.pod import Pod
 from domain.apis.quantity import PODS
-from domain.pods.protection import do_not_disrupt
+from domain.pods.protection import do_not_disrupt, pod_cost
 from domain.scheduling.limits import exceeded_limit, node_count
 from domain.scheduling.nodes.existing import ExistingNode
 from domain.scheduling.nodes.offerings import Offer, PoolOffers
@@ -60,12 +58,4 @@ def _reluctance(node: ExistingNode, survey: SchedulingInputs) -> tuple[bool, boo
         life_left = min(1.0, max(0.0, (claim.expires_at - now) / (claim.expires_at - created)))
     launched = claim is not None and (claim.launched or bool(claim.status.provider_id))
     protected = any(do_not_disrupt(pod, now) for pod in node.pods)
-    return launched, protected, bool(pods), sum(map(_eviction_cost, pods)) * life_left, node.claim_name
-
-
-def _eviction_cost(pod: Pod) -> float:
-    try:
-        deletion_cost = max(-(2**31), min(2**31, int(pod.annotations.get(names.POD_DELETION_COST, "0"))))
-    except ValueError:
-        deletion_cost = 0
-    return max(-10.0, min(10.0, 1 + deletion_cost / 2**27 + pod.spec.priority / 2**25))
+    return launched, protected, bool(pods), sum(map(pod_cost, pods)) * life_left, node.claim_name

@@ -10,8 +10,7 @@ from domain.apis import names
 from domain.apis.decision import is_candidate
 from domain.apis.nodeclaim import INITIALIZED, NodeClaim
 from domain.apis.pod import Pod
-from domain.pods.requests import spec_requests
-from domain.scheduling.pods.ports import host_ports
+from domain.pods.requests import host_ports, spec_requests
 
 # How long kube-scheduler may take to bind a node's pods once it has opened.
 _BINDING_TIME = timedelta(minutes=2)

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from domain.apis.pod import Pod
 from domain.apis.requirements import Requirements
-from domain.pods.requests import pod_requests, request_sources
+from domain.pods.requests import HostPort, host_ports, pod_requests, request_sources
 from domain.scheduling.pods.node_rules import NodeRules, required_terms
 from domain.scheduling.pods.planned import PLACING_FIELDS
-from domain.scheduling.pods.ports import HostPort, host_ports
 from domain.scheduling.pods.volumes import NO_ATTACHMENTS, Attachments, Volumes
 from domain.scheduling.topology.rules import Group, PodRules, Rule, RuleReader
 from domain.state.options import SchedulingOptions
@@ -51,10 +50,14 @@ class Need:
     groups: tuple[Group, ...]
 
     @cached_property
+    def involved(self) -> tuple[Group, ...]:
+        """The groups of the pod's own rules, and those that count it."""
+        return (*(rule.group for rule in self.rules), *self.groups)
+
+    @cached_property
     def domain_groups(self) -> tuple[Group, ...]:
         """The groups for which it matters in which wider domain than a node the pod lands."""
-        involved = (*(rule.group for rule in self.rules), *self.groups)
-        return tuple(dict.fromkeys(group for group in involved if not group.per_node))
+        return tuple(dict.fromkeys(group for group in self.involved if not group.per_node))
 
     @cached_property
     def follows(self) -> tuple[Group, ...]:

@@ -1,13 +1,17 @@
 """Where the members of each group already run."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from domain.apis.pod import Pod
 from domain.scheduling.nodes.daemons import Daemon
 from domain.scheduling.nodes.existing import ExistingNode
-from domain.scheduling.topology.rules import Group, RuleReader
+from domain.scheduling.nodes.simulated import UNLIMITED, Room
+from domain.scheduling.pods.node_rules import Site
+from domain.scheduling.pods.requirements import Need
+from domain.scheduling.topology.rules import Group, Rule, RuleReader
 
 Resident = tuple[Pod, ExistingNode]
 
@@ -67,3 +71,154 @@ class Census:
             for label in resident[0].labels.items():
                 index[label].append(resident)
         return index
+
+
+class Tally:
+    def __init__(
+        self,
+        groups: Iterable[Group],
+        census: Census,
+        sites: Sequence[Site],
+        *,
+        moving: Collection[str],
+        removed: Collection[str],
+    ) -> None:
+        """`sites` are the nodes that exist or could; pods in `moving` and nodes in `removed` are not counted."""
+        self._census = census
+        self._sites = sites
+        self._domains: dict[object, frozenset[str]] = {}
+        self._daemon_counts: dict[tuple[Group, tuple[Daemon, ...]], tuple[int, bool]] = {}
+        self._counts: dict[Group, dict[str, int]] = {}
+        # The most members that a domain may have for the sake of a pod that is already in it.
+        self._ceilings: dict[Group, dict[str, int]] = {}
+
+        def domains(group: Group, residents: Iterable[Resident]) -> Iterable[str]:
+            for pod, node in residents:
+                domain = node.name if group.per_node else group.domain(node.site)
+                if domain is not None and node.name not in removed and pod.key not in moving:
+                    yield domain
+
+        for group in groups:
+            counts = self._counts[group] = {}
+            for domain in domains(group, census.members(group)):
+                counts[domain] = counts.get(domain, 0) + 1
+            self._ceilings[group] = dict.fromkeys(domains(group, census.repelling(group)), 0)
+
+    def fork(self) -> "Tally":
+        fork = copy.copy(self)
+        fork._counts = {group: dict(counts) for group, counts in self._counts.items()}
+        fork._ceilings = {group: dict(ceilings) for group, ceilings in self._ceilings.items()}
+        return fork
+
+    def copies(self, need: Need, room: Room, *, as_planned: bool = False) -> int:
+        """How many more such pods the rules about other pods allow on the node.
+
+        With `as_planned`, the rules that depend on the order of placing are taken as met, since an earlier round
+        found an order that meets them.
+        """
+        most = UNLIMITED
+        for rule in need.rules:
+            ordered = rule.kind == "affinity" or (rule.kind == "spread" and not rule.group.per_node)
+            if not (as_planned and ordered):
+                most = min(most, self._allowed_by(rule, need, room))
+        for group in need.groups:
+            most = min(most, self._below_ceiling(group, room))
+        return most
+
+    def copies_by_scope(self, need: Need, room: Room, *, per_node: bool) -> int:
+        """Like `copies`, but only by the rules about single nodes, or only by those about wider domains."""
+        by_rules = [self._allowed_by(rule, need, room) for rule in need.rules if rule.group.per_node == per_node]
+        by_others = [self._below_ceiling(group, room) for group in need.groups if group.per_node == per_node]
+        return min((*by_rules, *by_others), default=UNLIMITED)
+
+    def obstacle(self, need: Need, room: Room) -> Rule | Group | None:
+        """The pod's own rule that keeps it off the node, or the group as which another pod's rule does."""
+        own = (rule for rule in need.rules if not self._allowed_by(rule, need, room))
+        return next(own, None) or next((each for each in need.groups if not self._below_ceiling(each, room)), None)
+
+    def add(self, need: Need, room: Room, count: int) -> None:
+        for group in need.groups:
+            if (domain := _domain(group, room)) is not None:
+                self._counts[group][domain] = self._counts[group].get(domain, 0) + count
+        for rule in need.rules:
+            domain = _domain(rule.group, room)
+            # kube-scheduler may take the pods in any order, so a node's spread must hold when its owner comes last.
+            binding = rule.kind == "anti-affinity" or (rule.kind == "spread" and rule.group.per_node)
+            if rule.required and binding and domain is not None:
+                ceilings = self._ceilings[rule.group]
+                ceilings[domain] = min(rule.max_skew, ceilings.get(domain, UNLIMITED))
+
+    def add_to_domains(self, need: Need, room: Room, count: int) -> None:
+        """Counts pods in the node's wider domains, before it is known which node there takes them."""
+        wide_rules = tuple(rule for rule in need.rules if not rule.group.per_node)
+        wide_groups = tuple(group for group in need.groups if not group.per_node)
+        self.add(Need(need.size, need.nodes, wide_rules, wide_groups), room, count)
+
+    def count(self, group: Group, room: Room) -> int:
+        domain = _domain(group, room)
+        counted = 0 if domain is None else self._counts[group].get(domain, 0)
+        return counted + self._among_daemons(group, room)[0]
+
+    def starts_group(self, need: Need, room: Room) -> bool:
+        """Whether the pod would be the node's first of a group that it must share a node with."""
+        return any(not self.count(group, room) for group in need.follows)
+
+    def same_neighbours(self, need: Need, room: Room, other: Room) -> bool:
+        """Whether the two nodes' DaemonSet pods are the same to every rule that concerns the pod."""
+        return all(self._among_daemons(group, room) == self._among_daemons(group, other) for group in need.involved)
+
+    def _among_daemons(self, group: Group, room: Room) -> tuple[int, bool]:
+        """How many of the node's coming DaemonSet pods the group counts, and whether one of them repels it."""
+        if not room.daemons or not group.per_node:
+            return 0, False
+        found = self._daemon_counts.get((group, room.daemons))
+        if found is None:
+            members = sum(group.selects(daemon.pod.namespace, daemon.pod.labels) for daemon in room.daemons)
+            found = self._daemon_counts[group, room.daemons] = members, self._census.daemons_repel(group, room.daemons)
+        return found
+
+    def _below_ceiling(self, group: Group, room: Room) -> int:
+        if self._among_daemons(group, room)[1]:
+            return 0
+        domain = _domain(group, room)
+        ceiling = None if domain is None else self._ceilings[group].get(domain)
+        return UNLIMITED if ceiling is None else max(0, ceiling - self.count(group, room))
+
+    def _allowed_by(self, rule: Rule, need: Need, room: Room) -> int:
+        domain = _domain(rule.group, room)
+        if domain is None:
+            return UNLIMITED if rule.kind == "anti-affinity" else 0
+        count, member = self.count(rule.group, room), rule.group in need.groups
+        if rule.kind == "anti-affinity":
+            return 0 if count else 1 if member else UNLIMITED
+        if rule.kind == "affinity":
+            return UNLIMITED if count or (member and self._is_first(rule, need)) else 0
+        spare = self._emptiest_other(rule, domain) + rule.max_skew - count
+        if member:
+            return max(0, min(spare, UNLIMITED))
+        return UNLIMITED if spare >= 0 else 0
+
+    def _is_first(self, rule: Rule, need: Need) -> bool:
+        """Whether a pod that is drawn to its own kind has none to join anywhere, and so may start."""
+        together = [each for each in need.rules if each.kind == "affinity" and each.required] if rule.required else []
+        return not any(self._counts[each.group] for each in (rule, *together))
+
+    def _emptiest_other(self, rule: Rule, domain: str) -> int:
+        group = rule.group
+        # Another empty node could always be bought.
+        if group.per_node:
+            return 0
+        if group not in self._domains:
+            counted_on = (group.key, group.nodes, group.needed_keys)
+            if counted_on not in self._domains:
+                found = (group.domain(site) for site in self._sites)
+                self._domains[counted_on] = frozenset(each for each in found if each is not None)
+            self._domains[group] = self._domains[counted_on]
+        domains, counts = self._domains[group], self._counts[group]
+        if len(domains) < rule.min_domains:
+            return 0
+        return min((counts.get(other, 0) for other in domains if other != domain), default=UNLIMITED)
+
+
+def _domain(group: Group, room: Room) -> str | None:
+    return room.name if group.per_node else group.domain(room.site)

@@ -8,8 +8,7 @@ import pytest
 
 from domain.apis import names
 from domain.disruption.drift import drift_of
-from domain.explain.preview import preview
-from domain.explain.simulated_cluster import carried_out
+from domain.explain.preview import carried_out, preview
 from domain.scheduling.results import Results
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.learned import State

@@ -12,8 +12,7 @@ from domain.scheduling.limits import over_limit, pool_usage
 from domain.scheduling.node_claims import claim_manifest
 from domain.scheduling.nodes.existing import instance_type_for
 from domain.scheduling.pods.waiting import pending_pods
-from domain.scheduling.scheduler import plan_provisioning
-from domain.scheduling.simulation import Simulator, simulate
+from domain.scheduling.scheduler import Simulator, plan_provisioning
 from domain.state.hashes import pool_hash_annotations
 from domain.state.options import SchedulingOptions
 from tests.domain.scheduling.builders import placed, plan, plans, pods_per_node, refused
@@ -64,8 +63,8 @@ def test_an_unmanaged_node_takes_pending_and_moved_pods_unless_it_is_closed():
 
     assert placed(plan(node(), pod())) == {"lke-1": ["web-0"]}
     assert placed(plan(node(unschedulable=True), pod())) == {}
-    assert placed(simulate(running, DEFAULTS, without=["old"])) == {"lke-1": ["web-0"]}
-    assert pods_per_node(simulate(running, DEFAULTS, without=["old"], closed=["lke-1"])) == [1]
+    assert placed(Simulator(running, DEFAULTS).simulate(without=["old"])) == {"lke-1": ["web-0"]}
+    assert pods_per_node(Simulator(running, DEFAULTS).simulate(without=["old"], closed=["lke-1"])) == [1]
 
 
 def test_a_large_node_can_be_split_into_cheaper_ones_and_asking_twice_gives_the_same():

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from domain.scheduling.packing.column_generation import search
 from domain.scheduling.packing.problem import Bin, Item, Problem
-from domain.scheduling.packing.rounding import search
 from domain.scheduling.packing.solve import pack
 from tests.domain.scheduling.builders import plan, plans
 from tests.support.objects import pool, replicas

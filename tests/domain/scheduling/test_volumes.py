@@ -4,7 +4,7 @@ import pytest
 
 from domain.apis import names
 from domain.apis.storage import CsiNode, StorageClass
-from domain.scheduling.simulation import simulate
+from domain.scheduling.scheduler import Simulator
 from domain.state.options import SchedulingOptions
 from tests.domain.scheduling.builders import (
     BLOCK_STORAGE,
@@ -89,7 +89,7 @@ def test_a_local_volume_lets_its_node_be_replaced_but_buys_nothing_for_a_pending
     given = storage(volume_claim("data", volume="pv"), volumes=[local])
     running = cluster(opened(claim("old")), pod(node="old", volumes=mounts("data")), **given)
 
-    assert plans(simulate(running, SchedulingOptions(), without=["old"])) == ["g6-standard-1"]
+    assert plans(Simulator(running, SchedulingOptions()).simulate(without=["old"])) == ["g6-standard-1"]
     assert plans(plan(pod(volumes=mounts("data")), **given)) == []
 
 

@@ -13,8 +13,8 @@ from domain.disruption.validation import review
 from domain.explain.preview import preview
 from domain.pods.requests import pod_requests
 from domain.scheduling.features import with_features
-from domain.scheduling.scheduler import plan_provisioning
-from domain.scheduling.simulation import Simulator
+from domain.scheduling.placement.inputs import SchedulingInputs
+from domain.scheduling.scheduler import place_without_buying, plan_provisioning
 from domain.state import gates
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
@@ -155,7 +155,8 @@ def test_steering_and_the_fit_recheck_see_a_prediction_that_has_grown():
     for cpu, fits in (("1", True), ("3", False)):
         now = seen(vpa(cpu=cpu), opened(old), opened(new), replicas("web", 1, node="old"))
         assert bool(review(decision, now, State(), OPTIONS, committed=True).keep) == fits
-        assert bool(Simulator(replace(now, node_claims=[leaving, now.node_claims[1]]), OPTIONS).placements()) == fits
+        moving = replace(now, node_claims=[leaving, now.node_claims[1]])
+        assert bool(place_without_buying(SchedulingInputs(moving, OPTIONS))) == fits
 
 
 def test_a_changed_value_changes_the_fingerprint_that_wakes_the_search():
