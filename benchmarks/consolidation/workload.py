@@ -63,9 +63,9 @@ class Workload:
     def first_fit(self) -> list[tuple[str, list[str]]]:
         """Each node's plan, and the Deployment of each of its pods."""
         plans = {
-            Machine(offer.price, (free[CPU], free[MEMORY], free[PODS])): offer.instance_type.name
-            for offer in SchedulingInputs(self.pending(), SchedulingOptions()).pools[0].offers()
-            if (free := offer.space.free)
+            Machine(offering.price, (free[CPU], free[MEMORY], free[PODS])): offering.instance_type.name
+            for offering in SchedulingInputs(self.pending(), SchedulingOptions()).pools[0].offerings()
+            if (free := offering.space.free)
         }
         nodes = packed_nodes([_app(each) for each in self.of_kind("Deployment")], list(plans))
         return [(plans[node.machine], node.apps) for node in nodes]

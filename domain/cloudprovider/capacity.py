@@ -25,17 +25,17 @@ CLAIMED_GPUS = f"{NVIDIA_DRIVER}/devices"
 Version = tuple[int, ...]
 
 
-def predicted_capacity(plan: LinodeType, kubelet: Kubelet, memory_overhead: float) -> dict[str, int]:
+def predicted_capacity(linode_type: LinodeType, kubelet: Kubelet, memory_overhead: float) -> dict[str, int]:
     pods = _DEFAULT_MAX_PODS if kubelet.max_pods is None else kubelet.max_pods
     if kubelet.pods_per_core:
-        pods = min(pods, kubelet.pods_per_core * plan.vcpus)
+        pods = min(pods, kubelet.pods_per_core * linode_type.vcpus)
     capacity = {
-        CPU: plan.vcpus * 1000,
-        MEMORY: (plan.memory - math.ceil(plan.memory * Fraction(str(memory_overhead)))) * MIB,
-        STORAGE: plan.disk * MIB,
+        CPU: linode_type.vcpus * 1000,
+        MEMORY: (linode_type.memory - math.ceil(linode_type.memory * Fraction(str(memory_overhead)))) * MIB,
+        STORAGE: linode_type.disk * MIB,
         PODS: pods,
     }
-    return {**capacity, GPU: plan.gpus} if plan.gpus else capacity
+    return {**capacity, GPU: linode_type.gpus} if linode_type.gpus else capacity
 
 
 def allocatable(capacity: Resources, kubelet: Kubelet, kube_reserved: Mapping[str, int] = {}) -> dict[str, int]:
@@ -47,10 +47,10 @@ def allocatable(capacity: Resources, kubelet: Kubelet, kube_reserved: Mapping[st
         MEMORY: _memory_threshold(capacity[MEMORY], kubelet),
         STORAGE: _disk_threshold(capacity[STORAGE], kubelet),
     }
-    held_back = total(
+    reserved = total(
         [{**kube_reserved, **_reserved(kubelet.kube_reserved)}, _reserved(kubelet.system_reserved), thresholds]
     )
-    return {name: max(0, amount - held_back.get(name, 0)) for name, amount in capacity.items()}
+    return {name: max(0, amount - reserved.get(name, 0)) for name, amount in capacity.items()}
 
 
 def usual_reservations(capacity: Resources) -> Resources:
@@ -61,9 +61,9 @@ def usual_reservations(capacity: Resources) -> Resources:
     return {CPU: sum(shares) // 10, MEMORY: (255 + 11 * capacity[PODS]) * MIB, STORAGE: GIB}
 
 
-def attach_limit(plan: LinodeType) -> int:
+def attach_limit(linode_type: LinodeType) -> int:
     """Block volumes that a node takes: one device per GiB of memory, from 8 to 64, less its own disk."""
-    return min(max(plan.memory // 1024, 8), 64) - 1
+    return min(max(linode_type.memory // 1024, 8), 64) - 1
 
 
 def _reserved(amounts: Mapping[str, str]) -> Resources:
@@ -112,5 +112,5 @@ _BY_NAME = {
 _UNKNOWN = GpuModel({"type": "gpu"})
 
 
-def gpu_model(plan: LinodeType) -> GpuModel:
-    return next((model for name, model in _BY_NAME.items() if (plan.gpu_name or "").startswith(name)), _UNKNOWN)
+def gpu_model(linode_type: LinodeType) -> GpuModel:
+    return next((model for name, model in _BY_NAME.items() if (linode_type.gpu_name or "").startswith(name)), _UNKNOWN)

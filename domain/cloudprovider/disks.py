@@ -27,11 +27,11 @@ def least_storage(settings: InstanceSettings) -> int:
     return (settings.os_disk.mib or LEAST_LEFTOVER) + _beside_the_root(settings)
 
 
-def root_size(settings: InstanceSettings, plan_storage: int) -> int | None:
+def root_size(settings: InstanceSettings, storage: int) -> int | None:
     """None if the disks do not fit in the plan."""
-    if least_storage(settings) > plan_storage:
+    if least_storage(settings) > storage:
         return None
-    return settings.os_disk.mib or plan_storage - _beside_the_root(settings)
+    return settings.os_disk.mib or storage - _beside_the_root(settings)
 
 
 def _beside_the_root(settings: InstanceSettings) -> int:

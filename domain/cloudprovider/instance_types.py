@@ -67,30 +67,37 @@ class Catalog:
         """Every plan that LKE accepts and that holds the class's disks, cheapest first."""
         settings, shape = (instance_settings(node_class), shape_of(node_class)) if self.instances else (None, "")
         types = [
-            self._instance_type(plan, price, node_class.spec.kubelet, pool_name, root, shape)
-            for plan in self.linode_types
-            if plan.runs_on_lke and (price := plan.price_in(self.region).hourly) is not None
-            if (root := root_size(settings, plan.disk) if settings else plan.disk) is not None
+            self._instance_type(linode_type, price, node_class.spec.kubelet, pool_name, root, shape)
+            for linode_type in self.linode_types
+            if linode_type.runs_on_lke and (price := linode_type.price_in(self.region).hourly) is not None
+            if (root := root_size(settings, linode_type.disk) if settings else linode_type.disk) is not None
         ]
         return sorted(types, key=lambda each: (each.hourly_price, each.billed_price, each.name))
 
-    def hourly_price(self, plan_name: str) -> float | None:
+    def hourly_price(self, instance_type: str) -> float | None:
         """What Linode bills."""
-        return next((plan.price_in(self.region).hourly for plan in self.linode_types if plan.id == plan_name), None)
+        return next(
+            (
+                linode_type.price_in(self.region).hourly
+                for linode_type in self.linode_types
+                if linode_type.id == instance_type
+            ),
+            None,
+        )
 
-    def overlay_price(self, plan_name: str, pool_name: str) -> float | None:
-        return self.overlaid.get((pool_name, plan_name), Overlaid()).price
+    def overlay_price(self, instance_type: str, pool_name: str) -> float | None:
+        return self.overlaid.get((pool_name, instance_type), Overlaid()).price
 
-    def assumed_price(self, plan_name: str, pool_name: str) -> float:
+    def assumed_price(self, instance_type: str, pool_name: str) -> float:
         """What decisions compare. 0 for a plan whose price is not known."""
-        overlaid = self.overlay_price(plan_name, pool_name)
-        return (self.hourly_price(plan_name) or 0) if overlaid is None else overlaid
+        overlaid = self.overlay_price(instance_type, pool_name)
+        return (self.hourly_price(instance_type) or 0) if overlaid is None else overlaid
 
     def _instance_type(
-        self, plan: LinodeType, price: float, kubelet: Kubelet, pool_name: str, root_mib: int, shape: str
+        self, linode_type: LinodeType, price: float, kubelet: Kubelet, pool_name: str, root_mib: int, shape: str
     ) -> InstanceType:
-        observed = self.observed.get(observation_key(plan.id, shape), Observation())
-        predicted = {**predicted_capacity(plan, kubelet, self.memory_overhead), STORAGE: root_mib * MIB}
+        observed = self.observed.get(observation_key(linode_type.id, shape), Observation())
+        predicted = {**predicted_capacity(linode_type, kubelet, self.memory_overhead), STORAGE: root_mib * MIB}
         capacity = {**predicted, **observed.capacity}
         # Standard LKE is known to reserve nothing. Elsewhere Tenon is careful, until a real node has been seen.
         careful = (self.lke.enterprise or self.instances) and not observed.allocatable
@@ -99,19 +106,22 @@ class Catalog:
             name: min(amount, observed.allocatable.get(name, amount))
             for name, amount in allocatable(capacity, kubelet, guess).items()
         }
-        overlaid = self.overlaid.get((pool_name, plan.id), Overlaid())
-        assumed = (*([(CLAIMED_GPUS, plan.gpus)] if plan.gpus and self.claimable_gpus else []), *overlaid.capacity)
+        overlaid = self.overlaid.get((pool_name, linode_type.id), Overlaid())
+        assumed = (
+            *([(CLAIMED_GPUS, linode_type.gpus)] if linode_type.gpus and self.claimable_gpus else []),
+            *overlaid.capacity,
+        )
         added = {name: amount for name, amount in assumed if (pool_name, name) not in self.undelivered}
         huge_pages = sum(amount for name, amount in added.items() if name.startswith("hugepages-"))
         return InstanceType(
-            name=plan.id,
+            name=linode_type.id,
             hourly_price=price if overlaid.price is None else overlaid.price,
             billed_price=price,
-            monthly_price=plan.monthly_price_in(self.region),
-            labels=plan.labels_in(self.region),
+            monthly_price=linode_type.monthly_price_in(self.region),
+            labels=linode_type.labels_in(self.region),
             capacity={**capacity, **added},
             allocatable={**room, **added, MEMORY: max(0, room[MEMORY] - huge_pages)},
-            attach_limits={LINODE_CSI_DRIVER: attach_limit(plan)},
-            available=self.unavailable.isdisjoint({("", plan.id), (pool_name, plan.id)}),
+            attach_limits={LINODE_CSI_DRIVER: attach_limit(linode_type)},
+            available=self.unavailable.isdisjoint({("", linode_type.id), (pool_name, linode_type.id)}),
             overlaid=overlaid,
         )

@@ -132,10 +132,10 @@ class LinodeType(BaseModel):
 
 
 def recorded_types() -> tuple[LinodeType, ...]:
-    return tuple(_plan(*row.split()) for row in _TABLE.strip().splitlines()[1:])
+    return tuple(_linode_type(*row.split()) for row in _TABLE.strip().splitlines()[1:])
 
 
-def _plan(name: str, *columns: str) -> LinodeType:
+def _linode_type(name: str, *columns: str) -> LinodeType:
     vcpus, memory, disk, transfer, network_out, gpus = map(int, columns[:6])
     base, *regional = ([float(dollars) for dollars in price.split("/")] for price in columns[6:])
     return LinodeType(

@@ -13,13 +13,13 @@ _LONGEST_NAME_AFTER_PREFIX = 62
 _LONGEST_TAINT_KEY = 63
 
 
-def pool_request(claim: NodeClaim, plan: str, labels: Mapping[str, str], cluster_name: str) -> Json:
+def pool_request(claim: NodeClaim, instance_type: str, labels: Mapping[str, str], cluster_name: str) -> Json:
     """Labels and taints that LKE might refuse are left out here, and reach the Node at registration.
 
     Startup taints are never sent: LKE would put them back for as long as the pool exists.
     """
     return {
-        "type": plan,
+        "type": instance_type,
         "count": 1,
         "tags": pool_tags(claim, cluster_name),
         "labels": {key: value for key, value in labels.items() if _lke_accepts(key)},

@@ -31,8 +31,8 @@ def shape_of(node_class: LinodeNodeClass) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def observation_key(plan: str, shape: str) -> str:
-    return f"{plan}/{shape}" if shape else plan
+def observation_key(instance_type: str, shape: str) -> str:
+    return f"{instance_type}/{shape}" if shape else instance_type
 
 
 def still_of_use(known: Mapping[str, Observation], node_classes: Iterable[LinodeNodeClass]) -> dict[str, Observation]:
@@ -44,10 +44,10 @@ def still_of_use(known: Mapping[str, Observation], node_classes: Iterable[Linode
 def observe(known: Mapping[str, Observation], nodes: Iterable[Node]) -> dict[str, Observation]:
     learned, read = dict(known), set[object]()
     for node in nodes:
-        plan = node.labels.get(names.INSTANCE_TYPE)
-        if not plan or names.REGISTERED not in node.labels:
+        instance_type = node.labels.get(names.INSTANCE_TYPE)
+        if not instance_type or names.REGISTERED not in node.labels:
             continue
-        key = observation_key(plan, node.annotations.get(names.SHAPE, ""))
+        key = observation_key(instance_type, node.annotations.get(names.SHAPE, ""))
         # Every snapshot comes through here, and nodes of one plan mostly report the same.
         report = key, tuple(node.status.capacity.items()), tuple(node.status.allocatable.items())
         if report in read:

@@ -38,7 +38,7 @@ class _Rule:
         # Rounded up, or a 10% budget would freeze every pool of fewer than ten nodes.
         return -(-nodes * self.amount // 100) if self.is_percent else self.amount
 
-    def holds_all(self, reason: Reason, now: datetime) -> bool:
+    def blocks_all(self, reason: Reason, now: datetime) -> bool:
         return self.amount == 0 and reason in self.reasons and self.ends_after(now) is not None
 
     def ends_after(self, now: datetime) -> datetime | None:

@@ -219,7 +219,9 @@ def _consolidation(
             KeepCause.NOT_EMPTY, f"it runs pods, and NodePool {pool.name} has consolidationPolicy: WhenEmpty"
         )
     if cluster.catalog.hourly_price(claim.instance_type) is None:
-        return Standing(KeepCause.PRICE_UNKNOWN, f"the price of {claim.instance_type or 'its plan'} is not known")
+        return Standing(
+            KeepCause.PRICE_UNKNOWN, f"the price of {claim.instance_type or 'its instance_type'} is not known"
+        )
     return "Underutilized"
 
 

@@ -11,9 +11,9 @@ from domain.apis.quantity import Resources, total
 from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, node_cost
 from domain.disruption.hourly_billing import billing_objection, is_due
 from domain.disruption.proposal import MOST_CANDIDATES, MOST_REPLACEMENTS, Findings, Proposal
-from domain.disruption.simulation import Trials
+from domain.disruption.simulation import Simulation
 from domain.scheduling.placement.inputs import SchedulingInputs
-from domain.scheduling.pods.node_rules import NodeRules, Site
+from domain.scheduling.pods.node_rules import NodeRules, NodeTraits
 from domain.state.cluster import Cluster
 
 # Of the price of the nodes that go. Without it, a whole cluster would be moved to save its smallest node.
@@ -32,7 +32,7 @@ _MOST_RETRIES = 4
 _NEARLY_AS_GOOD = 0.6
 
 
-class Scales:
+class SavingsThreshold:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
@@ -80,10 +80,10 @@ class Scales:
         return prices, costs
 
 
-def consolidate(view: Candidates, trials: Trials) -> Findings:
-    search = _Search(view, trials)
-    groups = _groups(view, trials)
-    singles = [[each for each in group if is_due(each, trials.cluster)] for group in groups]
+def consolidate(nodes: Candidates, simulation: Simulation) -> Findings:
+    search = _Search(nodes, simulation)
+    groups = _groups(nodes, simulation)
+    singles = [[each for each in group if is_due(each, simulation.cluster)] for group in groups]
     for group, due in zip(groups, singles, strict=True):
         search.try_alone(due[:_SINGLES_ALWAYS_TRIED])
         search.try_together(due)
@@ -95,7 +95,7 @@ def consolidate(view: Candidates, trials: Trials) -> Findings:
         rest.sort(key=lambda each: -each.hourly_price)
         dearest, others = rest[:_SINGLES_ALWAYS_TRIED], rest[_SINGLES_ALWAYS_TRIED:]
         work = sum(1 + len(each.pods) for each in others)
-        search.try_alone([*dearest, *trials.share_of(others, len(others) * _SINGLES_WORK // max(1, work))])
+        search.try_alone([*dearest, *simulation.take_in_turn(others, len(others) * _SINGLES_WORK // max(1, work))])
     return Findings(search.refined(_best(search.found)) if search.found else None, search.unconsolidatable)
 
 
@@ -111,19 +111,19 @@ def consolidating_pools(cluster: Cluster) -> dict[str, str]:
     }
 
 
-def _groups(view: Candidates, trials: Trials) -> list[list[Candidate]]:
+def _groups(nodes: Candidates, simulation: Simulation) -> list[list[Candidate]]:
     """The candidates that could share nodes, the most wasteful first."""
     usable = [
         each
-        for each in view.eligible("Underutilized")
-        if view.budget[each.pool.name, "Underutilized"] and each.name not in trials.wanted
+        for each in nodes.eligible("Underutilized")
+        if nodes.budget[each.pool.name, "Underutilized"] and each.name not in simulation.nominated
     ]
-    if not any(is_due(each, trials.cluster) for each in usable):
+    if not any(is_due(each, simulation.cluster) for each in usable):
         return []
-    survey, busy = trials.survey, consolidating_pools(trials.cluster)
-    ranked = by_waste(usable, survey)
+    inputs, busy = simulation.inputs, consolidating_pools(simulation.cluster)
+    ranked = by_waste(usable, inputs)
     # A group makes one move at a time, so that the next is chosen from where the pods really landed.
-    free = [pools for pools in compatible_pools(survey) if pools.isdisjoint(busy)]
+    free = [pools for pools in compatible_pools(inputs) if pools.isdisjoint(busy)]
     return [group for pools in free if (group := [each for each in ranked if each.pool.name in pools])]
 
 
@@ -134,12 +134,12 @@ def _best(found: Sequence[Proposal]) -> Proposal:
 
 
 class _Search:
-    def __init__(self, view: Candidates, trials: Trials) -> None:
+    def __init__(self, nodes: Candidates, simulation: Simulation) -> None:
         self.found: list[Proposal] = []
         self.unconsolidatable: dict[str, str] = {}
-        self._view = view
-        self._trials = trials
-        self._scales = Scales(trials.cluster)
+        self._nodes = nodes
+        self._simulation = simulation
+        self._threshold = SavingsThreshold(simulation.cluster)
         self._stuck: set[str] = set()
 
     def try_alone(self, candidates: Sequence[Candidate]) -> None:
@@ -153,8 +153,8 @@ class _Search:
 
     def refined(self, quick: Proposal) -> Proposal:
         """The same move with the packer's full effort, since a loose replacement would soon be replaced itself."""
-        tight = self._trials.attempt(quick.reason, quick.candidates, thorough=True)
-        if isinstance(tight, Obstacle) or self._scales.objection(tight):
+        tight = self._simulation.try_removing(quick.reason, quick.candidates, thorough=True)
+        if isinstance(tight, Obstacle) or self._threshold.objection(tight):
             return quick
         return tight if tight.hourly_saving > quick.hourly_saving else quick
 
@@ -162,7 +162,7 @@ class _Search:
         sizes, retries = list(_SET_SIZES), _MOST_RETRIES
         while sizes:
             movable = (each for each in ranked if each.node.name not in self._stuck)
-            allowed, stuck = self._view.within_budget(movable, "Underutilized"), len(self._stuck)
+            allowed, stuck = self._nodes.within_budget(movable, "Underutilized"), len(self._stuck)
             if len(allowed) < 2:
                 return
             yield allowed[: sizes[0]]
@@ -172,51 +172,57 @@ class _Search:
                 return
 
     def _try(self, candidates: Sequence[Candidate]) -> Obstacle | None:
-        outcome = self._trials.attempt("Underutilized", candidates)
+        outcome = self._simulation.try_removing("Underutilized", candidates)
         if isinstance(outcome, Obstacle):
             # Under a limit, pods that cannot move alone may still move with others, whose share they take over.
             if len(candidates) > 1:
                 self._stuck |= outcome.nodes
             return outcome
-        if objection := self._scales.objection(outcome):
+        if objection := self._threshold.objection(outcome):
             return objection
         self.found.append(outcome)
         return None
 
 
-def compatible_pools(survey: SchedulingInputs) -> list[frozenset[str]]:
+def compatible_pools(inputs: SchedulingInputs) -> list[frozenset[str]]:
     """The NodePools in groups, such that no running pod could go to a node of another group."""
-    sites: dict[str, list[Site]] = defaultdict(list)
-    nodes = [(node.claim.pool_name, node) for node in survey.nodes if node.claim]
+    all_traits: dict[str, list[NodeTraits]] = defaultdict(list)
+    nodes = [(node.claim.pool_name, node) for node in inputs.nodes if node.claim]
     for pool_name, node in nodes:
-        sites[pool_name].append(node.site)
-    if len(sites) == 1:
-        return [frozenset(sites)]
+        all_traits[pool_name].append(node.traits)
+    if len(all_traits) == 1:
+        return [frozenset(all_traits)]
     rules: dict[str, set[NodeRules]] = defaultdict(set)
     for pool_name, node in nodes:
-        rules[pool_name].update(survey.reader.ladder(pod).steps[-1].nodes for pod in node.pods if pod.reschedulable)
+        rules[pool_name].update(
+            inputs.reader.relaxations(pod).steps[-1].nodes for pod in node.pods if pod.reschedulable
+        )
     groups: list[frozenset[str]] = []
-    for pool_name in sorted(sites):
+    for pool_name in sorted(all_traits):
         reached = {pool_name} | {
-            other for other in sites if any(each.admits(site) for each in rules[pool_name] for site in sites[other])
+            other
+            for other in all_traits
+            if any(each.admits(traits) for each in rules[pool_name] for traits in all_traits[other])
         }
         joined = frozenset(reached.union(*(group for group in groups if group & reached)))
         groups = [*(group for group in groups if not group & reached), joined]
     return groups
 
 
-def by_waste(candidates: Sequence[Candidate], survey: SchedulingInputs) -> list[Candidate]:
+def by_waste(candidates: Sequence[Candidate], inputs: SchedulingInputs) -> list[Candidate]:
     """First the nodes that cost most beyond what their pods are worth, for the harm of evicting those."""
-    offers = {
-        source.pool.name: [(each.price, each.space.free) for each in source.offers() if each.instance_type.available]
-        for source in survey.pools
+    offerings = {
+        source.pool.name: [(each.price, each.space.free) for each in source.offerings() if each.instance_type.available]
+        for source in inputs.pools
     }
 
-    nodes = {node.name: node for node in survey.nodes}
+    nodes = {node.name: node for node in inputs.nodes}
 
     def waste(candidate: Candidate) -> float:
-        load = total(dict(survey.reader.size(pod).requests) for pod in survey.movable(nodes[candidate.node.name]))
-        prices = [price * share for price, free in offers.get(candidate.pool.name, ()) if (share := _share(load, free))]
+        load = total(dict(inputs.reader.size(pod).requests) for pod in inputs.movable(nodes[candidate.node.name]))
+        prices = [
+            price * share for price, free in offerings.get(candidate.pool.name, ()) if (share := _share(load, free))
+        ]
         return (candidate.hourly_price - min(prices, default=0)) / candidate.cost
 
     return sorted(candidates, key=lambda each: (-waste(each), each.name))

@@ -16,7 +16,7 @@ from domain.state.hashes import HASH_VERSION, class_hash_annotations, pool_hash_
 from domain.validation.node_pool import pool_problem
 
 # A catalogue that briefly lacks a new plan must not make its nodes churn.
-_YOUNGEST_WITHOUT_A_PLAN = timedelta(hours=1)
+_UNLISTED_TYPE_GRACE = timedelta(hours=1)
 
 
 def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
@@ -30,7 +30,7 @@ def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
         if not Requirements.from_expressions([requirement]).matches(claim.labels):
             return Problem("RequirementsDrifted", f"NodePool {pool.name} no longer allows its {requirement.key}")
     created = claim.metadata.creation_timestamp or cluster.now
-    if cluster.now - created > _YOUNGEST_WITHOUT_A_PLAN and cluster.catalog.hourly_price(claim.instance_type) is None:
+    if cluster.now - created > _UNLISTED_TYPE_GRACE and cluster.catalog.hourly_price(claim.instance_type) is None:
         return Problem("InstanceTypeNotFound", f"Linode no longer lists {claim.instance_type}")
     node_class = cluster.node_class(claim.spec.node_class_ref.name)
     if node_class and _differs(claim, class_hash_annotations(node_class), names.CLASS_HASH, names.CLASS_HASH_VERSION):

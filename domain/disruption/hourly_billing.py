@@ -53,14 +53,14 @@ def paid_until(claim: NodeClaim, cluster: Cluster) -> datetime:
     return began + HOUR * (1 + max(0, (cluster.now - began) // HOUR))
 
 
-def in_paid_time(view: Candidates, cluster: Cluster, options: SchedulingOptions) -> Candidates:
+def in_paid_time(nodes: Candidates, cluster: Cluster, options: SchedulingOptions) -> Candidates:
     """The outlook without the nodes that are better kept for now. Drift does not wait."""
-    hourly = [each for each in view.candidates if is_hourly(each.pool) and "Drifted" not in each.reasons]
+    hourly = [each for each in nodes.candidates if is_hourly(each.pool) and "Drifted" not in each.reasons]
     if not hourly:
-        return view
+        return nodes
     margins = _margins_for_empty_nodes(hourly, cluster)
     # A CapacityBuffer's room takes as long to move as pods do.
-    with_room = {each.claim for each in Simulator(cluster, options).headroom} if cluster.buffers else set()
+    with_room = {each.claim for each in Simulator(cluster, options).buffer_placements} if cluster.buffers else set()
     early = {}
     for each in hourly:
         empty, end = "Empty" in each.reasons, paid_until(each.claim, cluster)
@@ -75,9 +75,9 @@ def in_paid_time(view: Candidates, cluster: Cluster, options: SchedulingOptions)
                 until=end - margin,
             )
     if not early or _pods_wait_on_a_limit(cluster, options):
-        return view
-    candidates = tuple(each for each in view.candidates if each.name not in early)
-    return replace(view, candidates=candidates, kept={**view.kept, **early})
+        return nodes
+    candidates = tuple(each for each in nodes.candidates if each.name not in early)
+    return replace(nodes, candidates=candidates, kept={**nodes.kept, **early})
 
 
 def is_due(candidate: Candidate, cluster: Cluster) -> bool:

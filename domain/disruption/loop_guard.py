@@ -32,16 +32,16 @@ class MoveHistory:
         return self.failures >= _MOST_FAILURES
 
 
-def extended(streak: MoveHistory | None, proposal: Proposal, cluster: Cluster) -> MoveHistory:
+def extended(history: MoveHistory | None, proposal: Proposal, cluster: Cluster) -> MoveHistory:
     """The streak with this move. A move has failed if its nodes went, and the same pods cost no less than before."""
     load, price = _load(cluster), _price(cluster)
     chosen = frozenset(each.name for each in proposal.candidates)
-    if streak is None or streak.load != load or price < streak.hourly_price or cluster.now - streak.last_at > _REST:
+    if history is None or history.load != load or price < history.hourly_price or cluster.now - history.last_at > _REST:
         return MoveHistory(load, price, chosen, cluster.now)
-    if streak.futile:
-        return streak
-    carried_out = any((claim := cluster.node_claim(name)) is None or claim.leaving for name in streak.last_candidates)
-    return replace(streak, last_candidates=chosen, last_at=cluster.now, failures=streak.failures + carried_out)
+    if history.futile:
+        return history
+    carried_out = any((claim := cluster.node_claim(name)) is None or claim.leaving for name in history.last_candidates)
+    return replace(history, last_candidates=chosen, last_at=cluster.now, failures=history.failures + carried_out)
 
 
 def _load(cluster: Cluster) -> int:

@@ -11,11 +11,11 @@ from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obsta
 from domain.disruption.consolidation import consolidate
 from domain.disruption.hourly_billing import in_paid_time, most_urgent_first
 from domain.disruption.proposal import MOST_CANDIDATES, Findings, Proposal
-from domain.disruption.simulation import Trials
+from domain.disruption.simulation import Simulation
 from domain.scheduling.capacity_buffers import sized_buffers
 from domain.scheduling.limits import exceeded_limit, node_count
-from domain.scheduling.nodes.offerings import NewRoom
-from domain.scheduling.placement.static import cheapest_offer
+from domain.scheduling.nodes.offerings import NewNode
+from domain.scheduling.placement.static import cheapest_offering
 from domain.scheduling.scheduler import launch_of
 from domain.state.cluster import Cluster
 from domain.state.learned import State
@@ -32,32 +32,34 @@ def eligible_candidates(cluster: Cluster, state: State, options: SchedulingOptio
 
 def propose(
     cluster: Cluster,
-    view: Candidates,
+    nodes: Candidates,
     options: SchedulingOptions,
     *,
     exhaustive: bool = False,
     before_each_trial: Callable[[], None] = lambda: None,
 ) -> Findings:
     """`exhaustive` tries every node alone, where a search otherwise leaves some to the next."""
-    if not view.candidates or any(map(_is_being_validated, cluster.node_claims)):
+    if not nodes.candidates or any(map(_is_being_validated, cluster.node_claims)):
         return Findings()
-    trials = Trials(cluster, options, exhaustive=exhaustive, before_each=before_each_trial)
-    if empty := _empty_nodes(view, trials):
+    simulation = Simulation(cluster, options, exhaustive=exhaustive, before_each=before_each_trial)
+    if empty := _empty_nodes(nodes, simulation):
         return Findings(Proposal("Empty", tuple(empty[:MOST_CANDIDATES])))
-    if drift := next_drift(view, trials):
+    if drift := next_drift(nodes, simulation):
         return Findings(drift)
-    return consolidate(view, trials)
+    return consolidate(nodes, simulation)
 
 
-def _empty_nodes(view: Candidates, trials: Trials) -> list[Candidate]:
-    unwanted = [each for each in view.eligible("Empty") if each.name not in trials.wanted]
-    unwanted = most_urgent_first(unwanted, trials.cluster)
-    if bare := view.within_budget((c for c in unwanted if not c.pods and c.name not in trials.buffers_on), "Empty"):
+def _empty_nodes(nodes: Candidates, simulation: Simulation) -> list[Candidate]:
+    unwanted = [each for each in nodes.eligible("Empty") if each.name not in simulation.nominated]
+    unwanted = most_urgent_first(unwanted, simulation.cluster)
+    if bare := nodes.within_budget(
+        (c for c in unwanted if not c.pods and c.name not in simulation.buffers_on), "Empty"
+    ):
         return bare
     # Headroom, and pods that cost nothing to evict, leave a node "empty", but it is bought again if they need it.
-    allowed = [each for each in unwanted if view.within_budget([each], "Empty")]
-    for candidate in trials.share_of(allowed, MOST_CANDIDATES):
-        outcome = trials.attempt("Empty", [candidate])
+    allowed = [each for each in unwanted if nodes.within_budget([each], "Empty")]
+    for candidate in simulation.take_in_turn(allowed, MOST_CANDIDATES):
+        outcome = simulation.try_removing("Empty", [candidate])
         if isinstance(outcome, Proposal) and not outcome.launches:
             return [candidate]
     return []
@@ -68,11 +70,11 @@ def _is_being_validated(claim: NodeClaim) -> bool:
     return is_candidate(claim) and not claim.leaving and not claim.status.is_true(DISRUPTION_REASON)
 
 
-def with_capacity_buffers(view: Candidates, cluster: Cluster) -> Candidates:
+def with_capacity_buffers(nodes: Candidates, cluster: Cluster) -> Candidates:
     """Only a trial can tell which empty nodes the buffers need, so each may also be tried as an underused one."""
     if not any(each.pods for each in sized_buffers(cluster)):
-        return view
-    return replace(view, candidates=tuple(map(_also_underused, view.candidates)))
+        return nodes
+    return replace(nodes, candidates=tuple(map(_also_underused, nodes.candidates)))
 
 
 def _also_underused(candidate: Candidate) -> Candidate:
@@ -81,52 +83,54 @@ def _also_underused(candidate: Candidate) -> Candidate:
     return replace(candidate, reasons=("Empty", "Underutilized"))
 
 
-def next_drift(view: Candidates, trials: Trials) -> Proposal | None:
+def next_drift(nodes: Candidates, simulation: Simulation) -> Proposal | None:
     """Static pools first. A node whose pods cannot move is passed over."""
-    queues = _queues(view, trials)
+    queues = _queues(nodes, simulation)
     for queue in queues:
-        if queue[0].pool.static and isinstance(found := replace_static(queue, view, trials), Proposal):
+        if queue[0].pool.static and isinstance(found := replace_static(queue, nodes, simulation), Proposal):
             return found
     dynamic = [queue for queue in queues if not queue[0].pool.static]
     in_turn = [each for each in chain.from_iterable(zip_longest(*dynamic)) if each]
     in_turn.sort(key=lambda each: bool(each.pods))
-    for candidate in [*in_turn[:_ALWAYS_TRIED], *trials.share_of(in_turn[_ALWAYS_TRIED:], _TRIED_IN_TURN)]:
-        if isinstance(found := trials.attempt("Drifted", [candidate]), Proposal):
+    for candidate in [*in_turn[:_ALWAYS_TRIED], *simulation.take_in_turn(in_turn[_ALWAYS_TRIED:], _TRIED_IN_TURN)]:
+        if isinstance(found := simulation.try_removing("Drifted", [candidate]), Proposal):
             return found
     return None
 
 
-def replace_static(drifted: list[Candidate], view: Candidates, trials: Trials) -> Proposal | Obstacle:
+def replace_static(drifted: list[Candidate], nodes: Candidates, simulation: Simulation) -> Proposal | Obstacle:
     """One for one from the pool's template, whatever the pods."""
-    cluster, survey, pool = trials.cluster, trials.survey, drifted[0].pool
+    cluster, inputs, pool = simulation.cluster, simulation.inputs, drifted[0].pool
     staying = [each for each in cluster.node_claims if each.pool_name == pool.name and not each.leaving]
     if sum(not is_candidate(each) for each in staying) > (pool.spec.replicas or 0):
         return Obstacle(KeepCause.SCALING_DOWN, f"NodePool {pool.name} has more nodes than replicas, and shrinks first")
-    offer = next((cheapest_offer(each, survey) for each in survey.static_pools if each.pool.name == pool.name), None)
-    if offer is None:
+    offering = next(
+        (cheapest_offering(each, inputs) for each in inputs.static_pools if each.pool.name == pool.name), None
+    )
+    if offering is None:
         return Obstacle(KeepCause.POOL_NOT_READY, f"NodePool {pool.name} cannot launch nodes")
-    launch, headroom = launch_of(NewRoom.of(offer, pool.name)), survey.usage.headroom(pool)
-    room = min(headroom.get(NODES, MOST_CANDIDATES), survey.options.max_nodes - node_count(cluster), MOST_CANDIDATES)
-    if room <= 0 or exceeded_limit(launch.instance_type.capacity, headroom):
+    launch, remaining = launch_of(NewNode.of(offering, pool.name)), inputs.usage.remaining_limits(pool)
+    room = min(remaining.get(NODES, MOST_CANDIDATES), inputs.options.max_nodes - node_count(cluster), MOST_CANDIDATES)
+    if room <= 0 or exceeded_limit(launch.instance_type.capacity, remaining):
         return Obstacle(
             KeepCause.LIMIT, f"MAX_NODES or the limits of NodePool {pool.name} leave no room for a replacement"
         )
-    chosen = view.within_budget(drifted, "Drifted")[:room]
+    chosen = nodes.within_budget(drifted, "Drifted")[:room]
     price = launch.instance_type.billed_price
-    while chosen and (cap := survey.spending.funds([c.name for c in chosen]).exceeded(pool.name, price * len(chosen))):
+    while chosen and (cap := inputs.spending.funds([c.name for c in chosen]).exceeded(pool.name, price * len(chosen))):
         chosen.pop()
         if not chosen:
             return Obstacle(KeepCause.LIMIT, cap.reached)
     return Proposal("Drifted", tuple(chosen), (launch,) * len(chosen))
 
 
-def _queues(view: Candidates, trials: Trials) -> list[list[Candidate]]:
+def _queues(nodes: Candidates, simulation: Simulation) -> list[list[Candidate]]:
     """Each pool's drifted nodes, the pool whose turn it is first."""
     queues: dict[str, list[Candidate]] = {}
-    for each in view.eligible("Drifted"):
-        if view.budget[each.pool.name, "Drifted"] and each.name not in trials.wanted:
+    for each in nodes.eligible("Drifted"):
+        if nodes.budget[each.pool.name, "Drifted"] and each.name not in simulation.nominated:
             queues.setdefault(each.pool.name, []).append(each)
-    return sorted(queues.values(), key=lambda queue: _last_turn(queue[0].pool, trials.cluster))
+    return sorted(queues.values(), key=lambda queue: _last_turn(queue[0].pool, simulation.cluster))
 
 
 def _last_turn(pool: NodePool, cluster: Cluster) -> tuple[int, float]:

@@ -14,7 +14,7 @@ from domain.disruption.proposal import Proposal
 from domain.pods.protection import Protections
 from domain.pods.requests import pod_requests
 from domain.scheduling.capacity_buffers import buffer_key
-from domain.scheduling.nodes.existing import has_startup_gate
+from domain.scheduling.nodes.existing import is_tainted_candidate
 from domain.scheduling.results import Launch, Refusal, RefusalCause, Results
 from domain.scheduling.scheduler import Simulator, place_without_buying, pods_among
 from domain.state.cluster import Cluster
@@ -27,7 +27,7 @@ ObjectT = TypeVar("ObjectT", bound=KubeObject)
 SEARCH_AGAIN_SECONDS = 300
 
 
-class Trials:
+class Simulation:
     def __init__(
         self,
         cluster: Cluster,
@@ -38,21 +38,21 @@ class Trials:
     ) -> None:
         self.cluster = cluster
         self.simulator = Simulator(cluster, options)
-        self.survey = self.simulator.survey
+        self.inputs = self.simulator.inputs
         self._exhaustive = exhaustive
         self._before_each = before_each
 
     @cached_property
-    def wanted(self) -> frozenset[str]:
+    def nominated(self) -> frozenset[str]:
         """The claims whose room is counted on, by waiting pods or by another decision."""
-        held = [claim.name for claim in self.cluster.node_claims if has_startup_gate(claim)]
-        placements = self.simulator.simulate(without=held).existing if held else place_without_buying(self.survey)
+        tainted = [claim.name for claim in self.cluster.node_claims if is_tainted_candidate(claim)]
+        placements = self.simulator.simulate(without=tainted).existing if tainted else place_without_buying(self.inputs)
         return frozenset(each.claim for each in placements)
 
     @cached_property
     def buffers_on(self) -> dict[str, list[str]]:
         """By claim, the CapacityBuffers whose room it holds."""
-        return {each.claim: sorted(set(map(buffer_key, each.pods))) for each in self.simulator.headroom}
+        return {each.claim: sorted(set(map(buffer_key, each.pods))) for each in self.simulator.buffer_placements}
 
     @cached_property
     def unsettled(self) -> frozenset[str]:
@@ -64,7 +64,7 @@ class Trials:
             if (due := consolidatable_at(claim, cluster)) and due > cluster.now
         )
 
-    def attempt(
+    def try_removing(
         self,
         reason: Reason,
         candidates: Sequence[Candidate],
@@ -83,7 +83,7 @@ class Trials:
         if obstacle := self._obstacle(result, moving, awaited) or self._crowded_out(result, moving):
             return obstacle
         # Headroom is no reason to keep a drifted node.
-        if reason != "Drifted" and (obstacle := self._lost_headroom(result, awaited, settled=settled)):
+        if reason != "Drifted" and (obstacle := self._buffer_loses_room(result, awaited, settled=settled)):
             return obstacle
         if reason == "Drifted" and (obstacle := self._stranded_at_the_deadline(candidates)):
             return obstacle
@@ -95,39 +95,39 @@ class Trials:
         existing = [replace(each, pods=pods) for each in result.existing if (pods := pods_among(each.pods, moving))]
         return Proposal(reason, tuple(candidates), tuple(launches), tuple(existing))
 
-    def share_of(self, items: Sequence[T], most: int) -> list[T]:
+    def take_in_turn(self, items: Sequence[T], most: int) -> list[T]:
         """As many as one search may try. The share moves on with the clock, so that each gets its turn."""
         if self._exhaustive or len(items) <= most:
             return list(items)
         start = int(self.cluster.now.timestamp() // SEARCH_AGAIN_SECONDS) * most % len(items)
         return [*items[start:], *items[:start]][:most]
 
-    def _lost_headroom(self, result: Results, awaited: Collection[str], *, settled: bool) -> Obstacle | None:
-        if lost := next(iter(result.headroom_refused), None):
+    def _buffer_loses_room(self, result: Results, awaited: Collection[str], *, settled: bool) -> Obstacle | None:
+        if lost := next(iter(result.buffer_refusals), None):
             return Obstacle(KeepCause.BUFFER, f"CapacityBuffer {buffer_key(lost.pod)} would lose room: {lost.reason}")
         # A trial leaves the pending pods out, so the nodes that they are bound for look free.
-        seats = {each.node: len(each.pods) for each in self.simulator.headroom}
-        for each in result.headroom if settled else ():
-            if len(each.pods) > seats.get(each.node, 0) and each.claim not in awaited:
+        before = {each.node: len(each.pods) for each in self.simulator.buffer_placements}
+        for each in result.buffer_placements if settled else ():
+            if len(each.pods) > before.get(each.node, 0) and each.claim not in awaited:
                 claim = self.cluster.node_claim(each.claim)
-                if each.claim in self.wanted or (claim and not claim.initialized):
+                if each.claim in self.nominated or (claim and not claim.initialized):
                     needs = f"CapacityBuffer {buffer_key(each.pods[0])} would need {each.node}"
                     return Obstacle(KeepCause.BUFFER, f"{needs}, which is starting or awaits pods")
         return None
 
     @cached_property
-    def _seated(self) -> frozenset[str]:
+    def _placed_elsewhere(self) -> frozenset[str]:
         """The pods of leaving nodes that have room on other nodes as things stand."""
-        if not any(node.leaving for node in self.survey.nodes):
+        if not any(node.leaving for node in self.inputs.nodes):
             return frozenset()
         return frozenset(
-            pod.key for each in place_without_buying(self.survey) for pod in each.pods if pod.spec.node_name
+            pod.key for each in place_without_buying(self.inputs) for pod in each.pods if pod.spec.node_name
         )
 
     def _crowded_out(self, result: Results, moving: set[str]) -> Obstacle | None:
         unpaid = [pod for launch in result.launches if not pods_among(launch.pods, moving) for pod in launch.pods]
         for pod in (*unpaid, *(each.pod for each in result.unschedulable)):
-            if pod.key in self._seated:
+            if pod.key in self._placed_elsewhere:
                 why = f"its pods would take the room of pod {pod.key}, which is leaving its own node"
                 return Obstacle(KeepCause.CAPACITY_NEEDED, why)
         return None
@@ -140,7 +140,7 @@ class Trials:
         """A pod that only a limit keeps waiting would fill the replacement, and the old node could then never go."""
         for launch in launches:
             name, room = launch.pool.name, launch.instance_type.allocatable
-            limited = launch.pool.spec.limits or any(cap.covers(name) for cap in self.survey.spending.caps)
+            limited = launch.pool.spec.limits or any(cap.covers(name) for cap in self.inputs.spending.caps)
             for refusal in self._refused if limited else ():
                 at_limit = refusal.cause in (RefusalCause.NODE_POOL_LIMIT, RefusalCause.SPENDING_CAP)
                 if at_limit and refusal.limited_pool in ("", name) and fits(pod_requests(refusal.pod), room):
@@ -158,7 +158,7 @@ class Trials:
         chosen = [each.name for each in candidates]
         overdue = {names.TERMINATION_TIMESTAMP: format_time(cluster.now)}
         claims = [reannotated(claim, add=overdue) if claim.name in chosen else claim for claim in cluster.node_claims]
-        simulator = Simulator(replace(cluster, node_claims=claims), self.survey.options)
+        simulator = Simulator(replace(cluster, node_claims=claims), self.inputs.options)
         return self._obstacle(replace(simulator.simulate(without=chosen, pending=False), existing=()), blocked, ())
 
     def _obstacle(self, result: Results, moving: set[str], awaited: Collection[str]) -> Obstacle | None:

@@ -9,7 +9,7 @@ from domain.apis.decision import Decision, decision_of
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
 from domain.apis.taints import DISRUPTED
 from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, find_candidates
-from domain.disruption.simulation import Trials, reannotated
+from domain.disruption.simulation import Simulation, reannotated
 from domain.scheduling.limits import overdrawn
 from domain.state.cluster import Cluster
 from domain.state.learned import State
@@ -31,60 +31,62 @@ def review(
 ) -> Review:
     """The cluster holds the replacements: as drafts until they are bought, and `committed` once they are ready."""
     cluster = as_if_undecided(decision, cluster)
-    view = find_candidates(cluster, state, committed=committed)
-    valid, why = _still_eligible(decision, view)
-    trials = Trials(cluster, options)
+    nodes = find_candidates(cluster, state, committed=committed)
+    valid, why = _still_eligible(decision, nodes)
+    simulation = Simulation(cluster, options)
     if decision.reason == "Empty":
-        keep = tuple(each.name for each in valid if each.name not in trials.wanted)
-        if _would_be_bought_again([each for each in valid if each.name in keep], trials):
+        keep = tuple(each.name for each in valid if each.name not in simulation.nominated)
+        if _would_be_bought_again([each for each in valid if each.name in keep], simulation):
             return Review((), why or "a CapacityBuffer needs its room")
         return Review(keep, why or ("pods are about to land on it" if len(keep) < len(valid) else ""))
     wasted = committed and not why
     # Once the replacements are paid for, as many candidates go as still fit, the dearest first.
     while valid and (committed or not why):
-        misfit = _misfit(decision, valid, trials, committed=committed)
-        if misfit is None:
+        obstacle = _placement_obstacle(decision, valid, simulation, committed=committed)
+        if obstacle is None:
             keep = tuple(each.name for each in valid)
             if why and (pool_name := _overdrawn_pool(decision, keep, cluster, options)):
                 return Review((), f"{why}, and moving only the rest would leave {pool_name} past a limit", wasted)
-            if _worth_it(decision, valid, cluster):
+            if _still_saves(decision, valid, cluster):
                 return Review(keep, why)
             break
-        why = why or misfit.why
-        stuck = [each for each in valid if each.node.name in misfit.nodes]
+        why = why or obstacle.why
+        stuck = [each for each in valid if each.node.name in obstacle.nodes]
         valid.remove(min(stuck or valid, key=lambda each: (each.hourly_price, -each.cost, each.name)))
     return Review((), why, wasted)
 
 
-def _still_eligible(decision: Decision, view: Candidates) -> tuple[list[Candidate], str]:
+def _still_eligible(decision: Decision, nodes: Candidates) -> tuple[list[Candidate], str]:
     chosen = [member.claim for member in decision.candidates]
     # A node that has emptied since is all the more worth removing.
     reasons = {decision.reason, "Empty"} if decision.reason == "Underutilized" else {decision.reason}
-    eligible = [each for each in view.candidates if each.name in chosen and reasons.intersection(each.reasons)]
-    valid = view.within_budget(eligible, decision.reason)
+    eligible = [each for each in nodes.candidates if each.name in chosen and reasons.intersection(each.reasons)]
+    valid = nodes.within_budget(eligible, decision.reason)
     dropped = next((name for name in chosen if all(each.name != name for each in valid)), None)
     if dropped is None:
         return valid, ""
-    if dropped in view.kept:
-        return valid, f"{dropped}: {view.kept[dropped].why}"
+    if dropped in nodes.kept:
+        return valid, f"{dropped}: {nodes.kept[dropped].why}"
     if any(each.name == dropped for each in eligible):
         return valid, f"{dropped}: its NodePool's budget no longer allows it"
     return valid, f"{dropped} is no longer {decision.reason.lower()}"
 
 
-def _would_be_bought_again(empty: Sequence[Candidate], trials: Trials) -> bool:
-    if not any(each.name in trials.buffers_on for each in empty):
+def _would_be_bought_again(empty: Sequence[Candidate], simulation: Simulation) -> bool:
+    if not any(each.name in simulation.buffers_on for each in empty):
         return False
-    outcome = trials.attempt("Empty", empty)
+    outcome = simulation.try_removing("Empty", empty)
     return isinstance(outcome, Obstacle) or bool(outcome.launches)
 
 
-def _misfit(decision: Decision, candidates: Sequence[Candidate], trials: Trials, *, committed: bool) -> Obstacle | None:
+def _placement_obstacle(
+    decision: Decision, candidates: Sequence[Candidate], simulation: Simulation, *, committed: bool
+) -> Obstacle | None:
     # A static pool's nodes are replaced one for one, whatever their pods.
     if candidates[0].pool.static:
         return None
     awaited = [each.claim for each in decision.replacements]
-    outcome = trials.attempt(decision.reason, candidates, awaited=awaited, settled=not committed)
+    outcome = simulation.try_removing(decision.reason, candidates, awaited=awaited, settled=not committed)
     if isinstance(outcome, Obstacle):
         return outcome
     own = {each.node.name for each in candidates}
@@ -100,7 +102,7 @@ def _overdrawn_pool(decision: Decision, keep: Sequence[str], cluster: Cluster, o
     return next((f"NodePool {each.pool_name}" for each in bought if overdrawn(each, cluster, options, going=keep)), "")
 
 
-def _worth_it(decision: Decision, candidates: Sequence[Candidate], cluster: Cluster) -> bool:
+def _still_saves(decision: Decision, candidates: Sequence[Candidate], cluster: Cluster) -> bool:
     bought = sum(cluster.catalog.assumed_price(each.plan, each.node_pool) for each in decision.replacements)
     return decision.reason == "Drifted" or not bought or sum(each.hourly_price for each in candidates) > bought
 

@@ -10,8 +10,8 @@ from domain.apis.meta import Condition, Json
 from domain.apis.pod import Pod
 from domain.apis.quantity import Resources
 from domain.pods.requests import spec_requests
-from domain.scheduling.capacity_buffers import Sized, buffer_key, sized_buffers
-from domain.scheduling.nodes.existing import ClaimPlans
+from domain.scheduling.capacity_buffers import SizedBuffer, buffer_key, sized_buffers
+from domain.scheduling.nodes.existing import ClaimInstanceTypes
 from domain.scheduling.results import Results
 from domain.state.cluster import Cluster
 
@@ -21,7 +21,7 @@ PROVISIONING = "Provisioning"
 
 @dataclass(frozen=True)
 class BufferReport:
-    sized: Sized
+    sized: SizedBuffer
     # How many of its pods have room on open nodes, and on nodes that are starting or about to be bought.
     ready: int
     coming: int
@@ -74,7 +74,7 @@ def buffer_reports(cluster: Cluster, result: Results) -> list[BufferReport]:
         for key, share in zip(map(buffer_key, pods), shares, strict=True):
             (ready if is_open else coming)[key] += 1
             prices[key] = prices.get(key, 0) + price * share / whole
-    shortages = {buffer_key(each.pod): each.reason for each in result.headroom_refused}
+    shortages = {buffer_key(each.pod): each.reason for each in result.buffer_refusals}
     return [
         BufferReport(each, ready[key], coming[key], round(prices.get(key, 0), 4), shortages.get(key, ""))
         for each in sized_buffers(cluster)
@@ -84,16 +84,16 @@ def buffer_reports(cluster: Cluster, result: Results) -> list[BufferReport]:
 
 def _places(cluster: Cluster, result: Results) -> Iterator[tuple[Sequence[Pod], bool, float, Resources, bool]]:
     """A node's stand-ins, whether it is open, its price and room, and whether real pods share it."""
-    plans, awaited = ClaimPlans(cluster), {each.node for each in result.existing}
-    for each in result.headroom:
+    instance_types, awaited = ClaimInstanceTypes(cluster), {each.node for each in result.existing}
+    for each in result.buffer_placements:
         claim = cluster.node_claim(each.claim)
-        plan = plans.of(claim) if claim else None
+        instance_type = instance_types.of(claim) if claim else None
         shared = each.node in awaited or any(pod.reschedulable for pod in cluster.pods_on(each.node))
-        price, room = (plan.billed_price, plan.allocatable) if plan else (0, {})
+        price, room = (instance_type.billed_price, instance_type.allocatable) if instance_type else (0, {})
         yield each.pods, claim is None or claim.initialized, price, room, shared
     for launch in result.launches:
-        plan = launch.instance_type
-        yield launch.headroom, False, plan.billed_price, plan.allocatable, bool(launch.pods)
+        instance_type = launch.instance_type
+        yield launch.headroom, False, instance_type.billed_price, instance_type.allocatable, bool(launch.pods)
 
 
 def _share(pod: Pod, room: Resources) -> float:

@@ -25,7 +25,7 @@ from domain.disruption.validation import as_if_undecided
 from domain.pods.protection import Protections, is_drained
 from domain.scheduling.limits import Usage
 from domain.scheduling.node_claims import claim_manifest
-from domain.scheduling.nodes.existing import ClaimPlans, expected_node
+from domain.scheduling.nodes.existing import ClaimInstanceTypes, expected_node
 from domain.scheduling.results import Launch, Placement, Results
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
@@ -50,7 +50,7 @@ class Preview:
 
 
 def preview(cluster: Cluster, state: State, options: SchedulingOptions) -> Preview:
-    future = _Future(after_every_wait(cluster), state, options)
+    future = _SimulatedCluster(after_every_wait(cluster), state, options)
     planned = future.provision()
     # It ends, since each step removes a drifted node, lowers the price, or removes a node at no price.
     while proposal := future.next_disruption():
@@ -63,7 +63,7 @@ def preview(cluster: Cluster, state: State, options: SchedulingOptions) -> Previ
     return future.change_from(cluster, planned)
 
 
-class _Future:
+class _SimulatedCluster:
     def __init__(self, cluster: Cluster, state: State, options: SchedulingOptions) -> None:
         self._state = state
         self.cluster = cluster
@@ -74,11 +74,11 @@ class _Future:
         self._removed: dict[str, str] = {}
 
     def next_disruption(self) -> Proposal | None:
-        view = with_capacity_buffers(find_candidates(self.cluster, self._state), self.cluster)
-        view = replace(view, candidates=tuple(map(self._without_circles, view.candidates)))
-        return propose(self.cluster, view, self._options, exhaustive=True).proposal
+        nodes = with_capacity_buffers(find_candidates(self.cluster, self._state), self.cluster)
+        nodes = replace(nodes, candidates=tuple(map(self._never_drifted_if_new, nodes.candidates)))
+        return propose(self.cluster, nodes, self._options, exhaustive=True).proposal
 
-    def _without_circles(self, candidate: Candidate) -> Candidate:
+    def _never_drifted_if_new(self, candidate: Candidate) -> Candidate:
         """A new node that looks drifted would be bought again without end."""
         if candidate.name not in self._launched:
             return candidate
@@ -101,10 +101,10 @@ class _Future:
         elif not why or pauses_covering(claim, self._state.all_pauses(cluster), cluster.now):
             return ""
         protections = Protections(cluster)
-        held = any(
+        blocked = any(
             is_drained(pod) and protections.lasting_blocker(pod) for pod in cluster.pods_on(node.name if node else "")
         )
-        return "" if held and claim.grace_period is None else why
+        return "" if blocked and claim.grace_period is None else why
 
     def apply(self, launches: Iterable[Launch], placements: Iterable[Placement], removed: Mapping[str, str]) -> None:
         named = {next(self._names): launch for launch in launches}
@@ -119,7 +119,7 @@ class _Future:
             pods = (origins[pod.key] for pod in self.cluster.pods_on(node))
             return tuple(sorted((pod for pod in pods if pod.spec.node_name != node), key=lambda pod: pod.key))
 
-        buffered = plan_provisioning(self.cluster, self._options).headroom if start.buffers else ()
+        buffered = plan_provisioning(self.cluster, self._options).buffer_placements if start.buffers else ()
         buffer_pods = {each.claim: each.pods for each in buffered}
         launches = [
             replace(launch, pods=arrivals(name), elsewhere=(), headroom=buffer_pods.get(name, ()))
@@ -133,7 +133,7 @@ class _Future:
         ]
         on_existing = tuple(each for each in buffered if each.claim not in self._launched)
         result = replace(
-            last, launches=tuple(launches), existing=tuple(existing), surplus_claims=(), headroom=on_existing
+            last, launches=tuple(launches), existing=tuple(existing), surplus_claims=(), buffer_placements=on_existing
         )
         return Preview(result, {name: why for name, why in self._removed.items() if name not in self._launched})
 
@@ -189,7 +189,7 @@ def _without_waits(pool: NodePool, cluster: Cluster) -> NodePool:
 
     def lasts(budget: Budget) -> bool:
         alone = allowance(with_settings(budgets=(budget,)), replace(cluster, node_claims=()))
-        frozen = [each for each in REASONS if any(rule.holds_all(each, cluster.now) for rule in alone.rules)]
+        frozen = [each for each in REASONS if any(rule.blocks_all(each, cluster.now) for rule in alone.rules)]
         endless = any(alone.opens_at(each, cluster.now) is None for each in frozen)
         return budget.schedule is None or bool(alone.problem) or endless
 
@@ -199,13 +199,13 @@ def _without_waits(pool: NodePool, cluster: Cluster) -> NodePool:
 
 
 def _all_open(cluster: Cluster) -> Cluster:
-    plans, usage = ClaimPlans(cluster), Usage(cluster)
+    instance_types, usage = ClaimInstanceTypes(cluster), Usage(cluster)
     opened = {}
     for claim in cluster.node_claims:
         node = cluster.node_of(claim)
         if node is None or not claim.initialized:
             name = (node or claim).name
-            labels, taints, allocatable = expected_node(claim, node, plans.of(claim))
+            labels, taints, allocatable = expected_node(claim, node, instance_types.of(claim))
             room = {"allocatable": allocatable, "capacity": usage.of_claim(claim)}
             opened[claim.name] = Node(
                 metadata=ObjectMeta(name=name, labels={names.HOSTNAME: name, **labels}),

@@ -7,59 +7,59 @@ from domain.apis.formatting import counted, dollars_per_hour, some_of
 from domain.apis.meta import format_time
 from domain.disruption.budgets import allowance
 from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle
-from domain.disruption.consolidation import Scales, consolidating_pools
+from domain.disruption.consolidation import SavingsThreshold, consolidating_pools
 from domain.disruption.proposal import Proposal
 from domain.disruption.search import eligible_candidates, propose, replace_static
-from domain.disruption.simulation import Trials
+from domain.disruption.simulation import Simulation
 from domain.state.cluster import Cluster
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
 
-_STATES: dict[Reason, str] = {"Empty": "it is empty", "Drifted": "it has drifted", "Underutilized": "it could go"}
+_DUE: dict[Reason, str] = {"Empty": "it is empty", "Drifted": "it has drifted", "Underutilized": "it could go"}
 
 
 def why_kept(claim_name: str, cluster: Cluster, state: State, options: SchedulingOptions) -> str:
     """Completes "It is kept because ...", for any claim."""
-    view = eligible_candidates(cluster, state, options)
-    if standing := view.kept.get(claim_name):
+    nodes = eligible_candidates(cluster, state, options)
+    if standing := nodes.kept.get(claim_name):
         return standing.why
-    candidate = next((each for each in view.candidates if each.name == claim_name), None)
+    candidate = next((each for each in nodes.candidates if each.name == claim_name), None)
     if candidate is None:
         return f"there is no NodeClaim {claim_name}"
-    trials = Trials(cluster, options)
-    if claim_name in trials.wanted:
+    simulation = Simulation(cluster, options)
+    if claim_name in simulation.nominated:
         return "pods that are waiting, or leaving other nodes, are about to land on it"
-    reason = next((each for each in candidate.reasons if view.budget[candidate.pool.name, each]), candidate.reasons[0])
-    outcome = _alone(candidate, reason, view, trials)
+    reason = next((each for each in candidate.reasons if nodes.budget[candidate.pool.name, each]), candidate.reasons[0])
+    outcome = _alone(candidate, reason, nodes, simulation)
     if isinstance(outcome, Obstacle):
         if not candidate.pods and reason == "Empty":
-            return f"it keeps room for CapacityBuffer {some_of(trials.buffers_on[claim_name])}"
-        return _with_others(candidate, view, cluster, options) or outcome.why
-    due = _STATES[reason]
+            return f"it keeps room for CapacityBuffer {some_of(simulation.buffers_on[claim_name])}"
+        return _with_others(candidate, nodes, cluster, options) or outcome.why
+    due = _DUE[reason]
     if reason == "Underutilized":
         due = f"moving its pods would save {dollars_per_hour(outcome.hourly_saving)}"
-    if not view.budget[candidate.pool.name, reason]:
+    if not nodes.budget[candidate.pool.name, reason]:
         return f"{due}, but {_spent_budget(candidate, reason, cluster)}"
     if reason == "Underutilized" and (other := consolidating_pools(cluster).get(candidate.pool.name)):
         return f"{due}, and it waits for disruption/{other} to finish"
     return f"{due}, and it waits for its turn"
 
 
-def _alone(candidate: Candidate, reason: Reason, view: Candidates, trials: Trials) -> Proposal | Obstacle:
-    if reason == "Empty" and not candidate.pods and candidate.name not in trials.buffers_on:
+def _alone(candidate: Candidate, reason: Reason, nodes: Candidates, simulation: Simulation) -> Proposal | Obstacle:
+    if reason == "Empty" and not candidate.pods and candidate.name not in simulation.buffers_on:
         return Proposal(reason, (candidate,))
     static = candidate.pool.static
-    outcome = replace_static([candidate], view, trials) if static else trials.attempt(reason, [candidate])
+    outcome = replace_static([candidate], nodes, simulation) if static else simulation.try_removing(reason, [candidate])
     if isinstance(outcome, Obstacle):
         return replace(outcome, why=f"it has drifted, but {outcome.why}") if reason == "Drifted" else outcome
     if reason == "Empty" and outcome.launches:
         return Obstacle(KeepCause.NO_PLACE, "its pods cost nothing to evict, but fit on no other node")
-    objection = Scales(trials.cluster).objection(outcome) if reason == "Underutilized" else None
+    objection = SavingsThreshold(simulation.cluster).objection(outcome) if reason == "Underutilized" else None
     return objection or outcome
 
 
-def _with_others(candidate: Candidate, view: Candidates, cluster: Cluster, options: SchedulingOptions) -> str | None:
-    proposal = propose(cluster, view, options).proposal
+def _with_others(candidate: Candidate, nodes: Candidates, cluster: Cluster, options: SchedulingOptions) -> str | None:
+    proposal = propose(cluster, nodes, options).proposal
     if proposal is None or all(each.name != candidate.name for each in proposal.candidates):
         return None
     others, saving = counted(len(proposal.candidates) - 1, "other node"), dollars_per_hour(proposal.hourly_saving)

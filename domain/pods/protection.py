@@ -48,15 +48,15 @@ def _never_allows(pdb: PodDisruptionBudget) -> bool:
     return needs_every_pod or pdb.spec.max_unavailable in (0, "0%") or pdb.spec.min_available == "100%"
 
 
-def _never_allows_with_a_twin(pdb: PodDisruptionBudget) -> bool:
+def _never_allows_with_surge(pdb: PodDisruptionBudget) -> bool:
     return pdb.status is not None and 0 < pdb.status.expected_pods < pdb.status.desired_healthy
 
 
-def _spent(pdb: PodDisruptionBudget, *, twin: bool) -> bool:
+def _spent(pdb: PodDisruptionBudget, *, with_surge: bool) -> bool:
     status = pdb.status
     if status is None or status.disruptions_allowed > 0:
         return False
-    return not twin or (status.current_healthy is not None and status.current_healthy < status.desired_healthy)
+    return not with_surge or (status.current_healthy is not None and status.current_healthy < status.desired_healthy)
 
 
 class Protections:
@@ -73,7 +73,7 @@ class Protections:
         """Why the pod cannot be evicted at this moment."""
         if lasting := self.lasting_blocker(pod):
             return lasting
-        spent = next((pdb for pdb in self._guarding(pod) if _spent(pdb, twin=self._surges.applies(pod))), None)
+        spent = next((pdb for pdb in self._guarding(pod) if _spent(pdb, with_surge=self._surges.applies(pod))), None)
         return f"PodDisruptionBudget {spent.key} allows no eviction of pod {pod.key} now" if spent else None
 
     def lasting_blocker(self, pod: Pod) -> str | None:
@@ -84,7 +84,7 @@ class Protections:
         if len(covering) > 1:
             return f"pod {pod.key} is under several PodDisruptionBudgets ({', '.join(pdb.name for pdb in covering)})"
         for pdb in self._guarding(pod):
-            if _never_allows(pdb) and (_never_allows_with_a_twin(pdb) or not self._surges.applies(pod)):
+            if _never_allows(pdb) and (_never_allows_with_surge(pdb) or not self._surges.applies(pod)):
                 return f"PodDisruptionBudget {pdb.key} never allows eviction of pod {pod.key}{self._refused(pod)}"
         return None
 

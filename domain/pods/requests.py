@@ -52,8 +52,8 @@ def _container_requests(container: Container, status: PodStatus) -> Resources:
     """While a resize is under way, a container holds the larger of its old and new sizes."""
     for reported in (*status.container_statuses, *status.init_container_statuses):
         if reported.name == container.name and reported.resources is not None:
-            held = [reported.resources.requests, reported.allocated_resources]
-            return _largest(held if _cannot_resize(status) else [*held, container.resources.requests])
+            sizes = [reported.resources.requests, reported.allocated_resources]
+            return _largest(sizes if _cannot_resize(status) else [*sizes, container.resources.requests])
     return container.resources.requests
 
 

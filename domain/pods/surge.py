@@ -46,15 +46,15 @@ def next_steps(pods: Iterable[Pod], cluster: Cluster) -> dict[str, SurgeStep]:
         due[deployment_key(pod)].append(pod)
     if not due:
         return {}
-    families = defaultdict(list)
+    by_deployment = defaultdict(list)
     for pod in cluster.pods:
         if (key := deployment_key(pod)) in due and pod.active:
-            families[key].append(pod)
+            by_deployment[key].append(pod)
     steps: dict[str, SurgeStep] = {}
     protections = Protections(cluster)
     for key, moving in due.items():
         if deployment := surges.deployment_of(moving[0]):
-            steps.update(_Family(deployment, families[key], cluster.now).steps(moving, protections))
+            steps.update(_DeploymentPods(deployment, by_deployment[key], cluster.now).steps(moving, protections))
     return steps
 
 
@@ -68,7 +68,7 @@ def why_hand_back(record: SurgeRecord, claim: NodeClaim | None, pauses: Sequence
     return str(covering[0]) if covering else None
 
 
-class _Family:
+class _DeploymentPods:
     """A Deployment's pods, of every revision, so that a rollout meanwhile changes nothing."""
 
     def __init__(self, deployment: DeploymentOutline, pods: Sequence[Pod], now: datetime) -> None:
@@ -83,7 +83,7 @@ class _Family:
         replaced, room = set(self._replaced()), self._deployment.most_extra_pods - len(self._under_way)
         for pod in moving:
             if handed_over(pod):
-                yield pod.key, Evict() if pod.key in replaced else Wait(self._awaited_twin())
+                yield pod.key, Evict() if pod.key in replaced else Wait(self._why_waiting())
             elif (record := record_of(pod)) and self._now < record.retry_at:
                 yield pod.key, Wait(f"its move timed out, and is tried again at {format_time(record.retry_at)}")
             elif blocker := protections.blocker(pod):
@@ -109,7 +109,7 @@ class _Family:
             return _is_ready(pod)
         return (self._now - since).total_seconds() >= least
 
-    def _awaited_twin(self) -> str:
+    def _why_waiting(self) -> str:
         if len(self._pods) - len(self._under_way) < self._deployment.replicas:
             return "its ReplicaSet has not made its twin yet"
         return AWAITING_SURGE_POD

@@ -61,8 +61,8 @@ class Surges:
 
     def _unshared(self, pod: Pod) -> str | None:
         for source in filter(None, (volume.persistent_volume_claim for volume in pod.spec.volumes)):
-            claim = self._pvcs.get(f"{pod.namespace}/{source.claim_name}")
-            if claim is None or _SHARED_ACCESS.isdisjoint(claim.spec.access_modes):
+            pvc = self._pvcs.get(f"{pod.namespace}/{source.claim_name}")
+            if pvc is None or _SHARED_ACCESS.isdisjoint(pvc.spec.access_modes):
                 return f"its volume {source.claim_name} attaches to one node at a time"
         named = next(filter(None, (each.resource_claim_name for each in pod.spec.resource_claims)), None)
         return f"its ResourceClaim {named} is held on its node" if named else None

@@ -15,7 +15,7 @@ _FAILED = "ResolutionFailed"
 
 
 @dataclass(frozen=True)
-class Sized:
+class SizedBuffer:
     buffer: CapacityBuffer
     pods: tuple[Pod, ...] = ()
     # Of the PodTemplate, where it names one.
@@ -23,34 +23,34 @@ class Sized:
     problem: Problem | None = None
 
 
-def sized_buffers(cluster: Cluster) -> list[Sized]:
+def sized_buffers(cluster: Cluster) -> list[SizedBuffer]:
     if gates.CAPACITY_BUFFER not in cluster.gates:
         return []
     return [_sized(each, cluster) for each in sorted(cluster.buffers, key=lambda each: each.key) if not each.deleting]
 
 
-def buffer_key(stand_in: Pod) -> str:
-    return f"{stand_in.namespace}/{stand_in.metadata.owner_references[0].name}"
+def buffer_key(buffer_pod: Pod) -> str:
+    return f"{buffer_pod.namespace}/{buffer_pod.metadata.owner_references[0].name}"
 
 
-def _sized(buffer: CapacityBuffer, cluster: Cluster) -> Sized:
+def _sized(buffer: CapacityBuffer, cluster: Cluster) -> SizedBuffer:
     spec = buffer.spec
     if spec.provisioning_strategy != ACTIVE_CAPACITY:
-        return Sized(buffer, problem=Problem(_FAILED, f"the only provisioningStrategy is {ACTIVE_CAPACITY}"))
+        return SizedBuffer(buffer, problem=Problem(_FAILED, f"the only provisioningStrategy is {ACTIVE_CAPACITY}"))
     if spec.pod_template_ref:
         key = f"{buffer.namespace}/{spec.pod_template_ref.name}"
         stored = next((each for each in cluster.pod_templates if each.key == key), None)
         if stored is None:
-            return Sized(buffer, problem=Problem("PodTemplateNotFound", f"PodTemplate {key} does not exist"))
+            return SizedBuffer(buffer, problem=Problem("PodTemplateNotFound", f"PodTemplate {key} does not exist"))
         return _of_template(buffer, stored.template, cluster, generation=stored.metadata.generation)
     ref, kinds = spec.scalable_ref, [each.kind for each in SCALABLES]
     if ref is None or ref.kind not in kinds or ref.api_group not in ("", "apps"):
         message = f"it needs a podTemplateRef, or a scalableRef to one of {', '.join(kinds)}"
-        return Sized(buffer, problem=Problem(_FAILED, message))
+        return SizedBuffer(buffer, problem=Problem(_FAILED, message))
     key = f"{buffer.namespace}/{ref.name}"
     workload = next((each for each in cluster.scalables if each.kind == ref.kind and each.key == key), None)
     if workload is None:
-        return Sized(buffer, problem=Problem("ScalableRefNotFound", f"{ref.kind} {key} does not exist"))
+        return SizedBuffer(buffer, problem=Problem("ScalableRefNotFound", f"{ref.kind} {key} does not exist"))
     replicas = 1 if workload.spec.replicas is None else workload.spec.replicas
     share = None if spec.percentage is None else -(-replicas * spec.percentage // 100)
     return _of_template(buffer, workload.spec.template, cluster, share=share)
@@ -63,21 +63,23 @@ def _of_template(
     *,
     share: int | None = None,
     generation: int | None = None,
-) -> Sized:
+) -> SizedBuffer:
     spec = with_admission_defaults(template, buffer.namespace, cluster)
     spec = spec.model_copy(update={"volumes": (), "node_name": "", "scheduling_gates": ()})
     count = _count(buffer, spec, share)
     if count is None:
         message = "it needs replicas, a percentage of a workload, or limits on a resource that its pods request"
-        return Sized(buffer, problem=Problem(_FAILED, message))
+        return SizedBuffer(buffer, problem=Problem(_FAILED, message))
     if count > MOST_PODS:
-        return Sized(buffer, problem=Problem(_FAILED, f"it asks for {count:,} pods, and the most is {MOST_PODS:,}"))
+        return SizedBuffer(
+            buffer, problem=Problem(_FAILED, f"it asks for {count:,} pods, and the most is {MOST_PODS:,}")
+        )
     owner = OwnerReference(kind="CapacityBuffer", name=buffer.name, controller=True)
     meta = ObjectMeta(namespace=buffer.namespace, labels=template.metadata.labels, owner_references=(owner,))
     first = Pod().model_copy(update={"spec": spec})
     # No real pod's name has a space.
     named = (meta.model_copy(update={"name": f"{buffer.name} {number}"}) for number in range(count))
-    return Sized(buffer, tuple(first.model_copy(update={"metadata": each}) for each in named), generation)
+    return SizedBuffer(buffer, tuple(first.model_copy(update={"metadata": each}) for each in named), generation)
 
 
 def _count(buffer: CapacityBuffer, spec: PodSpec, share: int | None) -> int | None:

@@ -15,8 +15,8 @@ from domain.apis.quantity import fits, total
 from domain.apis.workloads import DaemonSet
 from domain.pods.requests import pod_requests
 from domain.scheduling.nodes.daemons import Daemon, daemon_set_key, read_daemons
-from domain.scheduling.nodes.offerings import PoolOffers
-from domain.scheduling.pods.node_rules import NODE_NAME, Site
+from domain.scheduling.nodes.offerings import PoolOfferings
+from domain.scheduling.pods.node_rules import NODE_NAME, NodeTraits
 from domain.state.cluster import Cluster
 from domain.validation.node_pool import pool_problem
 
@@ -35,7 +35,7 @@ def with_daemon_shortfalls(cluster: Cluster) -> Cluster:
         return cluster
     daemons, found = read_daemons(cluster), {}
     for pool in (each for each in pools if not pool_problem(each, cluster)):
-        judge = _Judge(pool, cluster, daemons, stuck)
+        judge = _DaemonSetFit(pool, cluster, daemons, stuck)
         for claim in (each for each in cluster.node_claims if each.pool_name == pool.name and each.initialized):
             if (node := cluster.node_of(claim)) and (shortfall := judge.shortfall(claim, node)):
                 found[claim.name] = shortfall
@@ -55,15 +55,15 @@ def _stuck_daemon_pods(cluster: Cluster) -> Mapping[str, Mapping[str, Pod]]:
     return stuck
 
 
-class _Judge:
+class _DaemonSetFit:
     def __init__(
         self, pool: NodePool, cluster: Cluster, daemons: Sequence[Daemon], stuck: Mapping[str, Mapping[str, Pod]]
     ) -> None:
         self._pool, self._cluster, self._daemons, self._stuck = pool, cluster, daemons, stuck
         self._sets = {each.key: each for each in cluster.daemon_sets}
-        offers = PoolOffers(pool, cluster, daemons).offers()
-        roomy = [offer for offer in offers if fits(offer.overhead, offer.instance_type.allocatable)]
-        self._fit_a_plan = {daemon.key for offer in roomy for daemon in offer.daemons}
+        offerings = PoolOfferings(pool, cluster, daemons).offerings()
+        roomy = [offering for offering in offerings if fits(offering.overhead, offering.instance_type.allocatable)]
+        self._fit_some_type = {daemon.key for offering in roomy for daemon in offering.daemons}
 
     def shortfall(self, claim: NodeClaim, node: Node) -> Problem | None:
         stuck, allocatable = self._stuck.get(node.name, {}), node.status.allocatable
@@ -71,17 +71,17 @@ class _Judge:
         awaited = [each for each in self._daemons if each.key in stuck or not self._sets[each.key].metadata.uid]
         if not awaited:
             return None
-        site = Site({**node.labels, NODE_NAME: node.name}, claim.spec.taints)
+        traits = NodeTraits({**node.labels, NODE_NAME: node.name}, claim.spec.taints)
         pods = [pod for pod in self._cluster.pods_on(node.name) if pod.active]
         arrived, used = set(map(daemon_set_key, pods)), total(map(pod_requests, pods))
-        awaited = [each for each in awaited if each.key not in arrived and each.runs_on(site, allocatable)]
+        awaited = [each for each in awaited if each.key not in arrived and each.runs_on(traits, allocatable)]
         free = {name: amount - used.get(name, 0) for name, amount in allocatable.items()}
         if not awaited or fits(total(each.requests for each in awaited), free):
             return None
-        fits_alone = fits(total(d.requests for d in self._daemons if d.runs_on(site, allocatable)), allocatable)
+        fits_alone = fits(total(d.requests for d in self._daemons if d.runs_on(traits, allocatable)), allocatable)
         for daemon in awaited:
             # A static pool's replacement is not sized for what it will run.
-            if daemon.key not in self._fit_a_plan or (self._pool.static and not fits_alone):
+            if daemon.key not in self._fit_some_type or (self._pool.static and not fits_alone):
                 why = f"a new node of NodePool {self._pool.name} would have none either"
                 return Problem(_BEYOND_HELP, f"it has no room for DaemonSet {daemon.key}, and {why}")
         for daemon in awaited:

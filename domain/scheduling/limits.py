@@ -8,7 +8,7 @@ from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodepool import NODES, NodePool
 from domain.apis.quantity import CPU, MEMORY, PODS, STORAGE, Resources, format_amount, total
 from domain.cloudprovider.capacity import GPU
-from domain.scheduling.nodes.existing import ClaimPlans, has_startup_gate
+from domain.scheduling.nodes.existing import ClaimInstanceTypes, is_tainted_candidate
 from domain.scheduling.spending import Spending, over_cap
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
@@ -22,14 +22,14 @@ class Usage:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._plans = ClaimPlans(cluster)
+        self._instance_types = ClaimInstanceTypes(cluster)
         self._capacities: dict[str, Resources] = {}
 
     def of_claim(self, claim: NodeClaim) -> Resources:
         if claim.name not in self._capacities:
-            node, plan = self._cluster.node_of(claim), self._plans.of(claim)
+            node, instance_type = self._cluster.node_of(claim), self._instance_types.of(claim)
             reported = node.status.capacity if node else {}
-            expected: tuple[Resources, ...] = plan.capacity if plan else {}, claim.status.capacity
+            expected: tuple[Resources, ...] = instance_type.capacity if instance_type else {}, claim.status.capacity
             if claim.initialized and reported:
                 # A GPU is billed whether or not anything advertises it.
                 expected = ({GPU: claim.status.capacity.get(GPU, 0)},)
@@ -46,7 +46,7 @@ class Usage:
         )
         return total([_NOTHING, *map(self.of_claim, counted)])
 
-    def headroom(self, pool: NodePool, without: Collection[str] = ()) -> dict[str, int]:
+    def remaining_limits(self, pool: NodePool, without: Collection[str] = ()) -> dict[str, int]:
         """What is left of each of the pool's limits. A static pool's limit also counts the nodes that are leaving."""
         used = self.of_pool(pool.name, without, with_leaving=pool.static) if pool.spec.limits else {}
         return {name: limit - used.get(name, 0) for name, limit in sorted(pool.spec.limits.items())}
@@ -79,8 +79,10 @@ def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -
         return None
     replacing = names.DECISION in claim.annotations and not pool.static
     usage = Usage(cluster)
-    headroom = usage.headroom(pool, {each.name for each in cluster.node_claims if replacing and has_startup_gate(each)})
-    exceeded = exceeded_limit(usage.of_claim(claim), headroom)
+    remaining = usage.remaining_limits(
+        pool, {each.name for each in cluster.node_claims if replacing and is_tainted_candidate(each)}
+    )
+    exceeded = exceeded_limit(usage.of_claim(claim), remaining)
     return limit_reached(pool, exceeded) if exceeded else None
 
 
@@ -92,16 +94,16 @@ def overdrawn(
     if pool is None:
         return False
     replaced = {each.claim for each in own.candidates} if own else set()
-    soon_gone = ({each.name for each in cluster.node_claims if has_startup_gate(each)} - replaced).union(going)
+    soon_gone = ({each.name for each in cluster.node_claims if is_tainted_candidate(each)} - replaced).union(going)
     leaving = {each.name for each in cluster.node_claims if each.leaving}
     if Spending(cluster, options).is_overspent(pool.name, without=soon_gone | leaving):
         return True
-    return not pool.static and any(left < 0 for left in Usage(cluster).headroom(pool, soon_gone).values())
+    return not pool.static and any(left < 0 for left in Usage(cluster).remaining_limits(pool, soon_gone).values())
 
 
-def exceeded_limit(capacity: Resources, headroom: Resources) -> str | None:
+def exceeded_limit(capacity: Resources, remaining: Resources) -> str | None:
     """The first limit that one more node of this capacity would pass."""
-    return next((name for name, left in headroom.items() if node_share(capacity, name) > left), None)
+    return next((name for name, left in remaining.items() if node_share(capacity, name) > left), None)
 
 
 def node_share(capacity: Resources, limit: str) -> int:

@@ -24,12 +24,12 @@ def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
     """The NodeClaim to create. Its hash is that of the pool as it was planned with, not as it may be by now."""
     pool, template = launch.pool, launch.pool.spec.template
     node_class = cluster.node_class(pool.class_name)
-    headroom = Counter(map(buffer_key, launch.headroom))
+    buffers = Counter(map(buffer_key, launch.headroom))
     annotations = {
         **template.metadata.annotations,
         **pool_hash_annotations(pool, cluster.gates),
         **(class_hash_annotations(node_class) if node_class else {}),
-        **planned_pods_annotation(PlannedPods(count_by_key(launch.pods), _elsewhere(launch, cluster), headroom)),
+        **planned_pods_annotation(PlannedPods(count_by_key(launch.pods), _elsewhere(launch, cluster), buffers)),
         names.MIN_VALUES_RELAXED: "true" if launch.min_values_relaxed else "false",
         **_assumptions(launch),
     }

@@ -84,8 +84,8 @@ class Results:
     # Claims that static pools have too many of, the first to go first.
     surplus_claims: tuple[str, ...] = ()
     # The stand-in pods of CapacityBuffers that have room on the nodes there are, and those that have none at all.
-    headroom: tuple[Placement, ...] = ()
-    headroom_refused: tuple[Refusal, ...] = ()
+    buffer_placements: tuple[Placement, ...] = ()
+    buffer_refusals: tuple[Refusal, ...] = ()
 
     @property
     def hourly_price(self) -> float:

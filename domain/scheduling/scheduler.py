@@ -8,12 +8,12 @@ from functools import cached_property
 from domain.apis.decision import decision_of
 from domain.apis.pod import Pod
 from domain.apis.quantity import total
-from domain.scheduling.nodes.offerings import NewRoom, Offer
+from domain.scheduling.nodes.offerings import NewNode, Offering
 from domain.scheduling.placement.inputs import SchedulingInputs
-from domain.scheduling.placement.nominations import keep_headroom, keep_promises
-from domain.scheduling.placement.passes import grow, run_wave
+from domain.scheduling.placement.nominations import place_nominated, place_on_buffer_nodes
+from domain.scheduling.placement.passes import grow, run_pass
 from domain.scheduling.placement.refusals import refuse
-from domain.scheduling.placement.state import Demand, Origin, SchedulingState, group_demands
+from domain.scheduling.placement.state import Origin, PodGroup, SchedulingState, group_pods
 from domain.scheduling.placement.static import missing_nodes, surplus_claims
 from domain.scheduling.results import Launch, Placement, Refusal, RefusalCause, Results
 from domain.state.cluster import Cluster
@@ -22,39 +22,41 @@ from domain.state.options import SchedulingOptions
 
 def plan_provisioning(cluster: Cluster, options: SchedulingOptions) -> Results:
     """Places the pending pods and those of leaving nodes, and brings static pools to their size."""
-    survey = SchedulingInputs(cluster, options)
-    surplus, pods, static = surplus_claims(survey), _waiting(survey), missing_nodes(survey)
+    inputs = SchedulingInputs(cluster, options)
+    surplus, pods, static = surplus_claims(inputs), _waiting(inputs), missing_nodes(inputs)
     mixed = len({pod.spec.priority for pod, _ in pods}) > 1
-    pods += [(pod, Origin.HEADROOM) for pod in survey.stand_ins]
-    headroom_waits = "its nodes are being replaced" if survey.stand_ins and _awaits_replacements(survey) else ""
+    pods += [(pod, Origin.BUFFER) for pod in inputs.buffer_pods]
+    buffers_wait = "its nodes are being replaced" if inputs.buffer_pods and _awaits_replacements(inputs) else ""
 
-    def play(*, by_priority: bool) -> Results:
-        scheduler = _Round(survey, pods, without=surplus, static=static)
-        return scheduler.play(by_priority=by_priority, headroom_waits=headroom_waits)
+    def solve(*, by_priority: bool) -> Results:
+        scheduler = Scheduler(inputs, pods, without=surplus, static=static)
+        return scheduler.solve(by_priority=by_priority, buffers_wait=buffers_wait)
 
-    result = play(by_priority=False)
+    result = solve(by_priority=False)
     # Packing all priorities together is cheaper, so they take turns only when a spending cap leaves pods out.
-    if mixed and survey.spending.caps and any(each.by_a_limit for each in result.unschedulable):
-        result = play(by_priority=True)
+    if mixed and inputs.spending.caps and any(each.by_a_limit for each in result.unschedulable):
+        result = solve(by_priority=True)
     return replace(result, surplus_claims=tuple(surplus))
 
 
-def place_without_buying(survey: SchedulingInputs) -> tuple[Placement, ...]:
+def place_without_buying(inputs: SchedulingInputs) -> tuple[Placement, ...]:
     """Returns where pending pods and those of leaving nodes fit on the existing nodes."""
-    return _Round(survey, _waiting(survey)).play(buying=False).existing
+    return Scheduler(inputs, _waiting(inputs)).solve(buying=False).existing
 
 
 class Simulator:
     """Reads a cluster once, and tells where pods would go if some of its nodes were removed."""
 
     def __init__(self, cluster: Cluster, options: SchedulingOptions) -> None:
-        self.survey = SchedulingInputs(cluster, options)
+        self.inputs = SchedulingInputs(cluster, options)
 
     @cached_property
-    def headroom(self) -> tuple[Placement, ...]:
+    def buffer_placements(self) -> tuple[Placement, ...]:
         """Where buffer pods fit now. A simulation keeps that much room, and leaves the rest to provisioning."""
-        pods = [(pod, Origin.HEADROOM) for pod in self.survey.stand_ins]
-        return _Round(self.survey, _waiting(self.survey) + pods).play(buying=False).headroom if pods else ()
+        pods = [(pod, Origin.BUFFER) for pod in self.inputs.buffer_pods]
+        return (
+            Scheduler(self.inputs, _waiting(self.inputs) + pods).solve(buying=False).buffer_placements if pods else ()
+        )
 
     def simulate(
         self, *, without: Collection[str], closed: Collection[str] = (), pending: bool = True, thorough: bool = False
@@ -65,133 +67,148 @@ class Simulator:
         pools' limits, but must fit under MAX_NODES beside them, since replacements come first. `thorough` searches
         as long as provisioning does for the last percent or two of the price.
         """
-        survey, without = self.survey, frozenset(without)
-        removed = [node for node in survey.nodes if node.claim and node.claim.name in without]
-        pods = [(pod, Origin.DISPLACED) for node in removed for pod in survey.movable(node)]
-        pods += _waiting(survey, without, pending=pending)
-        pods += [(pod, Origin.HEADROOM) for each in self.headroom for pod in each.pods]
-        return _Round(survey, pods, without=without, closed=frozenset(closed), thorough=thorough, replacing=True).play()
+        inputs, without = self.inputs, frozenset(without)
+        removed = [node for node in inputs.nodes if node.claim and node.claim.name in without]
+        pods = [(pod, Origin.DISPLACED) for node in removed for pod in inputs.movable(node)]
+        pods += _waiting(inputs, without, pending=pending)
+        pods += [(pod, Origin.BUFFER) for each in self.buffer_placements for pod in each.pods]
+        return Scheduler(
+            inputs, pods, without=without, closed=frozenset(closed), thorough=thorough, replacing=True
+        ).solve()
 
 
-def launch_of(room: NewRoom) -> Launch:
-    asked = ({name: amount * len(pods) for name, amount in need.size.requests} for need, pods in room.placed)
-    offer, lowered = room.offer, room.flexibility is not None and room.flexibility.lowered
+def launch_of(node: NewNode) -> Launch:
+    asked = ({name: amount * len(pods) for name, amount in reqs.size.requests} for reqs, pods in node.placed)
+    offering, lowered = node.offering, node.min_values is not None and node.min_values.lowered
     return Launch(
-        offer.pool, offer.instance_type, room.pods, offer.custom_labels, total([offer.overhead, *asked]), lowered
+        offering.pool,
+        offering.instance_type,
+        node.pods,
+        offering.custom_labels,
+        total([offering.overhead, *asked]),
+        lowered,
     )
 
 
-def _awaits_replacements(survey: SchedulingInputs) -> bool:
+def _awaits_replacements(inputs: SchedulingInputs) -> bool:
     """Whether a decision has closed its nodes and is about to buy others, which hold their headroom too."""
-    decisions = filter(None, (decision_of(node.claim) for node in survey.nodes if node.held and node.claim))
+    decisions = filter(None, (decision_of(node.claim) for node in inputs.nodes if node.tainted and node.claim))
     return any(
-        survey.cluster.node_claim(each.claim) is None for decision in decisions for each in decision.replacements
+        inputs.cluster.node_claim(each.claim) is None for decision in decisions for each in decision.replacements
     )
 
 
 def _waiting(
-    survey: SchedulingInputs, without: Collection[str] = (), *, pending: bool = True
+    inputs: SchedulingInputs, without: Collection[str] = (), *, pending: bool = True
 ) -> list[tuple[Pod, Origin]]:
-    pods = [(pod, Origin.WAITING) for pod in (survey.pending if pending else ())]
-    for node in survey.nodes:
-        if (node.leaving or node.held) and node.claim_name not in without:
-            pods += [(pod, Origin.HELD if node.held else Origin.WAITING) for pod in survey.movable(node)]
+    pods = [(pod, Origin.WAITING) for pod in (inputs.pending if pending else ())]
+    for node in inputs.nodes:
+        if (node.leaving or node.tainted) and node.claim_name not in without:
+            pods += [(pod, Origin.CANDIDATE if node.tainted else Origin.WAITING) for pod in inputs.movable(node)]
     return pods
 
 
-class _Round:
+class Scheduler:
     def __init__(
         self,
-        survey: SchedulingInputs,
+        inputs: SchedulingInputs,
         pods: Sequence[tuple[Pod, Origin]],
         *,
         without: Collection[str] = (),
         closed: Collection[str] = (),
-        static: Sequence[Offer] = (),
+        static: Sequence[Offering] = (),
         thorough: bool = True,
         replacing: bool = False,
     ) -> None:
-        self._held = {pod.key for pod, origin in pods if origin is Origin.HELD}
-        self._stand_ins = {pod.key for pod, origin in pods if origin is Origin.HEADROOM}
+        self._of_candidates = {pod.key for pod, origin in pods if origin is Origin.CANDIDATE}
+        self._buffer_pods = {pod.key for pod, origin in pods if origin is Origin.BUFFER}
         self._replacing = replacing
         self._refusals: list[Refusal] = []
         placeable = []
         for pod, origin in pods:
-            if refusal := survey.refusal(pod):
+            if refusal := inputs.refusal(pod):
                 self._refusals.append(refusal)
             else:
                 placeable.append((pod, origin))
-        self._demands = group_demands(placeable, survey)
-        self._board = SchedulingState(
-            survey, self._demands, without=without, closed=closed, static=static, thorough=thorough, replacing=replacing
+        self._pod_groups = group_pods(placeable, inputs)
+        self._state = SchedulingState(
+            inputs,
+            self._pod_groups,
+            without=without,
+            closed=closed,
+            static=static,
+            thorough=thorough,
+            replacing=replacing,
         )
 
-    def play(self, *, buying: bool = True, by_priority: bool = False, headroom_waits: str = "") -> Results:
-        """`headroom_waits` says why nothing is to be bought for stand-ins."""
-        board = self._board
-        keep_promises(board, [each for each in self._demands if each.origin is not Origin.HEADROOM])
-        self._relax_until_placed([each for each in self._demands if each.origin is Origin.HELD], buying=False)
-        waiting = [each for each in self._demands if each.origin in (Origin.WAITING, Origin.DISPLACED)]
+    def solve(self, *, buying: bool = True, by_priority: bool = False, buffers_wait: str = "") -> Results:
+        """`buffers_wait` says why nothing is to be bought for stand-ins."""
+        state = self._state
+        place_nominated(state, [each for each in self._pod_groups if each.origin is not Origin.BUFFER])
+        self._relax_until_placed([each for each in self._pod_groups if each.origin is Origin.CANDIDATE], buying=False)
+        waiting = [each for each in self._pod_groups if each.origin in (Origin.WAITING, Origin.DISPLACED)]
         for turn in _by_priority(waiting) if by_priority else [waiting]:
             self._relax_until_placed(turn, buying=buying)
-        if headroom := [each for each in self._demands if each.origin is Origin.HEADROOM]:
-            if buying and not self._replacing and self._saving_up(waiting):
-                headroom_waits = "a pod that a cap or limit keeps waiting comes first, once a leaving node has gone"
-            keep_headroom(board, headroom)
-            self._relax_until_placed(headroom, buying=buying and not headroom_waits)
-        for demand in self._demands:
-            if demand.origin is Origin.HEADROOM and headroom_waits:
-                self._refusals += [Refusal(pod, RefusalCause.BUFFER_DEFERRED, headroom_waits) for pod in demand.pods]
-            elif demand.pods and demand.origin is not Origin.HELD:
-                self._refusals += refuse(demand, board)
+        if buffers := [each for each in self._pod_groups if each.origin is Origin.BUFFER]:
+            if buying and not self._replacing and self._pod_waits_for_a_leaving_node(waiting):
+                buffers_wait = "a pod that a cap or limit keeps waiting comes first, once a leaving node has gone"
+            place_on_buffer_nodes(state, buffers)
+            self._relax_until_placed(buffers, buying=buying and not buffers_wait)
+        for pod_group in self._pod_groups:
+            if pod_group.origin is Origin.BUFFER and buffers_wait:
+                self._refusals += [Refusal(pod, RefusalCause.BUFFER_DEFERRED, buffers_wait) for pod in pod_group.pods]
+            elif pod_group.pods and pod_group.origin is not Origin.CANDIDATE:
+                self._refusals += refuse(pod_group, state)
         return self._result()
 
-    def _saving_up(self, waiting: Sequence[Demand]) -> bool:
+    def _pod_waits_for_a_leaving_node(self, waiting: Sequence[PodGroup]) -> bool:
         """Whether a real pod may need what is left of a cap, together with what a leaving node is about to free."""
-        refusals = (refuse(each, self._board)[0] for each in waiting if each.pods)
-        return any(node.leaving for node in self._board.survey.nodes) and any(each.by_a_limit for each in refusals)
+        refusals = (refuse(each, self._state)[0] for each in waiting if each.pods)
+        return any(node.leaving for node in self._state.inputs.nodes) and any(each.by_a_limit for each in refusals)
 
     def _result(self) -> Results:
-        board, stand_ins, unreal = self._board, self._stand_ins, self._held | self._stand_ins
+        state, buffer_pods, not_real = self._state, self._buffer_pods, self._of_candidates | self._buffer_pods
         placed = [
-            Placement(node.name, node.claim_name, room.pods) for node, room in board.existing.items() if room.placed
+            Placement(each.name, each.claim_name, node.pods) for each, node in state.existing.items() if node.placed
         ]
-        existing = tuple(replace(each, pods=pods) for each in placed if (pods := _without(each.pods, unreal)))
-        refusals = [refusal for refusal in self._refusals if refusal.pod.key not in unreal]
+        existing = tuple(replace(each, pods=pods) for each in placed if (pods := _without(each.pods, not_real)))
+        refusals = [refusal for refusal in self._refusals if refusal.pod.key not in not_real]
         launches = [
-            replace(each, pods=_without(each.pods, stand_ins), headroom=pods_among(each.pods, stand_ins))
-            for each in map(launch_of, (*board.static, *board.bought))
+            replace(each, pods=_without(each.pods, buffer_pods), headroom=pods_among(each.pods, buffer_pods))
+            for each in map(launch_of, (*state.static, *state.bought))
         ]
         return Results(
             launches=(*(replace(first, elsewhere=existing) for first in launches[:1]), *launches[1:]),
             existing=existing,
             unschedulable=tuple(sorted(refusals, key=lambda refusal: refusal.pod.key)),
-            pools_without_instance_types=tuple(sorted(board.survey.pools_without_instance_types)),
-            headroom=tuple(replace(each, pods=pods) for each in placed if (pods := pods_among(each.pods, stand_ins))),
-            headroom_refused=tuple(refusal for refusal in self._refusals if refusal.pod.key in stand_ins),
+            pools_without_instance_types=tuple(sorted(state.inputs.pools_without_instance_types)),
+            buffer_placements=tuple(
+                replace(each, pods=pods) for each in placed if (pods := pods_among(each.pods, buffer_pods))
+            ),
+            buffer_refusals=tuple(refusal for refusal in self._refusals if refusal.pod.key in buffer_pods),
         )
 
-    def _relax_until_placed(self, demands: list[Demand], *, buying: bool) -> None:
-        while demands := [demand for demand in demands if demand.pods]:
-            if self._place_some(demands, buying=buying):
+    def _relax_until_placed(self, pod_groups: list[PodGroup], *, buying: bool) -> None:
+        while pod_groups := [pod_group for pod_group in pod_groups if pod_group.pods]:
+            if self._place_some(pod_groups, buying=buying):
                 continue
-            relaxing = [demand for demand in demands if demand.can_relax]
-            for demand in relaxing:
-                demand.step += 1
+            relaxing = [pod_group for pod_group in pod_groups if pod_group.can_relax]
+            for pod_group in relaxing:
+                pod_group.step += 1
             # With no node left to buy, a larger plan for one of this round's nodes is the last resort.
-            if not relaxing and not any([grow(self._board, demand) for demand in demands]):  # noqa: C419
+            if not relaxing and not any([grow(self._state, pod_group) for pod_group in pod_groups]):  # noqa: C419
                 return
 
-    def _place_some(self, demands: Sequence[Demand], *, buying: bool) -> bool:
+    def _place_some(self, pod_groups: Sequence[PodGroup], *, buying: bool) -> bool:
         """Pods that share nodes with others' go first, one set at a time, while those nodes can still be enlarged."""
-        board, placed = self._board, False
-        for demand in _companions(demands):
-            follows = bool(demand.need.follows)
-            while demand.pods and (
-                run_wave(board, [demand], buying=buying, apart=not follows) or (follows and grow(board, demand))
+        state, placed = self._state, False
+        for pod_group in _colocated_groups(pod_groups):
+            follows = bool(pod_group.reqs.follows)
+            while pod_group.pods and (
+                run_pass(state, [pod_group], buying=buying, apart=not follows) or (follows and grow(state, pod_group))
             ):
                 placed = True
-        return placed or run_wave(board, demands, buying=buying)
+        return placed or run_pass(state, pod_groups, buying=buying)
 
 
 def pods_among(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
@@ -202,20 +219,20 @@ def _without(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
     return tuple(pod for pod in pods if pod.key not in keys) if keys else tuple(pods)
 
 
-def _by_priority(demands: Sequence[Demand]) -> list[list[Demand]]:
+def _by_priority(pod_groups: Sequence[PodGroup]) -> list[list[PodGroup]]:
     """Each turn includes the earlier ones, whose pods may have been waiting for a pod to follow."""
-    priorities = sorted({demand.priority for demand in demands}, reverse=True)
-    return [[demand for demand in demands if demand.priority >= least] for least in priorities]
+    priorities = sorted({pod_group.priority for pod_group in pod_groups}, reverse=True)
+    return [[pod_group for pod_group in pod_groups if pod_group.priority >= least] for least in priorities]
 
 
-def _companions(demands: Sequence[Demand]) -> list[Demand]:
+def _colocated_groups(pod_groups: Sequence[PodGroup]) -> list[PodGroup]:
     """The demands that must share a node with other pods than their own, those that are followed first."""
-    followed = {group for demand in demands for group in demand.need.follows}
-    involved = {each: followed.intersection(each.need.follows + each.need.groups) for each in demands if followed}
+    followed = {group for pod_group in pod_groups for group in pod_group.reqs.follows}
+    involved = {each: followed.intersection(each.reqs.follows + each.reqs.groups) for each in pod_groups if followed}
     parties = Counter(group for groups in involved.values() for group in groups)
-    companions = [
-        demand
-        for demand, groups in involved.items()
-        if any(parties[group] > 1 or group not in demand.need.groups for group in groups)
+    colocated = [
+        pod_group
+        for pod_group, groups in involved.items()
+        if any(parties[group] > 1 or group not in pod_group.reqs.groups for group in groups)
     ]
-    return sorted(companions, key=lambda each: bool(each.need.follows))
+    return sorted(colocated, key=lambda each: bool(each.reqs.follows))

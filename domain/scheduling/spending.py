@@ -121,5 +121,5 @@ def _caps(cluster: Cluster, options: SchedulingOptions) -> Iterator[Cap]:
 def _billed(claim: NodeClaim, cluster: Cluster) -> int:
     if claim.instance_type:
         return millionths(cluster.catalog.hourly_price(claim.instance_type) or 0)
-    plan = instance_type_for(claim, cluster)
-    return millionths(plan.billed_price) if plan else 0
+    instance_type = instance_type_for(claim, cluster)
+    return millionths(instance_type.billed_price) if instance_type else 0

@@ -31,10 +31,13 @@ def field_problem(node_class: LinodeNodeClass) -> Problem | None:
     return _field_problem(node_class.spec.model_dump_json(by_alias=True))
 
 
-def surroundings_problem(node_class: LinodeNodeClass, catalog: Catalog, facts: InstanceFacts) -> Problem | None:
+def references_problem(node_class: LinodeNodeClass, catalog: Catalog, facts: InstanceFacts) -> Problem | None:
     """For a class whose fields are sound."""
     settings, unknown = instance_settings(node_class), []
-    needed, largest = least_storage(settings), max((plan.disk for plan in catalog.linode_types), default=0)
+    needed, largest = (
+        least_storage(settings),
+        max((linode_type.disk for linode_type in catalog.linode_types), default=0),
+    )
     if needed > largest:
         return Problem("DiskValidationFailed", f"the disks need {needed} MiB, and the largest plan has {largest}")
     for reference in facts.needed(settings, catalog.region):

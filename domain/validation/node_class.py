@@ -9,7 +9,7 @@ from domain.cloudprovider.facts import LkeFacts
 from domain.cloudprovider.tags import LONGEST_CLASS_NAME, LONGEST_TAG, RESERVED_TAG_KEYS, SHORTEST_TAG
 from domain.state.cluster import Cluster
 from domain.state.gates import TAINT_PROPAGATION, Gates
-from domain.validation.instance_class import field_problem, surroundings_problem
+from domain.validation.instance_class import field_problem, references_problem
 from domain.validation.labels import taint_faults
 
 _INSTANCE_FIELDS = (
@@ -46,7 +46,7 @@ def class_problem(node_class: LinodeNodeClass, cluster: Cluster) -> Problem | No
         return Problem("KubeletValidationFailed", f"spec.kubelet: {error}")
     if lke.refusal:
         return Problem("AuthorizationFailed", lke.refusal)
-    return surroundings_problem(node_class, cluster.catalog, facts) if facts else None
+    return references_problem(node_class, cluster.catalog, facts) if facts else None
 
 
 def _instance_mode_problem(node_class: LinodeNodeClass) -> Problem | None:

@@ -54,17 +54,19 @@ def resolve_overlays(cluster: Cluster) -> Resolution:
 def _resolve(
     overlays: tuple[tuple[str, str], ...],
     pools: tuple[tuple[str, _Labels], ...],
-    plans: tuple[LinodeType, ...],
+    linode_types: tuple[LinodeType, ...],
     region: str,
 ) -> Resolution:
     prices = {
-        plan.id: price for plan in plans if plan.runs_on_lke and (price := plan.price_in(region).hourly) is not None
+        linode_type.id: price
+        for linode_type in linode_types
+        if linode_type.runs_on_lke and (price := linode_type.price_in(region).hourly) is not None
     }
     labels = {
-        (pool, plan.id): {**dict(own), names.NODE_POOL: pool, **plan.labels_in(region)}
+        (pool, linode_type.id): {**dict(own), names.NODE_POOL: pool, **linode_type.labels_in(region)}
         for pool, own in pools
-        for plan in plans
-        if plan.id in prices
+        for linode_type in linode_types
+        if linode_type.id in prices
     }
     specs = {name: NodeOverlaySpec.model_validate_json(text) for name, text in overlays}
     overlaid: dict[_Target, Overlaid] = {}

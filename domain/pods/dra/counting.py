@@ -23,20 +23,20 @@ from domain.pods.dra.selectors import UnmodelledError, selects
 from domain.state.cluster import Cluster
 
 
-class GpuDemand(NamedTuple):
+class GpuRequest(NamedTuple):
     gpus: int
-    plans: frozenset[str]
+    instance_types: frozenset[str]
 
 
-class DemandReader:
+class GpuRequestReader:
     def __init__(self, cluster: Cluster, claimants: Iterable[Pod]) -> None:
-        self._claims = {each.key: each for each in cluster.resource_claims}
+        self._resource_claims = {each.key: each for each in cluster.resource_claims}
         self._templates = {each.key: each for each in cluster.resource_claim_templates}
         self._classes = {each.name: each for each in cluster.device_classes}
         self._models = {
-            plan.id: gpu_model(plan) for plan in cluster.catalog.linode_types if plan.gpus and plan.runs_on_lke
+            each.id: gpu_model(each) for each in cluster.catalog.linode_types if each.gpus and each.runs_on_lke
         }
-        self.gpu_plans = frozenset(self._models)
+        self.gpu_types = frozenset(self._models)
         self._selected: dict[tuple[str, ...], frozenset[str]] = {}
         self._users: defaultdict[str, list[Pod]] = defaultdict(list)
         for pod in claimants:
@@ -44,58 +44,60 @@ class DemandReader:
                 if entry.resource_claim_name and pod.active:
                     self._users[f"{pod.namespace}/{entry.resource_claim_name}"].append(pod)
 
-    def demand(self, pod: Pod) -> GpuDemand:
+    def gpu_request(self, pod: Pod) -> GpuRequest:
         """Raises UnmodelledError with the reason why no node may be planned for the pod."""
-        count, plans = 0, self.gpu_plans
+        count, instance_types = 0, self.gpu_types
         for entry in pod.spec.resource_claims:
             title, spec = self._source(pod, entry)
             try:
                 for each in self._requests(spec):
-                    count, plans = count + each.gpus, plans & each.plans
+                    count, instance_types = count + each.gpus, instance_types & each.instance_types
             except UnmodelledError as error:
                 raise UnmodelledError(f"its {title} {error}") from None
-        if count and not plans:
+        if count and not instance_types:
             raise UnmodelledError("its ResourceClaims ask for devices that no one plan has")
-        return GpuDemand(count, plans)
+        return GpuRequest(count, instance_types)
 
-    def claims_of(self, pod: Pod) -> list[ResourceClaim]:
-        return [claim for entry in pod.spec.resource_claims if (claim := self._claim(pod, entry))]
+    def resource_claims_of(self, pod: Pod) -> list[ResourceClaim]:
+        return [
+            resource_claim for entry in pod.spec.resource_claims if (resource_claim := self._resource_claim(pod, entry))
+        ]
 
-    def _claim(self, pod: Pod, entry: PodResourceClaim) -> ResourceClaim | None:
+    def _resource_claim(self, pod: Pod, entry: PodResourceClaim) -> ResourceClaim | None:
         made = (each.resource_claim_name for each in pod.status.resource_claim_statuses if each.name == entry.name)
-        return self._claims.get(f"{pod.namespace}/{entry.resource_claim_name or next(made, '')}")
+        return self._resource_claims.get(f"{pod.namespace}/{entry.resource_claim_name or next(made, '')}")
 
     def _source(self, pod: Pod, entry: PodResourceClaim) -> tuple[str, ResourceClaimSpec]:
-        claim, template_name = self._claim(pod, entry), entry.resource_claim_template_name
+        resource_claim, template_name = self._resource_claim(pod, entry), entry.resource_claim_template_name
         # A generated claim goes by its template's name, so that replicas are refused in the same words.
         title = f"ResourceClaim {entry.resource_claim_name}"
         title = f"ResourceClaimTemplate {template_name}" if template_name else title
-        if claim is None:
+        if resource_claim is None:
             if template := self._templates.get(f"{pod.namespace}/{template_name}"):
                 return title, template.spec.spec
             raise UnmodelledError(f"its {title} does not exist")
-        if tie := self._tie(pod, claim):
+        if tie := self._tie(pod, resource_claim):
             raise UnmodelledError(f"its {title} {tie}")
-        return title, claim.spec
+        return title, resource_claim.spec
 
-    def _tie(self, pod: Pod, claim: ResourceClaim) -> str | None:
+    def _tie(self, pod: Pod, resource_claim: ResourceClaim) -> str | None:
         """Why the claim keeps the pod from going to just any node."""
-        if claim.deleting:
+        if resource_claim.deleting:
             return "is being deleted"
-        if claim.status.allocation and not pod.spec.node_name:
+        if resource_claim.status.allocation and not pod.spec.node_name:
             return "is allocated already, which ties it to that node"
-        others = sorted(each.name for each in self._users[claim.key] if each.name != pod.name)
+        others = sorted(each.name for each in self._users[resource_claim.key] if each.name != pod.name)
         # Of pods that wait for one claim, the first gets the node, and kube-scheduler sends the rest after it.
         if others and (pod.spec.node_name or others[0] < pod.name):
             return f"is shared with pod {others[0]}, which ties it to that pod's node"
         return None
 
-    def _requests(self, spec: ResourceClaimSpec) -> Iterator[GpuDemand]:
+    def _requests(self, spec: ResourceClaimSpec) -> Iterator[GpuRequest]:
         if spec.devices.constraints:
             raise UnmodelledError("has constraints, which Tenon does not model")
         return map(self._request, spec.devices.requests)
 
-    def _request(self, request: DeviceRequest) -> GpuDemand:
+    def _request(self, request: DeviceRequest) -> GpuRequest:
         exact = request.exactly
         if exact is None:
             raise UnmodelledError("has a request without `exactly`; Tenon does not model firstAvailable")
@@ -111,43 +113,43 @@ class DemandReader:
             raise UnmodelledError(f"names the DeviceClass {exact.device_class_name}, which does not exist")
         expressions = tuple(each.cel.expression for each in (*device_class.spec.selectors, *exact.selectors))
         if expressions not in self._selected:
-            self._selected[expressions] = self._plans_selected(expressions)
+            self._selected[expressions] = self._types_selected(expressions)
         if not self._selected[expressions]:
             raise UnmodelledError(f"asks for a device of class {device_class.name} that is no whole GPU of any plan")
-        return GpuDemand(exact.count or 1, self._selected[expressions])
+        return GpuRequest(exact.count or 1, self._selected[expressions])
 
-    def _plans_selected(self, expressions: tuple[str, ...]) -> frozenset[str]:
-        plans, doubt = set(), None
-        for plan, model in self._models.items():
+    def _types_selected(self, expressions: tuple[str, ...]) -> frozenset[str]:
+        instance_types, doubt = set(), None
+        for type_id, model in self._models.items():
             try:
                 if all(selects(expression, model) for expression in expressions):
-                    plans.add(plan)
+                    instance_types.add(type_id)
             except UnmodelledError as error:
                 doubt = error
-        if doubt and not plans:
+        if doubt and not instance_types:
             raise doubt
-        return frozenset(plans)
+        return frozenset(instance_types)
 
 
 def with_devices(cluster: Cluster) -> Cluster:
     """May be applied again, after some pods or nodes have been read afresh."""
     claimants = {at: pod for at, pod in enumerate(cluster.pods) if pod.spec.resource_claims and not pod.finished}
-    reader = DemandReader(cluster, claimants.values())
+    reader = GpuRequestReader(cluster, claimants.values())
     pods, problems = list(cluster.pods), {}
     counted: set[str] = set()
     for at, pod in claimants.items():
         try:
-            pods[at] = pod.model_copy(update={"spec": _asking(pod.spec, reader.demand(pod), reader.gpu_plans)})
+            pods[at] = pod.model_copy(update={"spec": _asking(pod.spec, reader.gpu_request(pod), reader.gpu_types)})
         except UnmodelledError as error:
             problems[pod.key] = str(error)
         if pod.spec.node_name and CLAIMED_GPUS in pods[at].spec.overhead:
-            counted.update(claim.key for claim in reader.claims_of(pod))
+            counted.update(resource_claim.key for resource_claim in reader.resource_claims_of(pod))
     # A bound pod's request stands for its GPUs. Those that anything else holds come off the node instead.
-    held = {
+    allocated = {
         (device.pool, device.device)
-        for claim in cluster.resource_claims
-        if claim.status.allocation and claim.key not in counted
-        for device in claim.status.allocation.devices.results
+        for resource_claim in cluster.resource_claims
+        if resource_claim.status.allocation and resource_claim.key not in counted
+        for device in resource_claim.status.allocation.devices.results
         if device.driver == NVIDIA_DRIVER and not device.admin_access
     }
     gpus = whole_gpus(cluster.resource_slices)
@@ -155,21 +157,21 @@ def with_devices(cluster: Cluster) -> Cluster:
         cluster,
         catalog=replace(cluster.catalog, claimable_gpus=True),
         pods=pods,
-        nodes=[_offering(node, gpus[node.name], held) if node.name in gpus else node for node in cluster.nodes],
+        nodes=[_with_gpus(node, gpus[node.name], allocated) if node.name in gpus else node for node in cluster.nodes],
         daemon_sets=[_daemon_set(each, reader) for each in cluster.daemon_sets],
         device_problems=problems,
     )
 
 
-def _asking(spec: PodSpec, demand: GpuDemand, gpu_plans: Set[str]) -> PodSpec:
-    if not demand.gpus or CLAIMED_GPUS in spec.overhead:
+def _asking(spec: PodSpec, gpu_request: GpuRequest, gpu_types: Set[str]) -> PodSpec:
+    if not gpu_request.gpus or CLAIMED_GPUS in spec.overhead:
         return spec
-    spec = spec.model_copy(update={"overhead": {**spec.overhead, CLAIMED_GPUS: demand.gpus}})
-    return spec if demand.plans == gpu_plans else _only_on(spec, demand.plans)
+    spec = spec.model_copy(update={"overhead": {**spec.overhead, CLAIMED_GPUS: gpu_request.gpus}})
+    return spec if gpu_request.instance_types == gpu_types else _only_on(spec, gpu_request.instance_types)
 
 
-def _only_on(spec: PodSpec, plans: Set[str]) -> PodSpec:
-    wanted = Expression(key=names.INSTANCE_TYPE, operator="In", values=tuple(sorted(plans)))
+def _only_on(spec: PodSpec, instance_types: Set[str]) -> PodSpec:
+    wanted = Expression(key=names.INSTANCE_TYPE, operator="In", values=tuple(sorted(instance_types)))
     affinity = spec.affinity.node_affinity
     terms = tuple(
         term.model_copy(update={"match_expressions": (*term.match_expressions, wanted)})
@@ -179,33 +181,33 @@ def _only_on(spec: PodSpec, plans: Set[str]) -> PodSpec:
     return spec.model_copy(update={"affinity": spec.affinity.model_copy(update={"node_affinity": affinity})})
 
 
-def _offering(node: Node, gpus: Set[tuple[str, str]], held: Set[tuple[str, str]]) -> Node:
+def _with_gpus(node: Node, gpus: Set[tuple[str, str]], allocated: Set[tuple[str, str]]) -> Node:
     # With no device plugin the Node reports no GPU, and a NodePool's limit on them would never be reached.
     capacity = {**node.status.capacity, GPU: node.status.capacity.get(GPU) or len(gpus), CLAIMED_GPUS: len(gpus)}
-    room = {"capacity": capacity, "allocatable": {**node.status.allocatable, CLAIMED_GPUS: len(gpus - held)}}
+    room = {"capacity": capacity, "allocatable": {**node.status.allocatable, CLAIMED_GPUS: len(gpus - allocated)}}
     return node.model_copy(update={"status": node.status.model_copy(update=room)})
 
 
-def _daemon_set(daemon_set: DaemonSet, reader: DemandReader) -> DaemonSet:
+def _daemon_set(daemon_set: DaemonSet, reader: GpuRequestReader) -> DaemonSet:
     template = daemon_set.spec.template
     if not template.spec.resource_claims:
         return daemon_set
     try:
-        demand = reader.demand(Pod(metadata=daemon_set.metadata, spec=template.spec))
+        gpu_request = reader.gpu_request(Pod(metadata=daemon_set.metadata, spec=template.spec))
     except UnmodelledError:
         # Such as a monitor with adminAccess. Its pod still needs its CPU and memory.
         return daemon_set
-    template = template.model_copy(update={"spec": _asking(template.spec, demand, reader.gpu_plans)})
+    template = template.model_copy(update={"spec": _asking(template.spec, gpu_request, reader.gpu_types)})
     return daemon_set.model_copy(update={"spec": daemon_set.spec.model_copy(update={"template": template})})
 
 
 def complete_slices(slices: Iterable[ResourceSlice]) -> Iterator[ResourceSliceSpec]:
     """Those of each pool's newest generation, once all of them are there."""
-    pools = defaultdict(list)
+    by_device_pool = defaultdict(list)
     for each in slices:
-        pools[each.spec.driver, each.spec.pool.name].append(each.spec)
-    for specs in pools.values():
-        newest = max((spec.pool for spec in specs), key=lambda pool: pool.generation)
+        by_device_pool[each.spec.driver, each.spec.pool.name].append(each.spec)
+    for specs in by_device_pool.values():
+        newest = max((spec.pool for spec in specs), key=lambda each: each.generation)
         current = [spec for spec in specs if spec.pool.generation == newest.generation]
         if len(current) >= newest.resource_slice_count:
             yield from current

@@ -8,7 +8,7 @@ from domain.apis.pod import Pod
 from domain.apis.quantity import Resources
 from domain.apis.workloads import DaemonSet
 from domain.pods.requests import HostPort, host_ports, pod_requests, with_admission_defaults
-from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, Site, required_terms
+from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, NodeTraits, required_terms
 from domain.scheduling.pods.waiting import uses_dra
 from domain.state.cluster import Cluster
 from domain.state.gates import DRA
@@ -31,10 +31,10 @@ class Daemon:
     # Whether `requests` come from a VerticalPodAutoscaler, and so say nothing of the pods that run already.
     predicted: bool = False
 
-    def runs_on(self, site: Site, allocatable: Resources) -> bool:
+    def runs_on(self, traits: NodeTraits, allocatable: Resources) -> bool:
         """Where a device that it asks for is wholly missing its pod stays pending, and is no reason to buy one."""
         devices = (name for name, amount in self.requests.items() if amount and "/" in name)
-        return self.nodes.admits(site) and all(allocatable.get(name) for name in devices)
+        return self.nodes.admits(traits) and all(allocatable.get(name) for name in devices)
 
 
 def daemon_set_key(pod: Pod) -> str | None:

@@ -15,8 +15,8 @@ from domain.apis.requirements import Requirements, canonical_key
 from domain.cloudprovider.instance_types import InstanceType
 from domain.scheduling.nodes.daemons import Daemon, daemon_set_key
 from domain.scheduling.nodes.offerings import OPEN_NODE_LABELS
-from domain.scheduling.nodes.simulated import Space
-from domain.scheduling.pods.node_rules import NODE_NAME, Site
+from domain.scheduling.nodes.simulated import FreeSpace
+from domain.scheduling.pods.node_rules import NODE_NAME, NodeTraits
 from domain.scheduling.pods.requirements import PodReader
 from domain.scheduling.pods.waiting import is_preempting
 from domain.state.cluster import Cluster
@@ -29,15 +29,15 @@ class ExistingNode:
     # The claim's name while it has no Node.
     name: str
     claim: NodeClaim | None
-    site: Site
-    space: Space
+    traits: NodeTraits
+    space: FreeSpace
     # Those that are bound to it, and those for which kube-scheduler is preempting there.
     pods: Sequence[Pod]
     # The DaemonSets whose pods are still to come.
     daemons: tuple[Daemon, ...]
     starting: bool
     leaving: bool
-    held: bool
+    tainted: bool
 
     @property
     def claim_name(self) -> str:
@@ -53,7 +53,7 @@ def _lost(claim: NodeClaim | None, node: Node) -> bool:
     return claim is not None and node.deleting and not node.ready
 
 
-def has_startup_gate(claim: NodeClaim) -> bool:
+def is_tainted_candidate(claim: NodeClaim) -> bool:
     """Whether a disruption decision means to retire the claim, and may still change its mind."""
     return claim.status.is_true(DISRUPTION_REASON) and not claim.leaving
 
@@ -62,14 +62,14 @@ def instance_type_for(claim: NodeClaim, cluster: Cluster) -> InstanceType | None
     """The cheapest available plan that meets the claim's requirements and requests."""
     node_class = cluster.node_class(claim.spec.node_class_ref.name)
     requirements = Requirements.from_expressions(claim.spec.requirements)
-    of_plan = Requirements(tuple(entry for entry in requirements.entries if entry[0] in names.INSTANCE_TYPE_LABELS))
+    of_type = Requirements(tuple(entry for entry in requirements.entries if entry[0] in names.INSTANCE_TYPE_LABELS))
     for each in cluster.catalog.instance_types(node_class, claim.pool_name) if node_class else ():
-        if each.available and of_plan.matches(each.labels) and fits(claim.spec.resources.requests, each.allocatable):
+        if each.available and of_type.matches(each.labels) and fits(claim.spec.resources.requests, each.allocatable):
             return each
     return None
 
 
-class ClaimPlans:
+class ClaimInstanceTypes:
     """The plan that each claim has, or will get."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -93,7 +93,7 @@ class ClaimPlans:
 
 def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader) -> list[ExistingNode]:
     """Every node and claim: open ones first, by name, then starting ones, oldest first."""
-    plans = ClaimPlans(cluster)
+    instance_types = ClaimInstanceTypes(cluster)
     preempting = defaultdict(list)
     for pod in cluster.pods:
         if pod.status.nominated_node_name and is_preempting(pod, cluster):
@@ -104,17 +104,19 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
     }
 
     def read(claim: NodeClaim | None, node: Node | None, name: str) -> ExistingNode:
-        plan = plans.of(claim) if claim else None
+        instance_type = instance_types.of(claim) if claim else None
         starting = claim is not None and not (claim.initialized and node and not _lost(claim, node))
         labels, taints, allocatable = (
-            expected_node(claim, node, plan) if claim and starting else _reported(node or Node())
+            expected_node(claim, node, instance_type) if claim and starting else _reported(node or Node())
         )
-        site = Site({names.HOSTNAME: name, **labels, NODE_NAME: name}, taints)
+        traits = NodeTraits({names.HOSTNAME: name, **labels, NODE_NAME: name}, taints)
         pods = [*cluster.pods_on(name), *preempting[name]]
-        space = Space(allocatable, (), {**(plan.attach_limits if plan else {}), **slots.get(name, {})})
+        space = FreeSpace(
+            allocatable, (), {**(instance_type.attach_limits if instance_type else {}), **slots.get(name, {})}
+        )
         for size, count in Counter(map(reader.size, pods)).items():
             space = space.after(size, count)
-        expected = [daemon for daemon in daemons if daemon.runs_on(site, allocatable)]
+        expected = [daemon for daemon in daemons if daemon.runs_on(traits, allocatable)]
         arrived = [(key, pod) for pod in pods if (key := daemon_set_key(pod))]
         awaited = tuple(daemon for daemon in expected if all(key != daemon.key for key, _ in arrived))
         staying = {daemon.key for daemon in expected if daemon.predicted and daemon not in awaited}
@@ -122,8 +124,8 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         wanted = total(daemon.requests for daemon in expected if daemon.key not in staying)
         reserved = {resource: max(0, amount - used.get(resource, 0)) for resource, amount in wanted.items()}
         space = space.less(reserved, tuple(port for daemon in awaited for port in daemon.ports))
-        leaving, held = is_leaving(claim, node), claim is not None and has_startup_gate(claim)
-        return ExistingNode(name, claim, site, space, pods, awaited, starting, leaving, held and not leaving)
+        leaving, tainted = is_leaving(claim, node), claim is not None and is_tainted_candidate(claim)
+        return ExistingNode(name, claim, traits, space, pods, awaited, starting, leaving, tainted and not leaving)
 
     def order(node: ExistingNode) -> tuple[object, ...]:
         created = node.claim.metadata.creation_timestamp if node.claim and node.starting else None
@@ -144,10 +146,19 @@ def _reported(node: Node) -> _Description:
     return labels, taints + ((CORDON,) if node.spec.unschedulable else ()), node.status.allocatable
 
 
-def expected_node(claim: NodeClaim, node: Node | None, plan: InstanceType | None) -> _Description:
+def expected_node(claim: NodeClaim, node: Node | None, instance_type: InstanceType | None) -> _Description:
     """What a starting node will be once it opens."""
-    labels = {**(plan.labels if plan else {}), **(node.labels if node else {}), **claim.labels, **OPEN_NODE_LABELS}
+    labels = {
+        **(instance_type.labels if instance_type else {}),
+        **(node.labels if node else {}),
+        **claim.labels,
+        **OPEN_NODE_LABELS,
+    }
     allocatable: dict[str, int] = {}
-    for source in (plan.allocatable if plan else {}, claim.status.allocatable, node.status.allocatable if node else {}):
+    for source in (
+        instance_type.allocatable if instance_type else {},
+        claim.status.allocatable,
+        node.status.allocatable if node else {},
+    ):
         allocatable.update({name: amount for name, amount in source.items() if amount})
     return labels, claim.spec.taints, allocatable

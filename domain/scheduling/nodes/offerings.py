@@ -17,8 +17,8 @@ from domain.apis.quantity import Resources, total
 from domain.apis.requirements import Requirements
 from domain.cloudprovider.instance_types import InstanceType
 from domain.scheduling.nodes.daemons import Daemon
-from domain.scheduling.nodes.simulated import Flexibility, Room, Space
-from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, Site
+from domain.scheduling.nodes.simulated import FreeSpace, MinValues, SimulatedNode
+from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, NodeTraits
 from domain.state.cluster import Cluster
 
 # What a node has by the time it opens, whatever its pool and plan.
@@ -30,14 +30,14 @@ _MOST_COMBINATIONS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Offer:
+class Offering:
     pool: NodePool
     instance_type: InstanceType
     custom_labels: Mapping[str, str]
-    site: Site
+    traits: NodeTraits
     daemons: tuple[Daemon, ...]
     overhead: Resources
-    space: Space
+    space: FreeSpace
 
     @property
     def price(self) -> float:
@@ -48,7 +48,7 @@ def pool_labels(pool: NodePool) -> dict[str, str]:
     return {**pool.spec.template.metadata.labels, names.NODE_POOL: pool.name, names.NODE_CLASS: pool.class_name}
 
 
-class PoolOffers:
+class PoolOfferings:
     """What one NodePool can make."""
 
     def __init__(self, pool: NodePool, cluster: Cluster, daemons: Sequence[Daemon]) -> None:
@@ -67,39 +67,43 @@ class PoolOffers:
         self._types = cluster.catalog.instance_types(node_class, pool.name) if node_class else []
         decided = names.INSTANCE_TYPE_LABELS | pool_labels(pool).keys()
         self._custom = {key: each for key, each in self._requirements.entries if key not in decided}
-        self._by_labels: dict[tuple[tuple[str, str], ...], list[Offer]] = {}
+        self._by_labels: dict[tuple[tuple[str, str], ...], list[Offering]] = {}
 
-    def offers(self, wishes: Iterable[NodeRules] = (), topology_keys: Collection[str] = ()) -> list[Offer]:
+    def offerings(self, pod_rules: Iterable[NodeRules] = (), topology_keys: Collection[str] = ()) -> list[Offering]:
         """Offers with every choice of custom labels that matters to these pods, cheapest first. Sold-out ones too."""
-        choices = self._label_choices(wishes, topology_keys) if self._custom else [()]
+        choices = self._label_choices(pod_rules, topology_keys) if self._custom else [()]
         for choice in choices:
             if choice not in self._by_labels:
-                self._by_labels[choice] = list(self._offers_with({key: v for key, v in choice if v != _ABSENT}))
-        return sorted((offer for choice in choices for offer in self._by_labels[choice]), key=lambda each: each.price)
+                self._by_labels[choice] = list(self._offerings_with({key: v for key, v in choice if v != _ABSENT}))
+        return sorted(
+            (offering for choice in choices for offering in self._by_labels[choice]), key=lambda each: each.price
+        )
 
-    def short_of_values(self, offers: Sequence[Offer]) -> str | None:
+    def short_of_values(self, offerings: Sequence[Offering]) -> str | None:
         """The first label of which these offers have fewer values than the pool's `minValues` asks for."""
         for key, wanted in self.min_values.items():
-            if len({offer.site.labels[key] for offer in offers if key in offer.site.labels}) < wanted:
+            if len({offering.traits.labels[key] for offering in offerings if key in offering.traits.labels}) < wanted:
                 return key
         return None
 
-    def _offers_with(self, custom_labels: dict[str, str]) -> Iterator[Offer]:
+    def _offerings_with(self, custom_labels: dict[str, str]) -> Iterator[Offering]:
         common = {**custom_labels, **OPEN_NODE_LABELS, names.HOSTNAME: _UNNAMED, NODE_NAME: _UNNAMED}
         for each in self._types:
-            site = Site({**pool_labels(self.pool), **common, **each.labels}, self.pool.spec.template.spec.taints)
-            if self._requirements.matches(site.labels):
-                daemons = tuple(daemon for daemon in self._daemons if daemon.runs_on(site, each.allocatable))
+            traits = NodeTraits(
+                {**pool_labels(self.pool), **common, **each.labels}, self.pool.spec.template.spec.taints
+            )
+            if self._requirements.matches(traits.labels):
+                daemons = tuple(daemon for daemon in self._daemons if daemon.runs_on(traits, each.allocatable))
                 overhead = total(daemon.requests for daemon in daemons)
                 ports = tuple(port for daemon in daemons for port in daemon.ports)
-                space = Space(each.allocatable, (), each.attach_limits).less(overhead, ports)
-                yield Offer(self.pool, each, custom_labels, site, daemons, overhead, space)
+                space = FreeSpace(each.allocatable, (), each.attach_limits).less(overhead, ports)
+                yield Offering(self.pool, each, custom_labels, traits, daemons, overhead, space)
 
     def _label_choices(
-        self, wishes: Iterable[NodeRules], topology_keys: Collection[str]
+        self, pod_rules: Iterable[NodeRules], topology_keys: Collection[str]
     ) -> list[tuple[tuple[str, str], ...]]:
         usual = {key: value for key, each in self._custom.items() if (value := each.example()) is not None}
-        wanted = [dict(self._wished(term, usual)) for rules in wishes for term in _joined_terms(rules)]
+        wanted = [dict(self._labels_for(term, usual)) for rules in pod_rules for term in _joined_terms(rules)]
         values = {
             key: sorted({value, *(each[key] for each in wanted), *self._domains(key, topology_keys)})
             for key, value in usual.items()
@@ -110,7 +114,7 @@ class PoolOffers:
         domains = [{}, *({key: value} for key in usual for value in self._domains(key, topology_keys))]
         return sorted({tuple({**each, **domain}.items()) for each in (usual, *wanted) for domain in domains})
 
-    def _wished(self, term: Requirements, usual: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    def _labels_for(self, term: Requirements, usual: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         for key, value in usual.items():
             both = self._custom[key] & term[key]
             choices = (value, both.example(), None)
@@ -128,11 +132,11 @@ def _joined_terms(rules: NodeRules) -> Iterator[Requirements]:
 
 
 @dataclass(eq=False, slots=True)
-class NewRoom(Room):
+class NewNode(SimulatedNode):
     """A node that this round would buy."""
 
-    offer: Offer = field(kw_only=True)
+    offering: Offering = field(kw_only=True)
 
     @classmethod
-    def of(cls, offer: Offer, name: str, flexibility: Flexibility | None = None) -> "NewRoom":
-        return cls(name, offer.site, offer.space, offer.daemons, [], flexibility, offer=offer)
+    def of(cls, offering: Offering, name: str, min_values: MinValues | None = None) -> "NewNode":
+        return cls(name, offering.traits, offering.space, offering.daemons, [], min_values, offering=offering)

@@ -9,21 +9,21 @@ from domain.apis.pod import Pod
 from domain.apis.quantity import PODS, Resources
 from domain.pods.requests import HostPort, clash
 from domain.scheduling.nodes.daemons import Daemon
-from domain.scheduling.pods.node_rules import Site
-from domain.scheduling.pods.requirements import Need, Size
+from domain.scheduling.pods.node_rules import NodeTraits
+from domain.scheduling.pods.requirements import PodRequirements, PodSize
 from domain.scheduling.pods.volumes import NO_ATTACHMENTS
 
 UNLIMITED = 2**62
 
 
-class Space(NamedTuple):
+class FreeSpace(NamedTuple):
     free: Resources
     ports: tuple[HostPort, ...]
     # By CSI driver. A driver that is not named has no known limit.
     slots: Mapping[str, int]
     mounted: frozenset[tuple[str, str]] = frozenset()
 
-    def copies(self, size: Size) -> int:
+    def copies(self, size: PodSize) -> int:
         """How many pods of this size still fit."""
         most, free = UNLIMITED, self.free
         for name, amount in size.requests:
@@ -36,27 +36,27 @@ class Space(NamedTuple):
             most = 0 if clash(size.ports, self.ports) else 1
         return most if size.attachments is NO_ATTACHMENTS else min(most, self._attachable(size))
 
-    def after(self, size: Size, count: int = 1) -> "Space":
+    def after(self, size: PodSize, count: int = 1) -> "FreeSpace":
         free = dict(self.free)
         for name, amount in size.requests:
             free[name] = free.get(name, 0) - amount * count
         if size.attachments is NO_ATTACHMENTS:
-            return Space(free, self.ports + size.ports, self.slots, self.mounted)
+            return FreeSpace(free, self.ports + size.ports, self.slots, self.mounted)
         private, fresh = dict(size.attachments.private), self._unmounted(size)
         slots = {driver: left - private.get(driver, 0) * count - fresh[driver] for driver, left in self.slots.items()}
-        return Space(free, self.ports + size.ports, slots, self.mounted | size.attachments.shared)
+        return FreeSpace(free, self.ports + size.ports, slots, self.mounted | size.attachments.shared)
 
-    def less(self, reserved: Resources, ports: tuple[HostPort, ...]) -> "Space":
+    def less(self, reserved: Resources, ports: tuple[HostPort, ...]) -> "FreeSpace":
         """The space beside DaemonSets. A node that is short of anything takes no pod at all."""
         free = {name: self.free.get(name, 0) - reserved.get(name, 0) for name in {**self.free, **reserved}}
         if any(amount < 0 for amount in free.values()):
             free[PODS] = 0
         return self._replace(free=free, ports=self.ports + ports)
 
-    def _unmounted(self, size: Size) -> Counter[str]:
+    def _unmounted(self, size: PodSize) -> Counter[str]:
         return Counter(driver for driver, _ in size.attachments.shared - self.mounted)
 
-    def _attachable(self, size: Size) -> int:
+    def _attachable(self, size: PodSize) -> int:
         most, private, fresh = UNLIMITED, dict(size.attachments.private), self._unmounted(size)
         for driver, left in self.slots.items():
             if fresh[driver] and fresh[driver] > left:
@@ -67,66 +67,66 @@ class Space(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Flexibility:
+class MinValues:
     """A pool's `minValues`: the plans that could hold a new node's pods must offer so many values of a label."""
 
     min_values: Mapping[str, int]
-    alternatives: tuple[tuple[Site, Space], ...]
+    alternatives: tuple[tuple[NodeTraits, FreeSpace], ...]
     # Under the BestEffort policy the first pod lowers each minimum to what there is.
     may_lower: bool
     lowered: bool = False
 
-    def copies(self, need: Need) -> int:
+    def copies(self, reqs: PodRequirements) -> int:
         most = UNLIMITED
-        for key, wanted in self._minimums(need).items():
-            fitting = self._copies_by_value(key, need)
+        for key, wanted in self._minimums(reqs).items():
+            fitting = self._copies_by_value(key, reqs)
             if wanted:
                 most = min(most, fitting[wanted - 1] if wanted <= len(fitting) else 0)
         return most
 
-    def after(self, need: Need, count: int) -> "Flexibility":
-        minimums = self._minimums(need)
+    def after(self, reqs: PodRequirements, count: int) -> "MinValues":
+        minimums = self._minimums(reqs)
         left = tuple(
-            (site, space.after(need.size, count))
-            for site, space in self.alternatives
-            if need.nodes.admits(site) and space.copies(need.size) >= count
+            (traits, space.after(reqs.size, count))
+            for traits, space in self.alternatives
+            if reqs.nodes.admits(traits) and space.copies(reqs.size) >= count
         )
-        return Flexibility(minimums, left, may_lower=False, lowered=self.lowered or minimums != self.min_values)
+        return MinValues(minimums, left, may_lower=False, lowered=self.lowered or minimums != self.min_values)
 
-    def _minimums(self, need: Need) -> Mapping[str, int]:
+    def _minimums(self, reqs: PodRequirements) -> Mapping[str, int]:
         if not self.may_lower:
             return self.min_values
-        return {key: min(wanted, len(self._copies_by_value(key, need))) for key, wanted in self.min_values.items()}
+        return {key: min(wanted, len(self._copies_by_value(key, reqs))) for key, wanted in self.min_values.items()}
 
-    def _copies_by_value(self, key: str, need: Need) -> list[int]:
+    def _copies_by_value(self, key: str, reqs: PodRequirements) -> list[int]:
         best: dict[str, int] = {}
-        for site, space in self.alternatives:
-            if key in site.labels and need.nodes.admits(site) and (copies := space.copies(need.size)):
-                best[site.labels[key]] = max(copies, best.get(site.labels[key], 0))
+        for traits, space in self.alternatives:
+            if key in traits.labels and reqs.nodes.admits(traits) and (copies := space.copies(reqs.size)):
+                best[traits.labels[key]] = max(copies, best.get(traits.labels[key], 0))
         return sorted(best.values(), reverse=True)
 
 
 @dataclass(eq=False, slots=True)
-class Room:
+class SimulatedNode:
     name: str
-    site: Site
-    space: Space
+    traits: NodeTraits
+    space: FreeSpace
     # DaemonSet pods that are not there yet.
     daemons: tuple[Daemon, ...]
-    placed: list[tuple[Need, Sequence[Pod]]] = field(default_factory=list)
-    flexibility: Flexibility | None = None
+    placed: list[tuple[PodRequirements, Sequence[Pod]]] = field(default_factory=list)
+    min_values: MinValues | None = None
 
-    def copies(self, need: Need) -> int:
+    def copies(self, reqs: PodRequirements) -> int:
         """How many more such pods fit, leaving aside the rules about other pods."""
-        most = self.space.copies(need.size)
-        if not most or not need.nodes.admits(self.site):
+        most = self.space.copies(reqs.size)
+        if not most or not reqs.nodes.admits(self.traits):
             return 0
-        return min(most, self.flexibility.copies(need)) if self.flexibility else most
+        return min(most, self.min_values.copies(reqs)) if self.min_values else most
 
-    def add(self, need: Need, pods: Sequence[Pod]) -> None:
-        self.space = self.space.after(need.size, len(pods))
-        self.flexibility = self.flexibility and self.flexibility.after(need, len(pods))
-        self.placed.append((need, pods))
+    def add(self, reqs: PodRequirements, pods: Sequence[Pod]) -> None:
+        self.space = self.space.after(reqs.size, len(pods))
+        self.min_values = self.min_values and self.min_values.after(reqs, len(pods))
+        self.placed.append((reqs, pods))
 
     @property
     def pods(self) -> tuple[Pod, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import highspy
 import numpy as np
 
-from domain.scheduling.packing.patterns import Filler, Fillings, Floats, Ints
+from domain.scheduling.packing.patterns import Floats, Ints, PatternFinder, Patterns
 from domain.scheduling.packing.problem import Load, Problem
 
 # Of the cheapest price: enough to prefer fewer bins, and too little to outweigh a real difference.
@@ -27,8 +27,8 @@ _BINS_PER_SPARE = 200
 _STRIDE = 0.15
 # With more kinds of item than this, a step buys a larger share, of fillings that are worth nearly their rent.
 _MANY_ITEMS = 100
-_HASTY_STRIDE = 0.4
-_HASTY_SEARCHES = 8
+_GREEDY_STRIDE = 0.4
+_GREEDY_SEARCHES = 8
 _FAIR_GAIN = 0.985
 
 # In the units of `Filler.work`, of which a core does some 30 million a second.
@@ -52,28 +52,28 @@ class Remainder:
 
 
 @dataclass(frozen=True)
-class Mix:
+class LpSolution:
     # What the solver minimises: the price, scaled, with the penalties for its ways out.
     cost: float
     price: float
     left_out: float
     # How many of each filling.
     amounts: Floats
-    worth: Floats
+    dual: Floats
     # Each bin's price with what it takes of the scarce limits.
-    rent: Floats
+    full_cost: Floats
 
 
-class Relaxation:
-    def __init__(self, filler: Filler, remainder: Remainder) -> None:
-        self._filler = filler
+class LpRelaxation:
+    def __init__(self, finder: PatternFinder, remainder: Remainder) -> None:
+        self._finder = finder
         self._items = np.flatnonzero(remainder.left)
         self._seen: set[bytes] = set()
-        self.fillings = Fillings(np.zeros(0, dtype=np.int64), np.zeros((0, len(remainder.left)), dtype=np.int64))
-        self.cost = bin_costs(filler)
+        self.patterns = Patterns(np.zeros(0, dtype=np.int64), np.zeros((0, len(remainder.left)), dtype=np.int64))
+        self.cost = bin_costs(finder)
         # Limits come in bytes as well as in nodes, and the solver wants its numbers of one size.
-        scale = np.maximum(filler.usage.max(axis=0), 1)
-        self._usage = np.hstack([filler.usage / scale, np.ones((len(self.cost), 2))])
+        scale = np.maximum(finder.usage.max(axis=0), 1)
+        self._usage = np.hstack([finder.usage / scale, np.ones((len(self.cost), 2))])
         limits = [*remainder.limits / scale, remainder.most_bins, remainder.wanted_bins]
 
         self._solver = highspy.Highs()  # type: ignore[no-untyped-call]
@@ -84,36 +84,38 @@ class Relaxation:
         upper = np.concatenate([np.full(items, np.inf), limits])
         self._solver.addRows(len(lower), lower, upper, 0, nothing, nothing, np.zeros(0))
         # Two ways out keep every mix possible: passing the wanted number of bins, and leaving an item out.
-        ways_out = np.zeros((items + 1, len(lower)))
-        ways_out[np.arange(items), np.arange(items)] = 1
-        ways_out[items, -1] = -1
+        slack = np.zeros((items + 1, len(lower)))
+        slack[np.arange(items), np.arange(items)] = 1
+        slack[items, -1] = -1
         dearest = self.cost.max()
-        self._add_columns(np.append(np.full(items, 8 * dearest), 2 * dearest), ways_out)
+        self._add_columns(np.append(np.full(items, 8 * dearest), 2 * dearest), slack)
 
-    def add(self, fillings: Fillings) -> int:
+    def add(self, patterns: Patterns) -> int:
         """Adds those that are new, and says how many were."""
         fresh = []
-        for row, (at, counts) in enumerate(zip(fillings.bins, fillings.counts[:, self._items], strict=True)):
+        for row, (at, counts) in enumerate(zip(patterns.bins, patterns.counts[:, self._items], strict=True)):
             key = at.tobytes() + counts.tobytes()
             if key not in self._seen and counts.any():
                 self._seen.add(key)
                 fresh.append(row)
-        new = fillings[np.array(fresh, dtype=np.int64)]
+        new = patterns[np.array(fresh, dtype=np.int64)]
         self._add_columns(self.cost[new.bins], np.hstack([new.counts[:, self._items], self._usage[new.bins]]))
-        self.fillings += new
+        self.patterns += new
         return len(new)
 
-    def solve(self) -> Mix:
+    def solve(self) -> LpSolution:
         self._solver.run()
         info, solution, items = self._solver.getInfo(), self._solver.getSolution(), len(self._items)
-        self._filler.work += (max(0, info.simplex_iteration_count) + 10) * (len(self.fillings) + 10 * items)
-        duals, worth = np.array(solution.row_dual), np.zeros(self.fillings.counts.shape[1])
-        worth[self._items] = np.maximum(duals[:items], 0)
-        rent = self.cost - self._usage @ np.minimum(duals[items:], 0)
+        self._finder.work += (max(0, info.simplex_iteration_count) + 10) * (len(self.patterns) + 10 * items)
+        duals, dual = np.array(solution.row_dual), np.zeros(self.patterns.counts.shape[1])
+        dual[self._items] = np.maximum(duals[:items], 0)
+        full_cost = self.cost - self._usage @ np.minimum(duals[items:], 0)
         values = np.array(solution.col_value)
         amounts = values[items + 1 :]
-        price = amounts @ self._filler.price[self.fillings.bins]
-        return Mix(info.objective_function_value, float(price), float(values[:items].sum()), amounts, worth, rent)
+        price = amounts @ self._finder.price[self.patterns.bins]
+        return LpSolution(
+            info.objective_function_value, float(price), float(values[:items].sum()), amounts, dual, full_cost
+        )
 
     def _add_columns(self, costs: Floats, matrix: Floats) -> None:
         columns, rows = np.nonzero(matrix)
@@ -124,50 +126,50 @@ class Relaxation:
         )
 
 
-def bin_costs(filler: Filler) -> Floats:
+def bin_costs(finder: PatternFinder) -> Floats:
     """Prices in units of the cheapest bin that is not free."""
-    paid = filler.price[filler.price > 0]
+    paid = finder.price[finder.price > 0]
     unit = max(paid.min(), paid.max() / 1e4) if len(paid) else 1.0
-    return np.asarray(filler.price / unit + _PER_BIN)
+    return np.asarray(finder.price / unit + _PER_BIN)
 
 
-class Diver:
+class LpRounder:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self.filler = Filler(problem)
-        self._known = Fillings(np.zeros(0, dtype=np.int64), np.zeros((0, len(problem.items)), dtype=np.int64))
-        self._worth = self.filler.first_worth(bin_costs(self.filler))
-        self._rent = bin_costs(self.filler)
-        self.first: Mix | None = None
+        self.finder = PatternFinder(problem)
+        self._known = Patterns(np.zeros(0, dtype=np.int64), np.zeros((0, len(problem.items)), dtype=np.int64))
+        self._dual = self.finder.estimate_duals(bin_costs(self.finder))
+        self._full_cost = bin_costs(self.finder)
+        self.first: LpSolution | None = None
 
     def complete(self, kept: list[Load], work: int) -> list[Load]:
         """The kept loads, and more for the items that they leave, within about this much work."""
-        loads, until = list(kept), self.filler.work + work
+        loads, until = list(kept), self.finder.work + work
         remainder = self._remainder(loads)
         known = self._known
         while len(bins := self._affordable(remainder)):
             is_first = self.first is None
-            relaxation = Relaxation(self.filler, remainder)
-            relaxation.add(self.filler.plain(remainder.left, bins))
+            relaxation = LpRelaxation(self.finder, remainder)
+            relaxation.add(self.finder.single_item(remainder.left, bins))
             usable = known[np.isin(known.bins, bins)]
-            clipped = Fillings(usable.bins, np.minimum(usable.counts, remainder.left))
-            rent = np.where(np.isin(np.arange(len(self._rent)), bins), self._rent, np.inf)
-            relaxation.add(self.filler.cheapest_bins(clipped, rent))
+            clipped = Patterns(usable.bins, np.minimum(usable.counts, remainder.left))
+            full_cost = np.where(np.isin(np.arange(len(self._full_cost)), bins), self._full_cost, np.inf)
+            relaxation.add(self.finder.cheapest_bins(clipped, full_cost))
             if is_first:
-                relaxation.add(self.filler.search(self._worth, remainder.left, bins, 1 / self._rent[bins]))
-            share = (until - self.filler.work) // (2 if is_first else 6)
-            mix = self._improve(relaxation, remainder, bins, self._rounds(remainder), share)
-            known = _promising(relaxation.fillings, mix)
+                relaxation.add(self.finder.search(self._dual, remainder.left, bins, 1 / self._full_cost[bins]))
+            share = (until - self.finder.work) // (2 if is_first else 6)
+            solution = self._improve(relaxation, remainder, bins, self._rounds(remainder), share)
+            known = _promising(relaxation.patterns, solution)
             if is_first:
-                self.first, self._known, self._rent = mix, known, mix.rent
-            bought = self._round(relaxation.fillings, mix, remainder)
+                self.first, self._known, self._full_cost = solution, known, solution.full_cost
+            bought = self._round(relaxation.patterns, solution, remainder)
             if not bought:
                 break
             loads += bought
             if np.count_nonzero(remainder.left) > _MANY_ITEMS:
-                mixed = np.bincount(relaxation.fillings.bins, mix.amounts, len(mix.rent))
-                taken = np.bincount([load.bin for load in bought], minlength=len(mix.rent))
-                loads = self._hasten(loads, mix, (_HASTY_STRIDE * mixed).astype(np.int64) - taken)
+                fractional = np.bincount(relaxation.patterns.bins, solution.amounts, len(solution.full_cost))
+                taken = np.bincount([load.bin for load in bought], minlength=len(solution.full_cost))
+                loads = self._buy_greedily(loads, solution, (_GREEDY_STRIDE * fractional).astype(np.int64) - taken)
             remainder = self._remainder(loads)
         return loads
 
@@ -175,51 +177,53 @@ class Diver:
         """How many searches a step deserves. The last few bins of a large plan hardly move its price."""
         if self.first is None:
             return _FIRST_ROUNDS
-        whole = np.array([item.count for item in self._problem.items]) @ self.first.worth
-        return _LATER_ROUNDS if remainder.left @ self.first.worth > _SMALL_SHARE * whole else 1
+        whole = np.array([item.count for item in self._problem.items]) @ self.first.dual
+        return _LATER_ROUNDS if remainder.left @ self.first.dual > _SMALL_SHARE * whole else 1
 
-    def _improve(self, relaxation: Relaxation, remainder: Remainder, bins: Ints, rounds: int, work: int) -> Mix:
-        until = self.filler.work + work
-        mix = relaxation.solve()
-        costs, guide = [mix.cost], mix.worth if self.first else self._worth
+    def _improve(
+        self, relaxation: LpRelaxation, remainder: Remainder, bins: Ints, rounds: int, work: int
+    ) -> LpSolution:
+        until = self.finder.work + work
+        solution = relaxation.solve()
+        costs, guide = [solution.cost], solution.dual if self.first else self._dual
         odds = np.ones(len(bins))
         for _ in range(rounds):
-            guide = 0.5 * guide + 0.5 * mix.worth
-            found = self.filler.search(guide, remainder.left, bins, odds)
-            gain = found.counts @ mix.worth / mix.rent[found.bins]
-            best = np.zeros(len(mix.rent))
-            np.maximum.at(best, found.bins, found.counts @ guide / mix.rent[found.bins])
+            guide = 0.5 * guide + 0.5 * solution.dual
+            found = self.finder.search(guide, remainder.left, bins, odds)
+            gain = found.counts @ solution.dual / solution.full_cost[found.bins]
+            best = np.zeros(len(solution.full_cost))
+            np.maximum.at(best, found.bins, found.counts @ guide / solution.full_cost[found.bins])
             odds = (best[bins] / max(best.max(), 1e-12)) ** 8 + 0.02
             order = np.argsort(-gain, kind="stable")
             if relaxation.add(found[order[gain[order] > 1.001][: 30 + 2 * np.count_nonzero(remainder.left)]]):
-                mix = relaxation.solve()
-            costs.append(mix.cost)
-            if self.filler.work > until or (len(costs) > 3 and costs[-4] < costs[-1] * 1.002):
+                solution = relaxation.solve()
+            costs.append(solution.cost)
+            if self.finder.work > until or (len(costs) > 3 and costs[-4] < costs[-1] * 1.002):
                 break
-        return mix
+        return solution
 
-    def _round(self, fillings: Fillings, mix: Mix, remainder: Remainder) -> list[Load]:
-        whole = np.floor(mix.amounts + 1e-6).astype(np.int64)
-        order = np.argsort(-mix.amounts, kind="stable")
+    def _round(self, patterns: Patterns, solution: LpSolution, remainder: Remainder) -> list[Load]:
+        whole = np.floor(solution.amounts + 1e-6).astype(np.int64)
+        order = np.argsort(-solution.amounts, kind="stable")
         if whole.any():
             rows = np.repeat(order, whole[order])
         else:
-            rows = order[mix.amounts[order] > 1e-6][: max(1, int(_STRIDE * mix.amounts.sum()))]
-        return self._buy(fillings[rows], remainder)
+            rows = order[solution.amounts[order] > 1e-6][: max(1, int(_STRIDE * solution.amounts.sum()))]
+        return self._buy(patterns[rows], remainder)
 
-    def _hasten(self, loads: list[Load], mix: Mix, quotas: Ints) -> list[Load]:
+    def _buy_greedily(self, loads: list[Load], solution: LpSolution, quotas: Ints) -> list[Load]:
         """More loads, found by the items' worth alone. With many kinds of item, a mix is slow and sure of little.
 
         Each kind of bin has a quota, so that the purchases keep the mix's proportions and stay within its limits.
         """
         loads = list(loads)
-        for _ in range(_HASTY_SEARCHES):
+        for _ in range(_GREEDY_SEARCHES):
             remainder = self._remainder(loads)
             bins = np.intersect1d(self._affordable(remainder), np.flatnonzero(quotas > 0))
             if not len(bins):
                 break
-            found = self.filler.search(mix.worth, remainder.left, bins, np.ones(len(bins)))
-            gain = found.counts @ mix.worth / mix.rent[found.bins]
+            found = self.finder.search(solution.dual, remainder.left, bins, np.ones(len(bins)))
+            gain = found.counts @ solution.dual / solution.full_cost[found.bins]
             order = np.argsort(-gain, kind="stable")
             for load in self._buy(found[order[gain[order] > _FAIR_GAIN]], remainder):
                 if quotas[load.bin] > 0:
@@ -227,13 +231,13 @@ class Diver:
                     loads.append(load)
         return loads
 
-    def _buy(self, fillings: Fillings, remainder: Remainder) -> list[Load]:
+    def _buy(self, patterns: Patterns, remainder: Remainder) -> list[Load]:
         """Each filling in turn whose items are all still there, and whose bin the limits allow."""
         left, limits, loads = remainder.left.copy(), remainder.limits.copy(), list[Load]()
-        for at, counts in zip(fillings.bins.tolist(), fillings.counts, strict=True):
-            if len(loads) < remainder.most_bins and (counts <= left).all() and (self.filler.usage[at] <= limits).all():
+        for at, counts in zip(patterns.bins.tolist(), patterns.counts, strict=True):
+            if len(loads) < remainder.most_bins and (counts <= left).all() and (self.finder.usage[at] <= limits).all():
                 left -= counts
-                limits -= self.filler.usage[at]
+                limits -= self.finder.usage[at]
                 loads.append(Load(at, tuple((int(item), int(counts[item])) for item in np.flatnonzero(counts))))
         return loads
 
@@ -243,7 +247,7 @@ class Diver:
         for load in loads:
             for item, count in load.counts:
                 left[item] -= count
-        limits = np.array(problem.limits, dtype=np.float64) - self.filler.usage[[load.bin for load in loads]].sum(
+        limits = np.array(problem.limits, dtype=np.float64) - self.finder.usage[[load.bin for load in loads]].sum(
             axis=0
         )
         # Rounding a large plan takes a bin or two more than its mix, so the mix aims a little lower.
@@ -251,38 +255,46 @@ class Diver:
         return Remainder(left, limits, problem.most_bins - len(loads), max(0, wanted - len(loads)))
 
     def _affordable(self, remainder: Remainder) -> Ints:
-        useful = self.filler.alone[:, remainder.left > 0].any(axis=1)
-        return np.flatnonzero(useful & (self.filler.usage <= remainder.limits).all(axis=1) & (remainder.most_bins > 0))
+        useful = self.finder.alone[:, remainder.left > 0].any(axis=1)
+        return np.flatnonzero(useful & (self.finder.usage <= remainder.limits).all(axis=1) & (remainder.most_bins > 0))
 
 
-def _promising(fillings: Fillings, mix: Mix) -> Fillings:
-    gain = fillings.counts @ mix.worth / mix.rent[fillings.bins] + (mix.amounts > 0)
-    return fillings[np.argsort(-gain, kind="stable")[: 100 + 5 * np.count_nonzero(mix.worth)]]
+def _promising(patterns: Patterns, solution: LpSolution) -> Patterns:
+    gain = patterns.counts @ solution.dual / solution.full_cost[patterns.bins] + (solution.amounts > 0)
+    return patterns[np.argsort(-gain, kind="stable")[: 100 + 5 * np.count_nonzero(solution.dual)]]
 
 
 def search(problem: Problem, *, thorough: bool) -> list[Load]:
-    diver = Diver(problem)
-    best = diver.complete([], max(_WORK, _WORK_PER_ITEM * len(problem.items)))
-    mix, chance = diver.first, random.Random(0)
-    until, failures = diver.filler.work + _WORK, 0
+    rounder = LpRounder(problem)
+    best = rounder.complete([], max(_WORK, _WORK_PER_ITEM * len(problem.items)))
+    solution, chance = rounder.first, random.Random(0)
+    until, failures = rounder.finder.work + _WORK, 0
     for _ in range(_MOST_REPACKS):
-        if mix is None or failures == _PATIENCE or diver.filler.work > until:
+        if solution is None or failures == _PATIENCE or rounder.finder.work > until:
             break
-        if _keeps_up(problem, best, mix) and not (thorough and problem.price(best) > mix.price * _NEAR_ENOUGH):
+        if _keeps_up(problem, best, solution) and not (
+            thorough and problem.price(best) > solution.price * _NEAR_ENOUGH
+        ):
             break
-        wasteful_first = sorted(best, key=lambda load: -(_waste(load, mix) + 0.2 * mix.rent.min()) * chance.random())
-        other = diver.complete(wasteful_first[chance.randint(3, 10) :], _REPACK_WORK)
+        wasteful_first = sorted(
+            best, key=lambda load: -(_waste(load, solution) + 0.2 * solution.full_cost.min()) * chance.random()
+        )
+        other = rounder.complete(wasteful_first[chance.randint(3, 10) :], _REPACK_WORK)
         failures = 0 if problem.rank(other) < problem.rank(best) else failures + 1
         best = min(other, best, key=problem.rank)
     return best
 
 
-def _keeps_up(problem: Problem, loads: list[Load], mix: Mix) -> bool:
+def _keeps_up(problem: Problem, loads: list[Load], solution: LpSolution) -> bool:
     """Whether rounding to whole bins has neither left out more items nor used more of the bins beyond those wanted."""
     placed = sum(count for load in loads for _, count in load.counts)
     left_out = sum(item.count for item in problem.items) - placed
-    return left_out < mix.left_out + 0.999 and len(loads) < max(problem.wanted_bins, mix.amounts.sum()) + 0.999
+    return (
+        left_out < solution.left_out + 0.999 and len(loads) < max(problem.wanted_bins, solution.amounts.sum()) + 0.999
+    )
 
 
-def _waste(load: Load, mix: Mix) -> float:
-    return max(0.0, float(mix.rent[load.bin] - sum(mix.worth[item] * count for item, count in load.counts)))
+def _waste(load: Load, solution: LpSolution) -> float:
+    return max(
+        0.0, float(solution.full_cost[load.bin] - sum(solution.dual[item] * count for item, count in load.counts))
+    )

@@ -12,13 +12,13 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 # The most kinds of item that one filling chooses among.
-_HAND = 100
-_FILLINGS_PER_ITEM = 3
-_FEWEST_FILLINGS = 120
+_BATCH = 100
+_PATTERNS_PER_ITEM = 3
+_FEWEST_PATTERNS = 120
 
 
 @dataclass(frozen=True)
-class Fillings:
+class Patterns:
     """One row for each: its bin, and its copies of every item."""
 
     bins: Ints
@@ -27,14 +27,14 @@ class Fillings:
     def __len__(self) -> int:
         return len(self.bins)
 
-    def __getitem__(self, rows: Ints | Flags) -> "Fillings":
-        return Fillings(self.bins[rows], self.counts[rows])
+    def __getitem__(self, rows: Ints | Flags) -> "Patterns":
+        return Patterns(self.bins[rows], self.counts[rows])
 
-    def __add__(self, other: "Fillings") -> "Fillings":
-        return Fillings(np.concatenate([self.bins, other.bins]), np.concatenate([self.counts, other.counts]))
+    def __add__(self, other: "Patterns") -> "Patterns":
+        return Patterns(np.concatenate([self.bins, other.bins]), np.concatenate([self.counts, other.counts]))
 
 
-class Filler:
+class PatternFinder:
     def __init__(self, problem: Problem) -> None:
         items = problem.items
         self.price = np.array([each.price for each in problem.bins])
@@ -46,22 +46,22 @@ class Filler:
         self.alone = np.array(
             [[item.copies(each.room) * (at in item.bins) for item in items] for at, each in enumerate(problem.bins)]
         )
-        self._peaceful = np.ones((len(items), len(items)), dtype=np.bool_)
+        self._compatible = np.ones((len(items), len(items)), dtype=np.bool_)
         for at, item in enumerate(items):
-            self._peaceful[at, list(item.conflicts)] = False
+            self._compatible[at, list(item.conflicts)] = False
         # Seeded, so that the same problem gets the same answer. numpy keeps this generator's stream fixed.
         self._random = np.random.RandomState(0)
         # Array cells visited so far: the measure of work by which the whole search is bounded.
         self.work = 0
 
-    def first_worth(self, rent: Floats) -> Floats:
+    def estimate_duals(self, full_cost: Floats) -> Floats:
         """A first guess at what each item costs to place, when bins cost `rent`."""
         share = (self._size[None] / np.maximum(self._room, 1)[:, None]).max(axis=2)
         alone = 1 / np.maximum(self.alone, 1)
-        cost = np.where(self.alone > 0, rent[:, None] * (0.8 * share + 0.2 * alone), np.inf)
+        cost = np.where(self.alone > 0, full_cost[:, None] * (0.8 * share + 0.2 * alone), np.inf)
         return np.asarray(cost.min(axis=0))
 
-    def plain(self, left: Ints, bins: Ints) -> Fillings:
+    def single_item(self, left: Ints, bins: Ints) -> Patterns:
         """For each item, the bins that it fills most cheaply and most fully by itself."""
         items = np.flatnonzero((left > 0) & self.alone[bins].any(axis=0))
         copies = np.minimum(self.alone[bins][:, items], left[items])
@@ -70,58 +70,58 @@ class Filler:
         columns = np.tile(np.arange(len(items)), 2)
         counts = np.zeros((len(chosen), len(left)), dtype=np.int64)
         counts[np.arange(len(chosen)), items[columns]] = copies[chosen, columns]
-        return Fillings(bins[chosen], counts)
+        return Patterns(bins[chosen], counts)
 
-    def search(self, worth: Floats, left: Ints, bins: Ints, odds: Floats) -> Fillings:
+    def search(self, dual: Floats, left: Ints, bins: Ints, odds: Floats) -> Patterns:
         """Fillings of high total worth, of bins drawn by their odds, each begun with a different item."""
-        items = np.flatnonzero((left > 0) & (worth > 0))
+        items = np.flatnonzero((left > 0) & (dual > 0))
         # Among many items every filling would pick the same few, so they are dealt into hands that are filled apart.
-        hands = np.array_split(self._random.permutation(items), 1 + len(items) // _HAND)
-        rows = max(_FEWEST_FILLINGS, _FILLINGS_PER_ITEM * len(items)) if len(hands) == 1 else _FEWEST_FILLINGS
-        found = Fillings(np.zeros(0, dtype=np.int64), np.zeros((0, len(left)), dtype=np.int64))
-        for hand in (each[np.argsort(-worth[each], kind="stable")] for each in hands):
+        batches = np.array_split(self._random.permutation(items), 1 + len(items) // _BATCH)
+        rows = max(_FEWEST_PATTERNS, _PATTERNS_PER_ITEM * len(items)) if len(batches) == 1 else _FEWEST_PATTERNS
+        found = Patterns(np.zeros(0, dtype=np.int64), np.zeros((0, len(left)), dtype=np.int64))
+        for batch in (each[np.argsort(-dual[each], kind="stable")] for each in batches):
             chosen = np.concatenate([bins, self._random.choice(bins, size=rows, p=odds / odds.sum())])
             counts = np.zeros((len(chosen), len(left)), dtype=np.int64)
-            if len(hand):
-                allowed = np.minimum(self.alone[:, hand][chosen], left[hand])
-                counts[:, hand] = self._fill(chosen, hand, allowed, worth[hand], unseeded=len(bins))
-            found += Fillings(chosen, counts)
+            if len(batch):
+                allowed = np.minimum(self.alone[:, batch][chosen], left[batch])
+                counts[:, batch] = self._fill(chosen, batch, allowed, dual[batch], unseeded=len(bins))
+            found += Patterns(chosen, counts)
         return found
 
-    def cheapest_bins(self, fillings: Fillings, rent: Floats) -> Fillings:
+    def cheapest_bins(self, patterns: Patterns, full_cost: Floats) -> Patterns:
         """The same contents, each in the bin of the lowest rent that holds them."""
-        present = fillings.counts > 0
-        used = fillings.counts @ self._size + present @ self._setup
+        present = patterns.counts > 0
+        used = patterns.counts @ self._size + present @ self._setup
         holds = (used[:, None, :] <= self._room[None]).all(axis=2) & (present @ (self.alone == 0).T.astype(float) == 0)
-        return Fillings(np.where(holds, rent, np.inf).argmin(axis=1), fillings.counts)
+        return Patterns(np.where(holds, full_cost, np.inf).argmin(axis=1), patterns.counts)
 
-    def _fill(self, bins: Ints, items: Ints, allowed: Ints, worth: Floats, *, unseeded: int) -> Ints:
+    def _fill(self, bins: Ints, items: Ints, allowed: Ints, dual: Floats, *, unseeded: int) -> Ints:
         """`items` come most valuable first. The working arrays keep a row only while its bin has room."""
-        size, setup, peaceful = self._size[items], self._setup[items], self._peaceful[np.ix_(items, items)]
-        size_per_worth = (size / worth[:, None]).T + 1e-12
+        size, setup, compatible = self._size[items], self._setup[items], self._compatible[np.ix_(items, items)]
+        size_per_dual = (size / dual[:, None]).T + 1e-12
         room, counts, fits = self._room[bins], np.zeros_like(allowed), allowed > 0
         # Each filling weighs the resources a little differently, so that they do not all make the same choices.
         tilt = np.exp(self._random.normal(0, 0.7, room.shape))
         tilt[:unseeded] = 1
-        best, best_worth, total = counts.copy(), np.zeros(len(bins)), np.zeros(len(bins))
+        best, best_value, total = counts.copy(), np.zeros(len(bins)), np.zeros(len(bins))
         live, first = np.arange(len(bins)), True
         while True:
             self.work += fits.size + 2000
             going = fits.any(axis=1)
             if not going.all():
-                whole = live[~going & (total > best_worth[live])]
+                whole = live[~going & (total > best_value[live])]
                 best[whole] = counts[whole]
                 live, fits, room, tilt, total = live[going], fits[going], room[going], tilt[going], total[going]
             if not len(live):
                 return best
             # Greed wastes the end of a bin, so at every step try finishing with the best single item instead.
             last = fits.argmax(axis=1)
-            finished = total + worth[last]
-            better = finished > best_worth[live]
+            finished = total + dual[last]
+            better = finished > best_value[live]
             improved = live[better]
-            best_worth[improved], best[improved] = finished[better], counts[improved]
+            best_value[improved], best[improved] = finished[better], counts[improved]
             best[improved, last[better]] += 1
-            bulk = (tilt / (room + 1e-9)) @ size_per_worth
+            bulk = (tilt / (room + 1e-9)) @ size_per_dual
             if first:
                 bulk[live >= unseeded] = self._random.random_sample((int((live >= unseeded).sum()), len(items))) + 1e-9
             pick, first = (fits / bulk).argmax(axis=1), False
@@ -132,8 +132,8 @@ class Filler:
             copies = np.minimum(np.maximum(fitting // 3, 1), spare).astype(np.int64)
             counts[live, pick] = had + copies
             room -= picked * copies[:, None]
-            total += worth[pick] * copies
-            fits &= peaceful[pick]
+            total += dual[pick] * copies
+            fits &= compatible[pick]
             fits[np.arange(len(live)), pick] = copies < spare
             _rule_out_too_large(fits, room, size + setup, setup, counts[live] if setup.any() else None)
 

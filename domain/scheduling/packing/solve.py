@@ -95,8 +95,8 @@ def pack_exactly(problem: Problem) -> list[Load] | None:
     states = math.prod(count + 1 for count in wanted)
     if states > _MOST_STATES:
         return None
-    fillings = _full_fillings(problem)
-    if states * len(fillings) > _MOST_STEPS:
+    patterns = _maximal_patterns(problem)
+    if states * len(patterns) > _MOST_STEPS:
         return None
     # For each amount of the items: its price, its number of bins, and the filling to start with.
     best: dict[_Counts, tuple[float, int, _Counts]] = {}
@@ -104,17 +104,17 @@ def pack_exactly(problem: Problem) -> list[Load] | None:
         # Some bin holds the first item that is left, so only the fillings with that item need trying.
         first = next((item for item, count in enumerate(state) if count), 0)
         options = []
-        for filling, at in fillings.items():
-            if state[first] and filling[first]:
-                price, bins, _ = best[_less(state, filling)]
-                options.append((round(price + problem.bins[at].price, 9), bins + 1, filling))
+        for pattern, at in patterns.items():
+            if state[first] and pattern[first]:
+                price, bins, _ = best[_less(state, pattern)]
+                options.append((round(price + problem.bins[at].price, 9), bins + 1, pattern))
         best[state] = min(options, default=(0.0, 0, state))
     loads = []
     while any(wanted):
-        filling = best[wanted][2]
-        counts = tuple((item, count) for item, count in enumerate(map(min, filling, wanted)) if count)
-        loads.append(Load(fillings[filling], counts))
-        wanted = _less(wanted, filling)
+        pattern = best[wanted][2]
+        counts = tuple((item, count) for item, count in enumerate(map(min, pattern, wanted)) if count)
+        loads.append(Load(patterns[pattern], counts))
+        wanted = _less(wanted, pattern)
     return loads
 
 
@@ -122,7 +122,7 @@ def _less(counts: _Counts, taken: _Counts) -> _Counts:
     return tuple([count - some if count > some else 0 for count, some in zip(counts, taken, strict=True)])
 
 
-def _full_fillings(problem: Problem) -> dict[_Counts, int]:
+def _maximal_patterns(problem: Problem) -> dict[_Counts, int]:
     """Each filling that no item could be added to for the same price, with its cheapest bin."""
     cheapest: dict[_Counts, int] = {}
     for at in problem.by_price:

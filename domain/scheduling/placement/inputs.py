@@ -15,14 +15,14 @@ from domain.scheduling.capacity_buffers import sized_buffers
 from domain.scheduling.limits import Usage
 from domain.scheduling.nodes.daemons import read_daemons
 from domain.scheduling.nodes.existing import ExistingNode, read_existing
-from domain.scheduling.nodes.offerings import PoolOffers
+from domain.scheduling.nodes.offerings import PoolOfferings
 from domain.scheduling.pods.planned import count_by_key, is_fresh
 from domain.scheduling.pods.requirements import PodReader
 from domain.scheduling.pods.volumes import Volumes
 from domain.scheduling.pods.waiting import movable_pods, pending_pods, selector_problem, uses_dra
 from domain.scheduling.results import Refusal, RefusalCause
 from domain.scheduling.spending import Spending
-from domain.scheduling.topology.counts import Census
+from domain.scheduling.topology.counts import TopologyCounts
 from domain.scheduling.topology.rules import RuleReader
 from domain.state.cluster import Cluster
 from domain.state.gates import DRA
@@ -31,11 +31,11 @@ from domain.validation.node_pool import pool_problem
 
 
 @dataclass(frozen=True)
-class Promise:
+class Nomination:
     node: ExistingNode
     planned: Counter[str]
     # Made for pods that a disruption decision is about to move.
-    for_held_pods: bool
+    for_candidates: bool
 
     @cached_property
     def owners(self) -> set[str]:
@@ -47,22 +47,22 @@ class Promise:
         return self.planned - count_by_key(self.node.pods)
 
 
-def read_promises(nodes: Sequence[ExistingNode], now: datetime) -> list[Promise]:
+def read_nominations(nodes: Sequence[ExistingNode], now: datetime) -> list[Nomination]:
     """The promises of every fresh claim, those for held pods first."""
     by_name = {node.claim_name or node.name: node for node in nodes}
     totals: dict[ExistingNode, Counter[str]] = {}
-    for_held_pods = set()
+    for_candidates = set()
     for node in nodes:
         if node.claim is None or node.leaving or not is_fresh(node.claim, now):
             continue
-        plan = planned_pods(node.claim)
-        for name, counts in {**plan.elsewhere, node.claim.name: plan.pods}.items():
+        planned = planned_pods(node.claim)
+        for name, counts in {**planned.elsewhere, node.claim.name: planned.pods}.items():
             if target := by_name.get(name):
                 totals[target] = totals.get(target, Counter()) | counts
                 if names.DECISION in node.claim.annotations:
-                    for_held_pods.add(target)
-    promises = [Promise(node, totals[node], node in for_held_pods) for node in nodes if node in totals]
-    return sorted(promises, key=lambda promise: (not promise.for_held_pods, not promise.node.starting))
+                    for_candidates.add(target)
+    nominations = [Nomination(node, totals[node], node in for_candidates) for node in nodes if node in totals]
+    return sorted(nominations, key=lambda nomination: (not nomination.for_candidates, not nomination.node.starting))
 
 
 class SchedulingInputs:
@@ -78,10 +78,10 @@ class SchedulingInputs:
         self.reader = PodReader(self._volumes, rules, options, soft_taints=_has_soft_taints(cluster))
         self._daemons = read_daemons(cluster)
         self.nodes = read_existing(cluster, self._daemons, self.reader)
-        self.census = Census(self.nodes, self._daemons, rules)
+        self.topology_counts = TopologyCounts(self.nodes, self._daemons, rules)
         # Heaviest first, and the later name first among equals, as in Karpenter.
-        self.pools: list[PoolOffers] = []
-        self.static_pools: list[PoolOffers] = []
+        self.pools: list[PoolOfferings] = []
+        self.static_pools: list[PoolOfferings] = []
         self.pools_without_instance_types: list[str] = []
         # Why each of the other pools buys nothing for pods.
         self.idle_pools: list[str] = []
@@ -92,12 +92,12 @@ class SchedulingInputs:
         return pending_pods(self.cluster)
 
     @cached_property
-    def stand_ins(self) -> list[Pod]:
+    def buffer_pods(self) -> list[Pod]:
         return [pod for each in sized_buffers(self.cluster) for pod in each.pods]
 
     @cached_property
-    def promises(self) -> list[Promise]:
-        return read_promises(self.nodes, self.cluster.now)
+    def nominations(self) -> list[Nomination]:
+        return read_nominations(self.nodes, self.cluster.now)
 
     def movable(self, node: ExistingNode) -> list[Pod]:
         """As they will be once they are made again."""
@@ -129,16 +129,16 @@ class SchedulingInputs:
             elif pool.static and not self.options.static_capacity:
                 self.idle_pools.append(f"NodePool {pool.name} has replicas, and the gate StaticCapacity is off")
             else:
-                self._add_pool(PoolOffers(pool, self.cluster, self._daemons))
+                self._add_pool(PoolOfferings(pool, self.cluster, self._daemons))
 
-    def _add_pool(self, source: PoolOffers) -> None:
-        name, offers = source.pool.name, source.offers()
-        available = [offer for offer in offers if offer.instance_type.available]
+    def _add_pool(self, source: PoolOfferings) -> None:
+        name, offerings = source.pool.name, source.offerings()
+        available = [offering for offering in offerings if offering.instance_type.available]
         strict = self.options.min_values_policy == "Strict"
         short = source.short_of_values(available) if strict else None
         if not available or short:
             self.pools_without_instance_types.append(name)
-        if not offers:
+        if not offerings:
             self.idle_pools.append(f"no plan meets the requirements of NodePool {name}{self._disks(source)}")
         elif available and short:
             self.idle_pools.append(f"the plans of NodePool {name} are too few for its minValues on {short}")
@@ -149,7 +149,7 @@ class SchedulingInputs:
         if source.pool.static:
             self.static_pools.append(source)
 
-    def _disks(self, source: PoolOffers) -> str:
+    def _disks(self, source: PoolOfferings) -> str:
         """Names the class's disks, if they rule any plan out."""
         catalog, node_class = self.cluster.catalog, self.cluster.node_class(source.pool.class_name)
         if node_class and len(catalog.instance_types(node_class)) < len(catalog.instance_types(LinodeNodeClass())):

@@ -10,105 +10,109 @@ from itertools import chain
 from domain.apis.planned_pods import planned_pods
 from domain.apis.pod import Pod
 from domain.scheduling.capacity_buffers import buffer_key
-from domain.scheduling.nodes.simulated import Room
-from domain.scheduling.placement.inputs import Promise
-from domain.scheduling.placement.state import Demand, Origin, SchedulingState
-from domain.scheduling.pods.planned import plan_key, plan_owner
+from domain.scheduling.nodes.simulated import SimulatedNode
+from domain.scheduling.placement.inputs import Nomination
+from domain.scheduling.placement.state import Origin, PodGroup, SchedulingState
+from domain.scheduling.pods.planned import plan_owner, planned_pod_key
 
 
 class _Queue:
     """The waiting pods of one plan key."""
 
     def __init__(self) -> None:
-        self._nominated: dict[str, list[tuple[Demand, Pod]]] = defaultdict(list)
-        self._free: dict[Demand, deque[Pod]] = defaultdict(deque)
+        self._nominated: dict[str, list[tuple[PodGroup, Pod]]] = defaultdict(list)
+        self._free: dict[PodGroup, deque[Pod]] = defaultdict(deque)
 
-    def add(self, demand: Demand, pod: Pod) -> None:
-        if node := _nominated_node(pod):
-            self._nominated[node].append((demand, pod))
+    def add(self, pod_group: PodGroup, pod: Pod) -> None:
+        if name := _nominated_node(pod):
+            self._nominated[name].append((pod_group, pod))
         else:
-            self._free[demand].append(pod)
+            self._free[pod_group].append(pod)
 
-    def seat_nominated(self, board: SchedulingState, promise: Promise, most: int) -> list[Pod]:
+    def place_nominated(self, state: SchedulingState, nomination: Nomination, most: int) -> list[Pod]:
         """Seats those that were sent to this node, before any other node may ask for them."""
-        room, seated = board.existing[promise.node], list[Pod]()
-        for demand, pod in self._nominated.pop(promise.node.name, ()):
-            if len(seated) < most and _place(board, demand, pod, room, as_planned=True):
-                seated.append(pod)
+        node, placed_pods = state.existing[nomination.node], list[Pod]()
+        for pod_group, pod in self._nominated.pop(nomination.node.name, ()):
+            if len(placed_pods) < most and _place(state, pod_group, pod, node, as_planned=True):
+                placed_pods.append(pod)
             else:
-                self._free[demand].append(pod)
-        return seated
+                self._free[pod_group].append(pod)
+        return placed_pods
 
-    def seat(self, board: SchedulingState, promise: Promise, most: int) -> list[Pod]:
-        for demand, pod in chain.from_iterable(self._nominated.values()):
-            self._free[demand].append(pod)
+    def place(self, state: SchedulingState, nomination: Nomination, most: int) -> list[Pod]:
+        for pod_group, pod in chain.from_iterable(self._nominated.values()):
+            self._free[pod_group].append(pod)
         self._nominated.clear()
-        room, seated = board.existing[promise.node], list[Pod]()
-        for demand in sorted(self._free, key=lambda each: (each.origin is Origin.HELD) != promise.for_held_pods):
-            pods = self._free[demand]
-            while pods and len(seated) < most and _place(board, demand, pods[0], room, as_planned=True):
-                seated.append(pods.popleft())
-        return seated
+        node, placed_pods = state.existing[nomination.node], list[Pod]()
+        for pod_group in sorted(
+            self._free, key=lambda each: (each.origin is Origin.CANDIDATE) != nomination.for_candidates
+        ):
+            pods = self._free[pod_group]
+            while pods and len(placed_pods) < most and _place(state, pod_group, pods[0], node, as_planned=True):
+                placed_pods.append(pods.popleft())
+        return placed_pods
 
 
-def keep_promises(board: SchedulingState, demands: Sequence[Demand]) -> None:
+def place_nominated(state: SchedulingState, pod_groups: Sequence[PodGroup]) -> None:
     """Places the pods that have a promise or a nomination, and takes them out of their demands."""
-    promises = [promise for promise in board.survey.promises if promise.node in board.existing]
-    owners = {plan_owner(pod) for demand in demands for pod in demand.pods} if promises else set()
-    promises = [promise for promise in promises if not owners.isdisjoint(promise.owners)]
-    queues = _queues(demands, {key.rpartition("/")[0] for promise in promises for key in promise.counts})
-    seats = [promise.counts.copy() for promise in promises]
-    seated: set[str] = set()
-    for seat in (_Queue.seat_nominated, _Queue.seat):
-        for promise, free in zip(promises, seats, strict=True):
+    nominations = [nomination for nomination in state.inputs.nominations if nomination.node in state.existing]
+    owners = {plan_owner(pod) for pod_group in pod_groups for pod in pod_group.pods} if nominations else set()
+    nominations = [nomination for nomination in nominations if not owners.isdisjoint(nomination.owners)]
+    queues = _queues(pod_groups, {key.rpartition("/")[0] for nomination in nominations for key in nomination.counts})
+    unclaimed = [nomination.counts.copy() for nomination in nominations]
+    placed_pods: set[str] = set()
+    for place in (_Queue.place_nominated, _Queue.place):
+        for nomination, free in zip(nominations, unclaimed, strict=True):
             for key in sorted(free.keys() & queues.keys()):
-                pods = seat(queues[key], board, promise, free[key])
+                pods = place(queues[key], state, nomination, free[key])
                 free[key] -= len(pods)
-                seated.update(pod.key for pod in pods)
-    rooms = {room.name: room for room in board.existing.values()}
-    for demand in demands:
-        demand.pods = [
+                placed_pods.update(pod.key for pod in pods)
+    nodes = {node.name: node for node in state.existing.values()}
+    for pod_group in pod_groups:
+        pod_group.pods = [
             pod
-            for pod in demand.pods
-            if pod.key not in seated and not _place(board, demand, pod, rooms.get(_nominated_node(pod)))
+            for pod in pod_group.pods
+            if pod.key not in placed_pods and not _place(state, pod_group, pod, nodes.get(_nominated_node(pod)))
         ]
 
 
-def keep_headroom(board: SchedulingState, demands: Sequence[Demand]) -> None:
+def place_on_buffer_nodes(state: SchedulingState, pod_groups: Sequence[PodGroup]) -> None:
     """Seats stand-ins on the nodes that were bought for them."""
-    waiting: dict[str, deque[tuple[Demand, Pod]]] = defaultdict(deque)
-    for demand in demands:
-        for pod in demand.pods:
-            waiting[buffer_key(pod)].append((demand, pod))
-    seated = set()
-    for node, room in board.existing.items():
-        for key, count in planned_pods(node.claim).headroom.items() if node.claim else ():
+    waiting: dict[str, deque[tuple[PodGroup, Pod]]] = defaultdict(deque)
+    for pod_group in pod_groups:
+        for pod in pod_group.pods:
+            waiting[buffer_key(pod)].append((pod_group, pod))
+    placed_pods = set()
+    for existing, node in state.existing.items():
+        for key, count in planned_pods(existing.claim).headroom.items() if existing.claim else ():
             queue = waiting[key]
             for _ in range(min(count, len(queue))):
-                if not _place(board, *queue[0], room, as_planned=True):
+                if not _place(state, *queue[0], node, as_planned=True):
                     break
-                seated.add(queue.popleft()[1].key)
-    for demand in demands:
-        demand.pods = [pod for pod in demand.pods if pod.key not in seated]
+                placed_pods.add(queue.popleft()[1].key)
+    for pod_group in pod_groups:
+        pod_group.pods = [pod for pod in pod_group.pods if pod.key not in placed_pods]
 
 
-def _queues(demands: Sequence[Demand], owners: set[str]) -> dict[str, _Queue]:
+def _queues(pod_groups: Sequence[PodGroup], owners: set[str]) -> dict[str, _Queue]:
     queues: dict[str, _Queue] = defaultdict(_Queue)
-    for demand in demands if owners else ():
-        for pod in demand.pods:
+    for pod_group in pod_groups if owners else ():
+        for pod in pod_group.pods:
             if plan_owner(pod) in owners:
-                queues[plan_key(pod)].add(demand, pod)
+                queues[planned_pod_key(pod)].add(pod_group, pod)
     return queues
 
 
-def _place(board: SchedulingState, demand: Demand, pod: Pod, room: Room | None, *, as_planned: bool = False) -> bool:
+def _place(
+    state: SchedulingState, pod_group: PodGroup, pod: Pod, node: SimulatedNode | None, *, as_planned: bool = False
+) -> bool:
     # Whatever its preferences could get, they got when the plan was made.
-    need = demand.needs[-1]
-    if room is None or board.is_closed(room, demand):
+    reqs = pod_group.relaxations[-1]
+    if node is None or state.is_closed(node, pod_group):
         return False
-    if not room.copies(need) or not board.tally.copies(need, room, as_planned=as_planned):
+    if not node.copies(reqs) or not state.topology.copies(reqs, node, as_planned=as_planned):
         return False
-    board.place(need, [pod], room)
+    state.place(reqs, [pod], node)
     return True
 
 

@@ -10,183 +10,191 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from domain.scheduling.limits import node_share
-from domain.scheduling.nodes.offerings import NewRoom, Offer
-from domain.scheduling.nodes.simulated import Room
-from domain.scheduling.placement.purchase import Lot, Seats, lots_for, purchase
-from domain.scheduling.placement.state import Demand, SchedulingState
+from domain.scheduling.nodes.offerings import NewNode, Offering
+from domain.scheduling.nodes.simulated import SimulatedNode
+from domain.scheduling.placement.purchase import OfferingGroup, Slots, group_offerings, purchase
+from domain.scheduling.placement.state import PodGroup, SchedulingState
 
 
 @dataclass(frozen=True)
 class _Move:
-    demand: Demand
-    target: Room | Lot
+    pod_group: PodGroup
+    target: SimulatedNode | OfferingGroup
     count: int
 
 
-def run_wave(board: SchedulingState, demands: Sequence[Demand], *, buying: bool, apart: bool = False) -> bool:
+def run_pass(state: SchedulingState, pod_groups: Sequence[PodGroup], *, buying: bool, apart: bool = False) -> bool:
     """Places what it can, and says whether that was anything. `apart` keeps off the round's other new nodes."""
-    demands = [demand for demand in demands if demand.pods]
-    before = sum(len(demand.pods) for demand in demands)
-    draft = _Draft(board, board.affordable() if buying else [], apart=apart)
-    for demand in demands:
-        draft.add(demand)
-    wanted: dict[Lot, int] = {}
+    pod_groups = [pod_group for pod_group in pod_groups if pod_group.pods]
+    before = sum(len(pod_group.pods) for pod_group in pod_groups)
+    draft = _Draft(state, state.affordable() if buying else [], apart=apart)
+    for pod_group in pod_groups:
+        draft.add(pod_group)
+    wanted: dict[OfferingGroup, int] = {}
     for move in draft.moves:
-        if isinstance(move.target, Lot):
+        if isinstance(move.target, OfferingGroup):
             wanted[move.target] = wanted.get(move.target, 0) + move.count
-    rooms, seats = purchase(board, wanted, for_preferences=any(demand.need.has_preferences for demand in demands))
+    nodes, slots = purchase(
+        state, wanted, for_preferences=any(pod_group.reqs.has_preferences for pod_group in pod_groups)
+    )
     for move in draft.moves:
-        if isinstance(move.target, Lot):
-            _fill_seats(board, move, seats[move.target])
+        if isinstance(move.target, OfferingGroup):
+            _fill_slots(state, move, slots[move.target])
         else:
-            _fill(board, move.demand, move.target, move.count)
-    _keep(board, rooms, complete=not any(each.count for queue in seats.values() for each in queue))
-    return sum(len(demand.pods) for demand in demands) < before
+            _fill(state, move.pod_group, move.target, move.count)
+    _keep(state, nodes, complete=not any(each.count for queue in slots.values() for each in queue))
+    return sum(len(pod_group.pods) for pod_group in pod_groups) < before
 
 
 class _Draft:
-    def __init__(self, board: SchedulingState, samples: Sequence[NewRoom], *, apart: bool) -> None:
+    def __init__(self, state: SchedulingState, samples: Sequence[NewNode], *, apart: bool) -> None:
         self.moves: list[_Move] = []
-        self._board = board
+        self._state = state
         self._samples = samples
         self._apart = apart
-        self._tally = board.tally.fork()
-        self._copies: dict[Room, Room] = {}
+        self._topology = state.topology.fork()
+        self._copies: dict[SimulatedNode, SimulatedNode] = {}
 
-    def add(self, demand: Demand) -> None:
-        need, left = demand.need, len(demand.pods)
-        rooms = self._board.rooms_for(demand)
+    def add(self, pod_group: PodGroup) -> None:
+        reqs, left = pod_group.reqs, len(pod_group.pods)
+        nodes = self._state.nodes_for(pod_group)
         if self._apart:
-            rooms = [room for room in rooms if not isinstance(room, NewRoom)]
-        lots: list[Lot] | None = None
-        if need.follows:
+            nodes = [node for node in nodes if not isinstance(node, NewNode)]
+        targets: list[OfferingGroup] | None = None
+        if reqs.follows:
             # A group starts where the most of it fits, since the rest can go nowhere else.
-            lots = lots_for(need, left, self._samples, self._tally)
-            whole = lots[0].together if lots else 0
-            rooms = [room for room in rooms if self._copies.get(room, room).copies(need) >= whole]
+            targets = group_offerings(reqs, left, self._samples, self._topology)
+            whole = targets[0].together if targets else 0
+            nodes = [node for node in nodes if self._copies.get(node, node).copies(reqs) >= whole]
         while left:
-            placed, rooms = self._fill_rooms(demand, rooms, left)
+            placed, nodes = self._fill_nodes(pod_group, nodes, left)
             left -= placed
             # A pod in one domain may have opened another to the next.
-            if not left or (placed and need.domain_groups):
+            if not left or (placed and reqs.domain_groups):
                 continue
-            lots = lots_for(need, left, self._samples, self._tally) if lots is None else lots
-            allowed = ((lot, self._tally.copies_by_scope(need, lot.sample, per_node=False)) for lot in lots)
-            lot, count = next((each for each in allowed if each[1]), (None, 0))
-            if lot is None:
+            targets = group_offerings(reqs, left, self._samples, self._topology) if targets is None else targets
+            allowed = (
+                (target, self._topology.copies_by_scope(reqs, target.sample, per_node=False)) for target in targets
+            )
+            target, count = next((each for each in allowed if each[1]), (None, 0))
+            if target is None:
                 return
-            count = min(count, lot.together or (1 if rooms and len(lots) > 1 else left))
-            self._tally.add_to_domains(need, lot.sample, count)
-            self.moves.append(_Move(demand, lot, count))
-            left = 0 if lot.together else left - count
+            count = min(count, target.together or (1 if nodes and len(targets) > 1 else left))
+            self._topology.add_to_domains(reqs, target.sample, count)
+            self.moves.append(_Move(pod_group, target, count))
+            left = 0 if target.together else left - count
 
-    def _fill_rooms(self, demand: Demand, rooms: list[Room], left: int) -> tuple[int, list[Room]]:
+    def _fill_nodes(
+        self, pod_group: PodGroup, nodes: list[SimulatedNode], left: int
+    ) -> tuple[int, list[SimulatedNode]]:
         """How many pods the rooms took, and the rooms that only a rule over a wider domain keeps from taking more."""
-        need, placed, blocked = demand.need, 0, []
-        for position, room in enumerate(rooms):
-            draft = self._copies.get(room, room)
-            fitting = draft.copies(need)
-            if not fitting or not (fitting := min(fitting, self._tally.copies_by_scope(need, draft, per_node=True))):
+        reqs, placed, blocked = pod_group.reqs, 0, []
+        for position, node in enumerate(nodes):
+            draft = self._copies.get(node, node)
+            fitting = draft.copies(reqs)
+            if not fitting or not (fitting := min(fitting, self._topology.copies_by_scope(reqs, draft, per_node=True))):
                 continue
-            count = min(fitting, left - placed, self._tally.copies_by_scope(need, draft, per_node=False))
+            count = min(fitting, left - placed, self._topology.copies_by_scope(reqs, draft, per_node=False))
             if count:
-                if draft is room:
-                    draft = self._copies[room] = replace(room, placed=[])
-                draft.add(need, demand.pods[:count])
-                self._tally.add(need, draft, count)
-                self.moves.append(_Move(demand, room, count))
+                if draft is node:
+                    draft = self._copies[node] = replace(node, placed=[])
+                draft.add(reqs, pod_group.pods[:count])
+                self._topology.add(reqs, draft, count)
+                self.moves.append(_Move(pod_group, node, count))
                 placed += count
             if count < fitting:
-                blocked.append(room)
+                blocked.append(node)
             if placed == left:
-                return placed, blocked + rooms[position + 1 :]
+                return placed, blocked + nodes[position + 1 :]
         return placed, blocked
 
 
-def _fill(board: SchedulingState, demand: Demand, room: Room, most: int) -> int:
-    count = min(most, board.copies(demand.need, room))
+def _fill(state: SchedulingState, pod_group: PodGroup, node: SimulatedNode, most: int) -> int:
+    count = min(most, state.copies(pod_group.reqs, node))
     if count:
-        board.place(demand.need, demand.take(count), room)
+        state.place(pod_group.reqs, pod_group.take(count), node)
     return count
 
 
-def _fill_seats(board: SchedulingState, move: _Move, queue: deque[Seats]) -> None:
+def _fill_slots(state: SchedulingState, move: _Move, queue: deque[Slots]) -> None:
     left = move.count
-    for seats in queue:
+    for slots in queue:
         if not left:
             break
-        placed = _fill(board, move.demand, seats.room, min(left, seats.count))
-        seats.count -= placed
+        placed = _fill(state, move.pod_group, slots.node, min(left, slots.count))
+        slots.count -= placed
         left -= placed
     while queue and not queue[0].count:
         queue.popleft()
 
 
-def _keep(board: SchedulingState, rooms: Sequence[NewRoom], *, complete: bool) -> None:
-    used = [room for room in rooms if room.placed]
-    for room in used:
-        board.buy(room)
-    for room in used:
-        if not complete or room.offer.instance_type.overlaid.price is not None:
-            shrink(board, room)
+def _keep(state: SchedulingState, nodes: Sequence[NewNode], *, complete: bool) -> None:
+    used = [node for node in nodes if node.placed]
+    for node in used:
+        state.buy(node)
+    for node in used:
+        if not complete or node.offering.instance_type.overlaid.price is not None:
+            shrink(state, node)
 
 
-def shrink(board: SchedulingState, room: NewRoom) -> None:
+def shrink(state: SchedulingState, node: NewNode) -> None:
     """Gives the node the cheapest plan that holds its pods."""
-    cheaper = next(_other_plans(board, room), None)
-    if cheaper is not None and _cost(cheaper.offer) < _cost(room.offer):
-        board.exchange(room, cheaper)
+    cheaper = next(_other_offerings(state, node), None)
+    if cheaper is not None and _cost(cheaper.offering) < _cost(node.offering):
+        state.exchange(node, cheaper)
 
 
-def _cost(offer: Offer) -> tuple[float, float]:
+def _cost(offering: Offering) -> tuple[float, float]:
     # The packer takes the roomiest of plans at one price, and a NodeOverlay can make that the dearest on the bill.
-    return offer.price, offer.instance_type.billed_price
+    return offering.price, offering.instance_type.billed_price
 
 
-def grow(board: SchedulingState, demand: Demand) -> bool:
+def grow(state: SchedulingState, pod_group: PodGroup) -> bool:
     """Enlarges nodes to take pods that can have no node of their own, and says whether any did."""
-    need, grown = demand.need, False
-    for room in board.bought:
-        if not demand.pods:
+    reqs, grown = pod_group.reqs, False
+    for node in state.bought:
+        if not pod_group.pods:
             break
-        if not board.tally.copies(need, room):
+        if not state.topology.copies(reqs, node):
             continue
         options = [
             (other, count)
-            for other in _other_plans(board, room)
-            if (count := min(board.copies(need, other), len(demand.pods)))
+            for other in _other_offerings(state, node)
+            if (count := min(state.copies(reqs, other), len(pod_group.pods)))
         ]
         if options:
-            other, count = min(options, key=lambda each: ((each[0].offer.price - room.offer.price) / each[1], -each[1]))
-            board.exchange(room, other)
-            board.place(need, demand.take(count), room)
+            other, count = min(
+                options, key=lambda each: ((each[0].offering.price - node.offering.price) / each[1], -each[1])
+            )
+            state.exchange(node, other)
+            state.place(reqs, pod_group.take(count), node)
             grown = True
     return grown
 
 
-def _other_plans(board: SchedulingState, room: NewRoom) -> Iterator[NewRoom]:
+def _other_offerings(state: SchedulingState, node: NewNode) -> Iterator[NewNode]:
     """The node with each offer of its pool that its pods and the pool's limits allow, cheapest first."""
-    for offer in board.samples:
-        if offer.pool is room.offer.pool and _within_limits(board, room.offer, offer):
-            other = board.empty_room(offer, room.name)
-            if _takes_pods_of(board, other, room):
+    for offering in state.samples:
+        if offering.pool is node.offering.pool and _within_limits(state, node.offering, offering):
+            other = state.empty_node(offering, node.name)
+            if _takes_pods_of(state, other, node):
                 yield other
 
 
-def _within_limits(board: SchedulingState, old: Offer, new: Offer) -> bool:
+def _within_limits(state: SchedulingState, old: Offering, new: Offering) -> bool:
     extra = new.instance_type.billed_price - old.instance_type.billed_price
-    return board.funds.exceeded(old.pool.name, extra) is None and all(
+    return state.funds.exceeded(old.pool.name, extra) is None and all(
         node_share(new.instance_type.capacity, limit) - node_share(old.instance_type.capacity, limit) <= left
-        for limit, left in board.headroom[old.pool.name].items()
+        for limit, left in state.remaining_limits[old.pool.name].items()
     )
 
 
-def _takes_pods_of(board: SchedulingState, other: NewRoom, room: NewRoom) -> bool:
-    for need, pods in room.placed:
-        same_domains = all(group.domain(other.site) == group.domain(room.site) for group in need.domain_groups)
-        if not same_domains or other.copies(need) < len(pods):
+def _takes_pods_of(state: SchedulingState, other: NewNode, node: NewNode) -> bool:
+    for reqs, pods in node.placed:
+        same_domains = all(group.domain(other.traits) == group.domain(node.traits) for group in reqs.domain_groups)
+        if not same_domains or other.copies(reqs) < len(pods):
             return False
-        if other.daemons != room.daemons and not board.tally.same_neighbours(need, room, other):
+        if other.daemons != node.daemons and not state.topology.same_neighbours(reqs, node, other):
             return False
-        other.add(need, pods)
+        other.add(reqs, pods)
     return True

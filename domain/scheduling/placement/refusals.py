@@ -7,11 +7,11 @@ from domain.apis.quantity import CPU, GIB, MEMORY, MIB, PODS, STORAGE, format_am
 from domain.apis.requirements import Requirements
 from domain.pods.requests import clash
 from domain.scheduling.limits import exceeded_limit, limit_reached, max_nodes_reached
-from domain.scheduling.nodes.offerings import Offer
-from domain.scheduling.placement.state import Demand, SchedulingState
-from domain.scheduling.pods.requirements import Need
+from domain.scheduling.nodes.offerings import Offering
+from domain.scheduling.placement.state import PodGroup, SchedulingState
+from domain.scheduling.pods.requirements import PodRequirements
 from domain.scheduling.results import Refusal, RefusalCause
-from domain.scheduling.topology.rules import Group, Rule
+from domain.scheduling.topology.rules import Rule, TopologyGroup
 
 _CHECK_ORDER = list(RefusalCause)
 
@@ -29,84 +29,86 @@ class _Verdict(NamedTuple):
         return min(_CHECK_ORDER.index(self.cause), _CHECK_ORDER.index(RefusalCause.SPENDING_CAP))
 
 
-def refuse(demand: Demand, board: SchedulingState) -> list[Refusal]:
+def refuse(pod_group: PodGroup, state: SchedulingState) -> list[Refusal]:
     """Returns a refusal for each unplaced pod of the group, from the NodePool that came closest to taking it."""
-    idle = board.survey.idle_pools
+    idle = state.inputs.idle_pools
     cause, message, limited_pool = max(
-        (_verdict(demand.need, offers, board) for offers in board.all_offers.values()),
+        (_verdict(pod_group.reqs, offerings, state) for offerings in state.all_offerings.values()),
         key=lambda verdict: verdict.checks_passed,
         default=_Verdict(RefusalCause.NO_NODE_POOL, idle[0] if idle else "there is no NodePool"),
     )
     # A pod that selects none of the working pools may well be meant for one that is not.
     if idle and cause is RefusalCause.REQUIREMENTS:
         message = f"{message}, and {idle[0]}"
-    return [Refusal(pod, cause, message, limited_pool) for pod in demand.pods]
+    return [Refusal(pod, cause, message, limited_pool) for pod in pod_group.pods]
 
 
-def _verdict(need: Need, offers: Sequence[Offer], board: SchedulingState) -> _Verdict:
-    pool = f"NodePool {offers[0].pool.name}"
-    for terms in (need.nodes.terms, *need.nodes.volume_places):
-        matching = [offer for offer in offers if any(term.matches(offer.site.labels) for term in terms)]
+def _verdict(reqs: PodRequirements, offerings: Sequence[Offering], state: SchedulingState) -> _Verdict:
+    pool = f"NodePool {offerings[0].pool.name}"
+    for terms in (reqs.nodes.terms, *reqs.nodes.volume_places):
+        matching = [offering for offering in offerings if any(term.matches(offering.traits.labels) for term in terms)]
         if not matching:
-            subject = "needs" if terms is need.nodes.terms else "has a volume that needs"
-            unmet = _unmet(terms[0], offers)
+            subject = "needs" if terms is reqs.nodes.terms else "has a volume that needs"
+            unmet = _unmet(terms[0], offerings)
             return _Verdict(RefusalCause.REQUIREMENTS, f"{subject} {unmet}, which no node of {pool} would have")
-        offers = matching
-    if taint := need.nodes.untolerated(offers[0].site):
+        offerings = matching
+    if taint := reqs.nodes.untolerated(offerings[0].traits):
         return _Verdict(RefusalCause.TAINT, f"does not tolerate the taint {taint} of {pool}")
-    fitting = [offer for offer in offers if offer.space.copies(need.size)]
+    fitting = [offering for offering in offerings if offering.space.copies(reqs.size)]
     if not fitting:
-        narrowed = len(offers) < len(next(each for each in board.all_offers.values() if offers[0] in each))
+        narrowed = len(offerings) < len(next(each for each in state.all_offerings.values() if offerings[0] in each))
         return _Verdict(
-            RefusalCause.TOO_LARGE, _too_small(need, offers, f"{pool} that it accepts" if narrowed else pool)
+            RefusalCause.TOO_LARGE, _too_small(reqs, offerings, f"{pool} that it accepts" if narrowed else pool)
         )
-    return _verdict_on_buying(need, fitting, board, pool)
+    return _verdict_on_buying(reqs, fitting, state, pool)
 
 
-def _verdict_on_buying(need: Need, offers: Sequence[Offer], board: SchedulingState, pool: str) -> _Verdict:
-    samples = [board.samples[offer] for offer in offers if offer in board.samples]
+def _verdict_on_buying(
+    reqs: PodRequirements, offerings: Sequence[Offering], state: SchedulingState, pool: str
+) -> _Verdict:
+    samples = [state.samples[offering] for offering in offerings if offering in state.samples]
     if not samples:
         return _Verdict(RefusalCause.UNAVAILABLE, f"every plan of {pool} that could hold it is unavailable for now")
-    samples = [sample for sample in samples if sample.copies(need)]
+    samples = [sample for sample in samples if sample.copies(reqs)]
     if not samples:
         return _Verdict(RefusalCause.MIN_VALUES, f"too few plans of {pool} could hold it to meet the pool's minValues")
-    obstacles = [board.tally.obstacle(need, sample) for sample in samples]
-    allowed = [sample.offer for sample, obstacle in zip(samples, obstacles, strict=True) if obstacle is None]
+    obstacles = [state.topology.obstacle(reqs, sample) for sample in samples]
+    allowed = [sample.offering for sample, obstacle in zip(samples, obstacles, strict=True) if obstacle is None]
     if not allowed and obstacles[0] is not None:
-        return _Verdict(RefusalCause.TOPOLOGY, _blocked_by(obstacles[0], samples[0].offer, pool))
-    headroom = board.headroom[allowed[0].pool.name]
-    exceeded = [exceeded_limit(offer.instance_type.capacity, headroom) for offer in allowed]
+        return _Verdict(RefusalCause.TOPOLOGY, _blocked_by(obstacles[0], samples[0].offering, pool))
+    remaining = state.remaining_limits[allowed[0].pool.name]
+    exceeded = [exceeded_limit(offering.instance_type.capacity, remaining) for offering in allowed]
     if exceeded[0] and all(exceeded):
         return _Verdict(RefusalCause.NODE_POOL_LIMIT, limit_reached(allowed[0].pool, exceeded[0]), allowed[0].pool.name)
     caps = [
-        board.funds.exceeded(offer.pool.name, offer.instance_type.billed_price)
-        for offer, limit in zip(allowed, exceeded, strict=True)
+        state.funds.exceeded(offering.pool.name, offering.instance_type.billed_price)
+        for offering, limit in zip(allowed, exceeded, strict=True)
         if limit is None
     ]
     if caps[0] and all(caps):
         return _Verdict(RefusalCause.SPENDING_CAP, caps[0].reached, caps[0].pool_name)
-    return _Verdict(RefusalCause.MAX_NODES, max_nodes_reached(board.survey.options))
+    return _Verdict(RefusalCause.MAX_NODES, max_nodes_reached(state.inputs.options))
 
 
-def _unmet(term: Requirements, offers: Sequence[Offer]) -> str:
+def _unmet(term: Requirements, offerings: Sequence[Offering]) -> str:
     """The requirement that rules out the last offers, with those before it if it would not do so alone."""
-    narrowing, left = [], offers
+    narrowing, left = [], offerings
     for key, requirement in term.entries:
-        if not any(requirement.allows(offer.site.labels.get(key)) for offer in offers):
+        if not any(requirement.allows(offering.traits.labels.get(key)) for offering in offerings):
             return requirement.describe(key)
-        still = [offer for offer in left if requirement.allows(offer.site.labels.get(key))]
+        still = [offering for offering in left if requirement.allows(offering.traits.labels.get(key))]
         if len(still) < len(left):
             narrowing.append(requirement.describe(key))
         left = still
     return " together with ".join(narrowing)
 
 
-def _too_small(need: Need, offers: Sequence[Offer], pool: str) -> str:
-    roomy = [offer for offer in offers if offer.space.free.get(PODS, 0) > 0]
+def _too_small(reqs: PodRequirements, offerings: Sequence[Offering], pool: str) -> str:
+    roomy = [offering for offering in offerings if offering.space.free.get(PODS, 0) > 0]
     if not roomy:
         return f"DaemonSets leave no room for a pod on any plan of {pool}"
-    for name, amount in need.size.requests:
-        largest = max(roomy, key=lambda offer: offer.space.free.get(name, 0))
+    for name, amount in reqs.size.requests:
+        largest = max(roomy, key=lambda offering: offering.space.free.get(name, 0))
         free, has = largest.space.free.get(name, 0), largest.instance_type.capacity.get(name, 0)
         if amount > free:
             wanted = f"needs {_quantity(name, amount)}{_unit(name, amount)}"
@@ -115,15 +117,15 @@ def _too_small(need: Need, offers: Sequence[Offer], pool: str) -> str:
             if amount > has:
                 return f"{wanted}; the largest plan of {pool} has {_quantity(name, has)}"
             return f"{wanted}; the largest plan of {pool} has {_quantity(name, free)} left for pods"
-    ports = [clash(need.size.ports, offer.space.ports) for offer in roomy]
+    ports = [clash(reqs.size.ports, offering.space.ports) for offering in roomy]
     if ports[0] and all(ports):
         return f"needs host port {ports[0].number}, which a DaemonSet takes on every node of {pool}"
-    attachments = need.size.attachments
+    attachments = reqs.size.attachments
     volumes = total([dict(attachments.private), *({driver: 1} for driver, _ in attachments.shared)])
     for driver, count in sorted(volumes.items()):
-        if (most := max(offer.space.slots.get(driver, count) for offer in roomy)) < count:
+        if (most := max(offering.space.slots.get(driver, count) for offering in roomy)) < count:
             return f"needs {count} volumes of {driver}; the largest plan of {pool} attaches {most}"
-    asked = [f"{_quantity(name, amount)}{_unit(name, amount)}" for name, amount in need.size.requests if name != PODS]
+    asked = [f"{_quantity(name, amount)}{_unit(name, amount)}" for name, amount in reqs.size.requests if name != PODS]
     asked += [f"{sum(volumes.values())} volumes"] * bool(volumes) + ["its host ports"] * any(ports)
     return f"needs {' and '.join(asked)}; no plan of {pool} has all of that at once"
 
@@ -142,12 +144,12 @@ def _unit(name: str, amount: int) -> str:
     return f" of {name}"
 
 
-def _blocked_by(obstacle: Rule | Group, offer: Offer, pool: str) -> str:
-    if isinstance(obstacle, Group):
+def _blocked_by(obstacle: Rule | TopologyGroup, offering: Offering, pool: str) -> str:
+    if isinstance(obstacle, TopologyGroup):
         return f"another pod's anti-affinity on {obstacle.key} keeps it off every node of {pool}"
     key = obstacle.group.key
     rule = "topology spread" if obstacle.kind == "spread" else f"pod {obstacle.kind}"
-    lacking = next((each for each in (key, *obstacle.group.needed_keys) if each not in offer.site.labels), None)
+    lacking = next((each for each in (key, *obstacle.group.needed_keys) if each not in offering.traits.labels), None)
     if lacking:
         return f"its {rule} needs the label {lacking}, which no node of {pool} would have"
     if obstacle.kind == "spread":

@@ -8,12 +8,12 @@ from enum import Enum, auto
 from domain.apis.pod import Pod
 from domain.apis.quantity import CPU, MEMORY
 from domain.scheduling.limits import exceeded_limit, node_count, node_share
-from domain.scheduling.nodes.offerings import NewRoom, Offer
-from domain.scheduling.nodes.simulated import Flexibility, Room
+from domain.scheduling.nodes.offerings import NewNode, Offering
+from domain.scheduling.nodes.simulated import MinValues, SimulatedNode
 from domain.scheduling.placement.inputs import SchedulingInputs
-from domain.scheduling.pods.requirements import Ladder, Need, Size
-from domain.scheduling.topology.counts import GroupIndex, Tally
-from domain.scheduling.topology.rules import Group
+from domain.scheduling.pods.requirements import PodRequirements, PodSize, Relaxations
+from domain.scheduling.topology.counts import GroupIndex, Topology
+from domain.scheduling.topology.rules import TopologyGroup
 
 # One node in this many under MAX_NODES is kept for replacements, and for pods that would otherwise stay pending.
 _RESERVED_SHARE = 10
@@ -25,15 +25,15 @@ class Origin(Enum):
     # On a node that a simulation takes away.
     DISPLACED = auto()
     # On a node that a disruption decision holds. It keeps its room elsewhere, and nothing is bought for it.
-    HELD = auto()
+    CANDIDATE = auto()
     # A CapacityBuffer's stand-in, which gets what the real pods leave.
-    HEADROOM = auto()
+    BUFFER = auto()
 
 
 @dataclass(eq=False)
-class Demand:
+class PodGroup:
     # From the most demanding to what kube-scheduler insists on.
-    needs: tuple[Need, ...]
+    relaxations: tuple[PodRequirements, ...]
     origin: Origin
     # Those without a place so far, oldest first.
     pods: list[Pod]
@@ -42,12 +42,12 @@ class Demand:
     step: int = 0
 
     @property
-    def need(self) -> Need:
-        return self.needs[self.step]
+    def reqs(self) -> PodRequirements:
+        return self.relaxations[self.step]
 
     @property
     def can_relax(self) -> bool:
-        return self.step + 1 < len(self.needs)
+        return self.step + 1 < len(self.relaxations)
 
     def take(self, count: int) -> list[Pod]:
         taken = self.pods[:count]
@@ -55,27 +55,32 @@ class Demand:
         return taken
 
 
-def group_demands(pods: Iterable[tuple[Pod, Origin]], survey: SchedulingInputs) -> list[Demand]:
+def group_pods(pods: Iterable[tuple[Pod, Origin]], inputs: SchedulingInputs) -> list[PodGroup]:
     """The pods' demands, largest first."""
-    reader, now = survey.reader, survey.cluster.now
+    reader, now = inputs.reader, inputs.cluster.now
     ordered = sorted(pods, key=lambda each: (each[0].metadata.creation_timestamp or now, each[0].key))
-    twins: dict[object, Pod] = {}
-    models = [twins.setdefault(_sameness(pod), pod) for pod, _ in ordered]
-    ladders = [reader.ladder(pod) for pod in twins.values()]
-    index = GroupIndex(group for ladder in dict.fromkeys(ladders) for group in ladder.groups)
+    representatives: dict[object, Pod] = {}
+    models = [representatives.setdefault(_sameness(pod), pod) for pod, _ in ordered]
+    all_relaxations = [reader.relaxations(pod) for pod in representatives.values()]
+    index = GroupIndex(group for relaxations in dict.fromkeys(all_relaxations) for group in relaxations.groups)
     traits = {}
-    for pod, ladder in zip(twins.values(), ladders, strict=True):
-        groups = tuple(dict.fromkeys(index.groups_of(pod) + survey.census.repelled.groups_of(pod)))
-        traits[id(pod)] = reader.size(pod), ladder, groups
-    sets: dict[tuple[tuple[Size, Ladder, tuple[Group, ...]], Origin, int], list[Pod]] = {}
-    capped = bool(survey.spending.caps)
+    for pod, relaxations in zip(representatives.values(), all_relaxations, strict=True):
+        groups = tuple(dict.fromkeys(index.groups_of(pod) + inputs.topology_counts.repelled.groups_of(pod)))
+        traits[id(pod)] = reader.size(pod), relaxations, groups
+    sets: dict[tuple[tuple[PodSize, Relaxations, tuple[TopologyGroup, ...]], Origin, int], list[Pod]] = {}
+    capped = bool(inputs.spending.caps)
     for (pod, origin), model in zip(ordered, models, strict=True):
         sets.setdefault((traits[id(model)], origin, pod.spec.priority if capped else 0), []).append(pod)
-    demands = [
-        Demand(tuple(Need(size, step.nodes, step.rules, groups) for step in ladder.steps), origin, members, priority)
-        for ((size, ladder, groups), origin, priority), members in sets.items()
+    pod_groups = [
+        PodGroup(
+            tuple(PodRequirements(size, step.nodes, step.rules, groups) for step in relaxations.steps),
+            origin,
+            members,
+            priority,
+        )
+        for ((size, relaxations, groups), origin, priority), members in sets.items()
     ]
-    return sorted(demands, key=_order)
+    return sorted(pod_groups, key=_order)
 
 
 def _sameness(pod: Pod) -> object:
@@ -86,51 +91,60 @@ def _sameness(pod: Pod) -> object:
     return id(spec), id(pod.status), id(meta.labels), id(meta.owner_references), meta.namespace
 
 
-def _order(demand: Demand) -> tuple[int, int]:
-    requests = dict(demand.need.size.requests)
+def _order(pod_group: PodGroup) -> tuple[int, int]:
+    requests = dict(pod_group.reqs.size.requests)
     return -requests.get(CPU, 0), -requests.get(MEMORY, 0)
 
 
 class SchedulingState:
     def __init__(
         self,
-        survey: SchedulingInputs,
-        demands: Sequence[Demand],
+        inputs: SchedulingInputs,
+        pod_groups: Sequence[PodGroup],
         *,
         without: Collection[str] = (),
         closed: Collection[str] = (),
-        static: Sequence[Offer] = (),
+        static: Sequence[Offering] = (),
         thorough: bool = True,
         replacing: bool = False,
     ) -> None:
         """`without` names the claims to plan without, and `static` the nodes that static pools are buying."""
-        self.survey = survey
+        self.inputs = inputs
         self.thorough = thorough
         self._closed = closed
         self._serials = itertools.count()
-        removed = {node.name for node in survey.nodes if node.claim and node.claim.name in without}
-        staying = [node for node in survey.nodes if not node.leaving and node.name not in removed]
+        removed = {node.name for node in inputs.nodes if node.claim and node.claim.name in without}
+        staying = [node for node in inputs.nodes if not node.leaving and node.name not in removed]
         self.existing = {
-            node: Room(node.name, node.site, node.space, node.daemons) for node in staying if not node.held
+            node: SimulatedNode(node.name, node.traits, node.space, node.daemons)
+            for node in staying
+            if not node.tainted
         }
-        self.static = [NewRoom.of(offer, self._new_name()) for offer in static]
-        self.bought: list[NewRoom] = []
+        self.static = [NewNode.of(offering, self._new_name()) for offering in static]
+        self.bought: list[NewNode] = []
 
-        groups = dict.fromkeys(group for demand in demands for group in demand.needs[0].involved)
-        wishes, keys = {need.nodes for demand in demands for need in demand.needs}, {group.key for group in groups}
+        groups = dict.fromkeys(group for pod_group in pod_groups for group in pod_group.relaxations[0].involved)
+        pod_rules, keys = (
+            {reqs.nodes for pod_group in pod_groups for reqs in pod_group.relaxations},
+            {group.key for group in groups},
+        )
         # Every offer, for explaining; and an empty node of each one that is not sold out, for trying pods on.
-        self.all_offers = {source: source.offers(wishes, keys) for source in survey.pools}
+        self.all_offerings = {source: source.offerings(pod_rules, keys) for source in inputs.pools}
         self.samples = self._samples()
-        sites = [node.site for node in staying] + [room.site for room in (*self.static, *self.samples.values())]
-        moving = {pod.key for demand in demands for pod in demand.pods if pod.spec.node_name}
-        self.tally = Tally(groups, survey.census, sites, moving=moving, removed=removed)
+        all_traits = [node.traits for node in staying] + [
+            each.traits for each in (*self.static, *self.samples.values())
+        ]
+        moving = {pod.key for pod_group in pod_groups for pod in pod_group.pods if pod.spec.node_name}
+        self.topology = Topology(groups, inputs.topology_counts, all_traits, moving=moving, removed=removed)
 
-        self.headroom = {source.pool.name: survey.usage.headroom(source.pool, without) for source in survey.pools}
-        self.funds = survey.spending.funds(replacing=without if replacing else ())
-        for offer in static:
-            self.funds.charge(offer.pool.name, offer.instance_type.billed_price)
-        self._nodes_left = survey.options.max_nodes - node_count(survey.cluster) - len(static)
-        self._reserved = max(0, survey.options.max_nodes // _RESERVED_SHARE - len(removed))
+        self.remaining_limits = {
+            source.pool.name: inputs.usage.remaining_limits(source.pool, without) for source in inputs.pools
+        }
+        self.funds = inputs.spending.funds(replacing=without if replacing else ())
+        for offering in static:
+            self.funds.charge(offering.pool.name, offering.instance_type.billed_price)
+        self._nodes_left = inputs.options.max_nodes - node_count(inputs.cluster) - len(static)
+        self._reserved = max(0, inputs.options.max_nodes // _RESERVED_SHARE - len(removed))
 
     @property
     def nodes_left(self) -> int:
@@ -140,62 +154,64 @@ class SchedulingState:
     def unreserved_nodes_left(self) -> int:
         return max(0, self.nodes_left - self._reserved)
 
-    def rooms_for(self, demand: Demand) -> list[Room]:
-        closed = self._closed if demand.origin is Origin.DISPLACED else ()
-        return [*(room for room in self.existing.values() if room.name not in closed), *self.static, *self.bought]
+    def nodes_for(self, pod_group: PodGroup) -> list[SimulatedNode]:
+        closed = self._closed if pod_group.origin is Origin.DISPLACED else ()
+        return [*(node for node in self.existing.values() if node.name not in closed), *self.static, *self.bought]
 
-    def is_closed(self, room: Room, demand: Demand) -> bool:
-        return demand.origin is Origin.DISPLACED and room.name in self._closed
+    def is_closed(self, node: SimulatedNode, pod_group: PodGroup) -> bool:
+        return pod_group.origin is Origin.DISPLACED and node.name in self._closed
 
-    def affordable(self) -> list[NewRoom]:
+    def affordable(self) -> list[NewNode]:
         """The samples of the offers that the limits leave room for."""
         if not self.nodes_left:
             return []
         return [
             sample
-            for offer, sample in self.samples.items()
-            if exceeded_limit(offer.instance_type.capacity, self.headroom[offer.pool.name]) is None
-            and self.funds.exceeded(offer.pool.name, offer.instance_type.billed_price) is None
+            for offering, sample in self.samples.items()
+            if exceeded_limit(offering.instance_type.capacity, self.remaining_limits[offering.pool.name]) is None
+            and self.funds.exceeded(offering.pool.name, offering.instance_type.billed_price) is None
         ]
 
-    def copies(self, need: Need, room: Room) -> int:
-        most = room.copies(need)
-        return most and min(most, self.tally.copies(need, room))
+    def copies(self, reqs: PodRequirements, node: SimulatedNode) -> int:
+        most = node.copies(reqs)
+        return most and min(most, self.topology.copies(reqs, node))
 
-    def place(self, need: Need, pods: Sequence[Pod], room: Room) -> None:
-        room.add(need, pods)
-        self.tally.add(need, room, len(pods))
+    def place(self, reqs: PodRequirements, pods: Sequence[Pod], node: SimulatedNode) -> None:
+        node.add(reqs, pods)
+        self.topology.add(reqs, node, len(pods))
 
-    def empty_room(self, offer: Offer, name: str = "") -> NewRoom:
-        return NewRoom.of(offer, name or self._new_name(), self.samples[offer].flexibility)
+    def empty_node(self, offering: Offering, name: str = "") -> NewNode:
+        return NewNode.of(offering, name or self._new_name(), self.samples[offering].min_values)
 
-    def buy(self, room: NewRoom) -> None:
-        self.bought.append(room)
-        self._charge(room.offer, 1)
+    def buy(self, node: NewNode) -> None:
+        self.bought.append(node)
+        self._charge(node.offering, 1)
 
-    def exchange(self, room: NewRoom, other: NewRoom) -> None:
+    def exchange(self, node: NewNode, other: NewNode) -> None:
         """Turns a bought node into another that holds the same pods."""
-        self._charge(room.offer, -1)
-        self._charge(other.offer, 1)
-        room.offer, room.site, room.space, room.daemons = other.offer, other.site, other.space, other.daemons
-        room.flexibility = other.flexibility
+        self._charge(node.offering, -1)
+        self._charge(other.offering, 1)
+        node.offering, node.traits, node.space, node.daemons = other.offering, other.traits, other.space, other.daemons
+        node.min_values = other.min_values
 
-    def _charge(self, offer: Offer, nodes: int) -> None:
-        self.funds.charge(offer.pool.name, nodes * offer.instance_type.billed_price)
-        headroom = self.headroom[offer.pool.name]
-        for limit in headroom:
-            headroom[limit] -= nodes * node_share(offer.instance_type.capacity, limit)
+    def _charge(self, offering: Offering, nodes: int) -> None:
+        self.funds.charge(offering.pool.name, nodes * offering.instance_type.billed_price)
+        remaining = self.remaining_limits[offering.pool.name]
+        for limit in remaining:
+            remaining[limit] -= nodes * node_share(offering.instance_type.capacity, limit)
 
     def _new_name(self) -> str:
         return f"(new node {next(self._serials)})"
 
-    def _samples(self) -> dict[Offer, NewRoom]:
-        may_lower = self.survey.options.min_values_policy == "BestEffort"
+    def _samples(self) -> dict[Offering, NewNode]:
+        may_lower = self.inputs.options.min_values_policy == "BestEffort"
         samples = {}
-        for source, offers in self.all_offers.items():
-            available = [offer for offer in offers if offer.instance_type.available]
-            for offer in available:
-                alike = ((each.site, each.space) for each in available if each.custom_labels == offer.custom_labels)
-                flexibility = Flexibility(source.min_values, tuple(alike), may_lower) if source.min_values else None
-                samples[offer] = NewRoom.of(offer, "(sample)", flexibility)
+        for source, offerings in self.all_offerings.items():
+            available = [offering for offering in offerings if offering.instance_type.available]
+            for offering in available:
+                alike = (
+                    (each.traits, each.space) for each in available if each.custom_labels == offering.custom_labels
+                )
+                min_values = MinValues(source.min_values, tuple(alike), may_lower) if source.min_values else None
+                samples[offering] = NewNode.of(offering, "(sample)", min_values)
         return samples

@@ -5,53 +5,53 @@ from domain.apis.quantity import PODS
 from domain.pods.protection import do_not_disrupt, pod_cost
 from domain.scheduling.limits import exceeded_limit, node_count
 from domain.scheduling.nodes.existing import ExistingNode
-from domain.scheduling.nodes.offerings import Offer, PoolOffers
+from domain.scheduling.nodes.offerings import Offering, PoolOfferings
 from domain.scheduling.placement.inputs import SchedulingInputs
 
 
-def cheapest_offer(source: PoolOffers, survey: SchedulingInputs) -> Offer | None:
+def cheapest_offering(source: PoolOfferings, inputs: SchedulingInputs) -> Offering | None:
     """The plan for one more node of a static pool: the cheapest with room for its DaemonSets and a pod."""
-    available = [offer for offer in source.offers() if offer.instance_type.available]
-    if survey.options.min_values_policy == "Strict" and source.short_of_values(available):
+    available = [offering for offering in source.offerings() if offering.instance_type.available]
+    if inputs.options.min_values_policy == "Strict" and source.short_of_values(available):
         return None
-    return next((offer for offer in available if offer.space.free.get(PODS, 0) > 0), None)
+    return next((offering for offering in available if offering.space.free.get(PODS, 0) > 0), None)
 
 
-def missing_nodes(survey: SchedulingInputs) -> list[Offer]:
-    missing: list[Offer] = []
-    funds = survey.spending.funds()
-    for source in survey.static_pools:
-        offer, headroom = cheapest_offer(source, survey), survey.usage.headroom(source.pool)
-        if offer is None or exceeded_limit(offer.instance_type.capacity, headroom):
+def missing_nodes(inputs: SchedulingInputs) -> list[Offering]:
+    missing: list[Offering] = []
+    funds = inputs.spending.funds()
+    for source in inputs.static_pools:
+        offering, remaining = cheapest_offering(source, inputs), inputs.usage.remaining_limits(source.pool)
+        if offering is None or exceeded_limit(offering.instance_type.capacity, remaining):
             continue
-        lacking = (source.pool.spec.replicas or 0) - len(_members(source.pool.name, survey))
-        under_cap = survey.options.max_nodes - node_count(survey.cluster) - len(missing)
-        for _ in range(min(lacking, headroom.get(NODES, lacking), under_cap)):
-            if funds.exceeded(source.pool.name, offer.instance_type.billed_price):
+        lacking = (source.pool.spec.replicas or 0) - len(_members(source.pool.name, inputs))
+        under_cap = inputs.options.max_nodes - node_count(inputs.cluster) - len(missing)
+        for _ in range(min(lacking, remaining.get(NODES, lacking), under_cap)):
+            if funds.exceeded(source.pool.name, offering.instance_type.billed_price):
                 break
-            funds.charge(source.pool.name, offer.instance_type.billed_price)
-            missing.append(offer)
+            funds.charge(source.pool.name, offering.instance_type.billed_price)
+            missing.append(offering)
     return missing
 
 
-def surplus_claims(survey: SchedulingInputs) -> list[str]:
+def surplus_claims(inputs: SchedulingInputs) -> list[str]:
     surplus: list[str] = []
-    for pool in sorted(survey.cluster.node_pools, key=lambda each: each.name):
-        if survey.options.static_capacity and pool.spec.replicas is not None and not pool.deleting:
+    for pool in sorted(inputs.cluster.node_pools, key=lambda each: each.name):
+        if inputs.options.static_capacity and pool.spec.replicas is not None and not pool.deleting:
             # A held node is on its way out, and its replacement is here already.
-            members = [node for node in _members(pool.name, survey) if not node.held]
-            members.sort(key=lambda node: _reluctance(node, survey))
+            members = [node for node in _members(pool.name, inputs) if not node.tainted]
+            members.sort(key=lambda node: _scale_down_order(node, inputs))
             surplus += [node.claim_name for node in members[: max(0, len(members) - pool.spec.replicas)]]
     return surplus
 
 
-def _members(pool_name: str, survey: SchedulingInputs) -> list[ExistingNode]:
-    return [node for node in survey.nodes if node.claim and node.claim.pool_name == pool_name and not node.leaving]
+def _members(pool_name: str, inputs: SchedulingInputs) -> list[ExistingNode]:
+    return [node for node in inputs.nodes if node.claim and node.claim.pool_name == pool_name and not node.leaving]
 
 
-def _reluctance(node: ExistingNode, survey: SchedulingInputs) -> tuple[bool, bool, bool, float, str]:
+def _scale_down_order(node: ExistingNode, inputs: SchedulingInputs) -> tuple[bool, bool, bool, float, str]:
     """Unlaunched claims go first, then empty nodes, then the cheapest to disturb; protected pods' nodes go last."""
-    now, claim = survey.cluster.now, node.claim
+    now, claim = inputs.cluster.now, node.claim
     pods = [pod for pod in node.pods if pod.reschedulable]
     life_left = 1.0
     if claim and claim.expires_at and (created := claim.metadata.creation_timestamp) and claim.expires_at > created:

@@ -14,11 +14,14 @@ _NO_NODE = Requirements.from_expressions([Expression(key=NODE_NAME, operator="In
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class NodeTraits:
     """A node, real or on offer, as selectors and tolerations see it."""
 
     labels: Mapping[str, str]
     taints: tuple[Taint, ...] = ()
+
+
+Site = NodeTraits
 
 
 @dataclass(frozen=True)
@@ -30,20 +33,20 @@ class NodeRules:
     # And one of each of these.
     volume_places: tuple[tuple[Requirements, ...], ...] = ()
     heeds_soft_taints: bool = False
-    _verdicts: dict[Site, bool] = field(default_factory=dict, init=False, compare=False, repr=False)
+    _verdicts: dict[NodeTraits, bool] = field(default_factory=dict, init=False, compare=False, repr=False)
 
-    def admits(self, site: Site) -> bool:
-        verdict = self._verdicts.get(site)
+    def admits(self, traits: NodeTraits) -> bool:
+        verdict = self._verdicts.get(traits)
         if verdict is None:
-            verdict = self._verdicts[site] = self.untolerated(site) is None and all(
-                any(term.matches(site.labels) for term in terms) for terms in (self.terms, *self.volume_places)
+            verdict = self._verdicts[traits] = self.untolerated(traits) is None and all(
+                any(term.matches(traits.labels) for term in terms) for terms in (self.terms, *self.volume_places)
             )
         return verdict
 
-    def untolerated(self, site: Site) -> Taint | None:
+    def untolerated(self, traits: NodeTraits) -> Taint | None:
         if self.tolerations is None:
             return None
-        for taint in site.taints:
+        for taint in traits.taints:
             matters = self.heeds_soft_taints or taint.effect != "PreferNoSchedule"
             if matters and not any(toleration.tolerates(taint) for toleration in self.tolerations):
                 return taint

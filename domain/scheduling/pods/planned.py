@@ -26,7 +26,7 @@ def is_fresh(claim: NodeClaim, now: datetime) -> bool:
 
 
 def count_by_key(pods: Iterable[Pod]) -> Counter[str]:
-    return Counter(plan_key(pod) for pod in pods if pod.reschedulable)
+    return Counter(planned_pod_key(pod) for pod in pods if pod.reschedulable)
 
 
 def plan_owner(pod: Pod) -> str:
@@ -37,7 +37,7 @@ def plan_owner(pod: Pod) -> str:
     return f"{pod.namespace}/{owner.kind}/{owner.name}"
 
 
-def plan_key(pod: Pod) -> str:
+def planned_pod_key(pod: Pod) -> str:
     spec = pod.spec
     asked = [
         spec_requests(spec),

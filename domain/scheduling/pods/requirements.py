@@ -11,11 +11,11 @@ from domain.pods.requests import HostPort, host_ports, pod_requests, request_sou
 from domain.scheduling.pods.node_rules import NodeRules, required_terms
 from domain.scheduling.pods.planned import PLACING_FIELDS
 from domain.scheduling.pods.volumes import NO_ATTACHMENTS, Attachments, Volumes
-from domain.scheduling.topology.rules import Group, PodRules, Rule, RuleReader
+from domain.scheduling.topology.rules import PodRules, Rule, RuleReader, TopologyGroup
 from domain.state.options import SchedulingOptions
 
 
-class Size(NamedTuple):
+class PodSize(NamedTuple):
     """What a pod uses up on its node."""
 
     requests: tuple[tuple[str, int], ...]
@@ -23,44 +23,44 @@ class Size(NamedTuple):
     attachments: Attachments
 
 
-class Step(NamedTuple):
+class Relaxation(NamedTuple):
     nodes: NodeRules
     rules: tuple[Rule, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Ladder:
+class Relaxations:
     """A pod's rules from the most demanding to the last step, which holds only what kube-scheduler insists on."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[Relaxation, ...]
 
     @cached_property
-    def groups(self) -> tuple[Group, ...]:
+    def groups(self) -> tuple[TopologyGroup, ...]:
         return tuple(rule.group for rule in self.steps[0].rules)
 
 
 @dataclass(frozen=True, eq=False)
-class Need:
+class PodRequirements:
     """What each of a set of interchangeable pods needs, at one step of their ladder."""
 
-    size: Size
+    size: PodSize
     nodes: NodeRules
     rules: tuple[Rule, ...]
     # The groups that count these pods.
-    groups: tuple[Group, ...]
+    groups: tuple[TopologyGroup, ...]
 
     @cached_property
-    def involved(self) -> tuple[Group, ...]:
+    def involved(self) -> tuple[TopologyGroup, ...]:
         """The groups of the pod's own rules, and those that count it."""
         return (*(rule.group for rule in self.rules), *self.groups)
 
     @cached_property
-    def domain_groups(self) -> tuple[Group, ...]:
+    def domain_groups(self) -> tuple[TopologyGroup, ...]:
         """The groups for which it matters in which wider domain than a node the pod lands."""
         return tuple(dict.fromkeys(group for group in self.involved if not group.per_node))
 
     @cached_property
-    def follows(self) -> tuple[Group, ...]:
+    def follows(self) -> tuple[TopologyGroup, ...]:
         """The groups with which the pod must share a node."""
         return tuple(rule.group for rule in self.rules if rule.kind == "affinity" and rule.group.per_node)
 
@@ -79,23 +79,23 @@ class PodReader:
         self._respect = options.preference_policy == "Respect"
         self._soft_taints = soft_taints
         # Each entry keeps its pod alive, so that no other object can take an identity in its key.
-        self._sizes: dict[tuple[object, ...], tuple[Size, Pod]] = {}
+        self._sizes: dict[tuple[object, ...], tuple[PodSize, Pod]] = {}
         # Replicas made from one template share one spec object, which the cluster keeps alive.
         self._placing: dict[int, str] = {}
-        self._by_pod: dict[str, Ladder] = {}
-        self._by_source: dict[object, Ladder] = {}
-        self._by_steps: dict[tuple[Step, ...], Ladder] = {}
+        self._by_pod: dict[str, Relaxations] = {}
+        self._by_source: dict[object, Relaxations] = {}
+        self._by_steps: dict[tuple[Relaxation, ...], Relaxations] = {}
         self._node_rules: dict[NodeRules, NodeRules] = {}
 
-    def size(self, pod: Pod) -> Size:
+    def size(self, pod: Pod) -> PodSize:
         key = request_sources(pod)
         if key not in self._sizes:
             requests = tuple(sorted(pod_requests(pod).items()))
-            self._sizes[key] = Size(requests, host_ports(pod.spec), NO_ATTACHMENTS), pod
+            self._sizes[key] = PodSize(requests, host_ports(pod.spec), NO_ATTACHMENTS), pod
         size, attachments = self._sizes[key][0], self._volumes.attachments(pod)
         return size if attachments is NO_ATTACHMENTS else size._replace(attachments=attachments)
 
-    def ladder(self, pod: Pod) -> Ladder:
+    def relaxations(self, pod: Pod) -> Relaxations:
         key = pod.key
         if key not in self._by_pod:
             places = self._volumes.places(pod) if pod.spec.volumes else ()
@@ -106,22 +106,22 @@ class PodReader:
             source = (asked, places, pod.namespace, tuple(pod.labels.items()), owner and owner.kind)
             if source not in self._by_source:
                 steps = tuple(dict.fromkeys(self._steps(pod, places)))
-                self._by_source[source] = self._by_steps.setdefault(steps, Ladder(steps))
+                self._by_source[source] = self._by_steps.setdefault(steps, Relaxations(steps))
             self._by_pod[key] = self._by_source[source]
         return self._by_pod[key]
 
-    def _steps(self, pod: Pod, places: tuple[tuple[Requirements, ...], ...]) -> Iterator[Step]:
+    def _steps(self, pod: Pod, places: tuple[tuple[Requirements, ...], ...]) -> Iterator[Relaxation]:
         rules, terms = self._rules.rules(pod), required_terms(pod.spec)
         insisted = NodeRules(terms, pod.spec.tolerations, places)
         for preferred_nodes, preferred_rules in self._preferences(pod, rules):
             # Every alternative is tried under each set of preferences, so no preference can rule one out for good.
             for term in terms:
                 nodes = NodeRules((term & preferred_nodes,), pod.spec.tolerations, places, self._soft_taints)
-                yield Step(self._shared(nodes), rules.required + preferred_rules)
+                yield Relaxation(self._shared(nodes), rules.required + preferred_rules)
         if self._soft_taints and len(terms) > 1:
             for term in terms:
-                yield Step(self._shared(replace(insisted, terms=(term,))), rules.required)
-        yield Step(self._shared(insisted), rules.required)
+                yield Relaxation(self._shared(replace(insisted, terms=(term,))), rules.required)
+        yield Relaxation(self._shared(insisted), rules.required)
 
     def _preferences(self, pod: Pod, rules: PodRules) -> Iterator[tuple[Requirements, tuple[Rule, ...]]]:
         if self._respect:

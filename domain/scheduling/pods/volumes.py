@@ -32,15 +32,15 @@ NO_ATTACHMENTS = Attachments()
 class Volumes:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._claims = {claim.key: claim for claim in cluster.pvcs}
+        self._pvcs = {pvc.key: pvc for pvc in cluster.pvcs}
         self._volumes = {volume.name: volume for volume in cluster.volumes}
         self._classes = {each.name: each for each in cluster.storage_classes}
 
     def problem(self, pod: Pod) -> str | None:
         """Why no node, old or new, could mount the volumes of a pending pod."""
-        for key in _claim_keys(pod):
-            claim = self._claims.get(key)
-            problem = "does not exist" if claim is None else self._claim_problem(claim) or self._taken(claim, pod)
+        for key in _pvc_keys(pod):
+            pvc = self._pvcs.get(key)
+            problem = "does not exist" if pvc is None else self._pvc_problem(pvc) or self._taken(pvc, pod)
             if problem:
                 return f"its PersistentVolumeClaim {key} {problem}"
         return None
@@ -49,72 +49,72 @@ class Volumes:
         # Nearly every pod has a volume, for its token.
         if not pod.pvc_names:
             return NO_ATTACHMENTS
-        mounted = [(driver, claim.key) for claim in self._claims_of(pod) if (driver := self._driver(claim))]
+        mounted = [(driver, pvc.key) for pvc in self._pvcs_of(pod) if (driver := self._driver(pvc))]
         private = Counter(driver for driver, key in mounted if len(self._users.get(key, ())) <= 1)
         shared = frozenset((driver, key) for driver, key in mounted if len(self._users.get(key, ())) > 1)
         return Attachments(tuple(sorted(private.items())), shared)
 
     def places(self, pod: Pod) -> tuple[tuple[Requirements, ...], ...]:
         """For each volume that is tied to a place, the alternatives of which a node must meet one."""
-        return tuple(dict.fromkeys(terms for claim in self._claims_of(pod) if (terms := self._terms(claim, pod))))
+        return tuple(dict.fromkeys(terms for pvc in self._pvcs_of(pod) if (terms := self._terms(pvc, pod))))
 
     @cached_property
     def _users(self) -> dict[str, list[Pod]]:
         users = defaultdict(list)
         for pod in self._cluster.pods:
             if pod.spec.volumes and not pod.finished:
-                for key in _claim_keys(pod):
+                for key in _pvc_keys(pod):
                     users[key].append(pod)
         return users
 
-    def _claims_of(self, pod: Pod) -> Iterator[PersistentVolumeClaim]:
-        return (self._claims[key] for key in _claim_keys(pod) if key in self._claims)
+    def _pvcs_of(self, pod: Pod) -> Iterator[PersistentVolumeClaim]:
+        return (self._pvcs[key] for key in _pvc_keys(pod) if key in self._pvcs)
 
-    def _class_of(self, claim: PersistentVolumeClaim) -> StorageClass | None:
-        return self._classes.get(claim.spec.storage_class_name or "")
+    def _class_of(self, pvc: PersistentVolumeClaim) -> StorageClass | None:
+        return self._classes.get(pvc.spec.storage_class_name or "")
 
-    def _claim_problem(self, claim: PersistentVolumeClaim) -> str | None:
-        if claim.deleting:
+    def _pvc_problem(self, pvc: PersistentVolumeClaim) -> str | None:
+        if pvc.deleting:
             return "is being deleted"
-        if claim.status.phase == "Lost":
+        if pvc.status.phase == "Lost":
             return "has lost its volume"
-        if name := claim.spec.volume_name:
+        if name := pvc.spec.volume_name:
             volume = self._volumes.get(name)
             if volume is None or volume.deleting:
                 return (
                     f"is bound to PersistentVolume {name}, which {'is being deleted' if volume else 'does not exist'}"
                 )
-            return None if _BIND_COMPLETED in claim.annotations else "is not fully bound yet"
-        if not claim.spec.storage_class_name:
+            return None if _BIND_COMPLETED in pvc.annotations else "is not fully bound yet"
+        if not pvc.spec.storage_class_name:
             return "is not bound and has no StorageClass"
-        storage_class = self._class_of(claim)
+        storage_class = self._class_of(pvc)
         if storage_class is None:
-            return f"names StorageClass {claim.spec.storage_class_name}, which does not exist"
+            return f"names StorageClass {pvc.spec.storage_class_name}, which does not exist"
         if storage_class.volume_binding_mode != "WaitForFirstConsumer":
             return f"is not bound yet, and StorageClass {storage_class.name} binds before a node is chosen"
         if storage_class.provisioner == _NO_PROVISIONER:
             return f"is not bound, and StorageClass {storage_class.name} makes no volume for a new node"
         return None
 
-    def _taken(self, claim: PersistentVolumeClaim, pod: Pod) -> str | None:
-        if "ReadWriteOncePod" not in claim.spec.access_modes:
+    def _taken(self, pvc: PersistentVolumeClaim, pod: Pod) -> str | None:
+        if "ReadWriteOncePod" not in pvc.spec.access_modes:
             return None
-        holder = min(self._users.get(claim.key, [pod]), key=lambda user: (not user.spec.node_name, user.key))
+        holder = min(self._users.get(pvc.key, [pod]), key=lambda user: (not user.spec.node_name, user.key))
         return None if holder.key == pod.key else f"is ReadWriteOncePod, and pod {holder.key} has it"
 
-    def _driver(self, claim: PersistentVolumeClaim) -> str:
-        if volume := self._volumes.get(claim.spec.volume_name):
+    def _driver(self, pvc: PersistentVolumeClaim) -> str:
+        if volume := self._volumes.get(pvc.spec.volume_name):
             return volume.spec.csi.driver if volume.spec.csi else ""
-        storage_class = self._class_of(claim)
+        storage_class = self._class_of(pvc)
         return storage_class.provisioner if storage_class else ""
 
-    def _terms(self, claim: PersistentVolumeClaim, pod: Pod) -> tuple[Requirements, ...]:
-        if volume := self._volumes.get(claim.spec.volume_name):
+    def _terms(self, pvc: PersistentVolumeClaim, pod: Pod) -> tuple[Requirements, ...]:
+        if volume := self._volumes.get(pvc.spec.volume_name):
             return _volume_terms(volume, moving=bool(pod.spec.node_name))
-        selected = claim.annotations.get(_SELECTED_NODE, "")
+        selected = pvc.annotations.get(_SELECTED_NODE, "")
         if self._cluster.node(selected) and not pod.spec.node_name:
             return (Requirements.from_labels({NODE_NAME: selected}),)
-        storage_class = self._class_of(claim)
+        storage_class = self._class_of(pvc)
         return tuple(
             Requirements.from_expressions(
                 Expression(key=each.key, operator="In", values=each.values) for each in term.match_label_expressions
@@ -123,7 +123,7 @@ class Volumes:
         )
 
 
-def _claim_keys(pod: Pod) -> list[str]:
+def _pvc_keys(pod: Pod) -> list[str]:
     return [f"{pod.namespace}/{name}" for name in dict.fromkeys(pod.pvc_names)]
 
 

@@ -8,10 +8,10 @@ from functools import cached_property
 from domain.apis.pod import Pod
 from domain.scheduling.nodes.daemons import Daemon
 from domain.scheduling.nodes.existing import ExistingNode
-from domain.scheduling.nodes.simulated import UNLIMITED, Room
-from domain.scheduling.pods.node_rules import Site
-from domain.scheduling.pods.requirements import Need
-from domain.scheduling.topology.rules import Group, Rule, RuleReader
+from domain.scheduling.nodes.simulated import UNLIMITED, SimulatedNode
+from domain.scheduling.pods.node_rules import NodeTraits
+from domain.scheduling.pods.requirements import PodRequirements
+from domain.scheduling.topology.rules import Rule, RuleReader, TopologyGroup
 
 Resident = tuple[Pod, ExistingNode]
 
@@ -19,7 +19,7 @@ Resident = tuple[Pod, ExistingNode]
 class GroupIndex:
     """Finds the groups that count a pod without trying every one."""
 
-    def __init__(self, groups: Iterable[Group]) -> None:
+    def __init__(self, groups: Iterable[TopologyGroup]) -> None:
         self._order = {group: position for position, group in enumerate(dict.fromkeys(groups))}
         self._unanchored = []
         self._by_label = defaultdict(list)
@@ -30,7 +30,7 @@ class GroupIndex:
             else:
                 self._unanchored.append(group)
 
-    def groups_of(self, pod: Pod) -> tuple[Group, ...]:
+    def groups_of(self, pod: Pod) -> tuple[TopologyGroup, ...]:
         if not self._order:
             return ()
         labels, namespace = pod.labels, pod.namespace
@@ -38,11 +38,11 @@ class GroupIndex:
         return tuple(sorted((each for each in likely if each.selects(namespace, labels)), key=self._order.__getitem__))
 
 
-class Census:
+class TopologyCounts:
     def __init__(self, nodes: Sequence[ExistingNode], daemons: Sequence[Daemon], rules: RuleReader) -> None:
         self._residents = [(pod, node) for node in nodes for pod in node.pods if pod.active]
-        self._members: dict[Group, list[Resident]] = {}
-        self._repelling: dict[Group, list[Resident]] = defaultdict(list)
+        self._members: dict[TopologyGroup, list[Resident]] = {}
+        self._repelling: dict[TopologyGroup, list[Resident]] = defaultdict(list)
         for pod, node in self._residents:
             for group in rules.repelled_by(pod):
                 self._repelling[group].append((pod, node))
@@ -50,7 +50,7 @@ class Census:
         # The groups that some pod which is already there, or will come with every node, keeps away.
         self.repelled = GroupIndex([*self._repelling, *(g for each in self._daemons_repel.values() for g in each)])
 
-    def members(self, group: Group) -> Sequence[Resident]:
+    def members(self, group: TopologyGroup) -> Sequence[Resident]:
         if group not in self._members:
             anchor, likely = group.anchor, self._residents
             if anchor:
@@ -58,10 +58,10 @@ class Census:
             self._members[group] = [(pod, node) for pod, node in likely if group.selects(pod.namespace, pod.labels)]
         return self._members[group]
 
-    def repelling(self, group: Group) -> Sequence[Resident]:
+    def repelling(self, group: TopologyGroup) -> Sequence[Resident]:
         return self._repelling.get(group, ())
 
-    def daemons_repel(self, group: Group, daemons: Iterable[Daemon]) -> bool:
+    def daemons_repel(self, group: TopologyGroup, daemons: Iterable[Daemon]) -> bool:
         return any(group in self._daemons_repel[daemon] for daemon in daemons)
 
     @cached_property
@@ -73,134 +73,134 @@ class Census:
         return index
 
 
-class Tally:
+class Topology:
     def __init__(
         self,
-        groups: Iterable[Group],
-        census: Census,
-        sites: Sequence[Site],
+        groups: Iterable[TopologyGroup],
+        topology_counts: TopologyCounts,
+        all_traits: Sequence[NodeTraits],
         *,
         moving: Collection[str],
         removed: Collection[str],
     ) -> None:
         """`sites` are the nodes that exist or could; pods in `moving` and nodes in `removed` are not counted."""
-        self._census = census
-        self._sites = sites
+        self._initial = topology_counts
+        self._all_traits = all_traits
         self._domains: dict[object, frozenset[str]] = {}
-        self._daemon_counts: dict[tuple[Group, tuple[Daemon, ...]], tuple[int, bool]] = {}
-        self._counts: dict[Group, dict[str, int]] = {}
+        self._daemon_counts: dict[tuple[TopologyGroup, tuple[Daemon, ...]], tuple[int, bool]] = {}
+        self._counts: dict[TopologyGroup, dict[str, int]] = {}
         # The most members that a domain may have for the sake of a pod that is already in it.
-        self._ceilings: dict[Group, dict[str, int]] = {}
+        self._ceilings: dict[TopologyGroup, dict[str, int]] = {}
 
-        def domains(group: Group, residents: Iterable[Resident]) -> Iterable[str]:
+        def domains(group: TopologyGroup, residents: Iterable[Resident]) -> Iterable[str]:
             for pod, node in residents:
-                domain = node.name if group.per_node else group.domain(node.site)
+                domain = node.name if group.per_node else group.domain(node.traits)
                 if domain is not None and node.name not in removed and pod.key not in moving:
                     yield domain
 
         for group in groups:
             counts = self._counts[group] = {}
-            for domain in domains(group, census.members(group)):
+            for domain in domains(group, topology_counts.members(group)):
                 counts[domain] = counts.get(domain, 0) + 1
-            self._ceilings[group] = dict.fromkeys(domains(group, census.repelling(group)), 0)
+            self._ceilings[group] = dict.fromkeys(domains(group, topology_counts.repelling(group)), 0)
 
-    def fork(self) -> "Tally":
+    def fork(self) -> "Topology":
         fork = copy.copy(self)
         fork._counts = {group: dict(counts) for group, counts in self._counts.items()}
         fork._ceilings = {group: dict(ceilings) for group, ceilings in self._ceilings.items()}
         return fork
 
-    def copies(self, need: Need, room: Room, *, as_planned: bool = False) -> int:
+    def copies(self, reqs: PodRequirements, node: SimulatedNode, *, as_planned: bool = False) -> int:
         """How many more such pods the rules about other pods allow on the node.
 
         With `as_planned`, the rules that depend on the order of placing are taken as met, since an earlier round
         found an order that meets them.
         """
         most = UNLIMITED
-        for rule in need.rules:
+        for rule in reqs.rules:
             ordered = rule.kind == "affinity" or (rule.kind == "spread" and not rule.group.per_node)
             if not (as_planned and ordered):
-                most = min(most, self._allowed_by(rule, need, room))
-        for group in need.groups:
-            most = min(most, self._below_ceiling(group, room))
+                most = min(most, self._allowed_by(rule, reqs, node))
+        for group in reqs.groups:
+            most = min(most, self._below_ceiling(group, node))
         return most
 
-    def copies_by_scope(self, need: Need, room: Room, *, per_node: bool) -> int:
+    def copies_by_scope(self, reqs: PodRequirements, node: SimulatedNode, *, per_node: bool) -> int:
         """Like `copies`, but only by the rules about single nodes, or only by those about wider domains."""
-        by_rules = [self._allowed_by(rule, need, room) for rule in need.rules if rule.group.per_node == per_node]
-        by_others = [self._below_ceiling(group, room) for group in need.groups if group.per_node == per_node]
+        by_rules = [self._allowed_by(rule, reqs, node) for rule in reqs.rules if rule.group.per_node == per_node]
+        by_others = [self._below_ceiling(group, node) for group in reqs.groups if group.per_node == per_node]
         return min((*by_rules, *by_others), default=UNLIMITED)
 
-    def obstacle(self, need: Need, room: Room) -> Rule | Group | None:
+    def obstacle(self, reqs: PodRequirements, node: SimulatedNode) -> Rule | TopologyGroup | None:
         """The pod's own rule that keeps it off the node, or the group as which another pod's rule does."""
-        own = (rule for rule in need.rules if not self._allowed_by(rule, need, room))
-        return next(own, None) or next((each for each in need.groups if not self._below_ceiling(each, room)), None)
+        own = (rule for rule in reqs.rules if not self._allowed_by(rule, reqs, node))
+        return next(own, None) or next((each for each in reqs.groups if not self._below_ceiling(each, node)), None)
 
-    def add(self, need: Need, room: Room, count: int) -> None:
-        for group in need.groups:
-            if (domain := _domain(group, room)) is not None:
+    def add(self, reqs: PodRequirements, node: SimulatedNode, count: int) -> None:
+        for group in reqs.groups:
+            if (domain := _domain(group, node)) is not None:
                 self._counts[group][domain] = self._counts[group].get(domain, 0) + count
-        for rule in need.rules:
-            domain = _domain(rule.group, room)
+        for rule in reqs.rules:
+            domain = _domain(rule.group, node)
             # kube-scheduler may take the pods in any order, so a node's spread must hold when its owner comes last.
             binding = rule.kind == "anti-affinity" or (rule.kind == "spread" and rule.group.per_node)
             if rule.required and binding and domain is not None:
                 ceilings = self._ceilings[rule.group]
                 ceilings[domain] = min(rule.max_skew, ceilings.get(domain, UNLIMITED))
 
-    def add_to_domains(self, need: Need, room: Room, count: int) -> None:
+    def add_to_domains(self, reqs: PodRequirements, node: SimulatedNode, count: int) -> None:
         """Counts pods in the node's wider domains, before it is known which node there takes them."""
-        wide_rules = tuple(rule for rule in need.rules if not rule.group.per_node)
-        wide_groups = tuple(group for group in need.groups if not group.per_node)
-        self.add(Need(need.size, need.nodes, wide_rules, wide_groups), room, count)
+        wide_rules = tuple(rule for rule in reqs.rules if not rule.group.per_node)
+        wide_groups = tuple(group for group in reqs.groups if not group.per_node)
+        self.add(PodRequirements(reqs.size, reqs.nodes, wide_rules, wide_groups), node, count)
 
-    def count(self, group: Group, room: Room) -> int:
-        domain = _domain(group, room)
+    def count(self, group: TopologyGroup, node: SimulatedNode) -> int:
+        domain = _domain(group, node)
         counted = 0 if domain is None else self._counts[group].get(domain, 0)
-        return counted + self._among_daemons(group, room)[0]
+        return counted + self._among_daemons(group, node)[0]
 
-    def starts_group(self, need: Need, room: Room) -> bool:
+    def starts_group(self, reqs: PodRequirements, node: SimulatedNode) -> bool:
         """Whether the pod would be the node's first of a group that it must share a node with."""
-        return any(not self.count(group, room) for group in need.follows)
+        return any(not self.count(group, node) for group in reqs.follows)
 
-    def same_neighbours(self, need: Need, room: Room, other: Room) -> bool:
+    def same_neighbours(self, reqs: PodRequirements, node: SimulatedNode, other: SimulatedNode) -> bool:
         """Whether the two nodes' DaemonSet pods are the same to every rule that concerns the pod."""
-        return all(self._among_daemons(group, room) == self._among_daemons(group, other) for group in need.involved)
+        return all(self._among_daemons(group, node) == self._among_daemons(group, other) for group in reqs.involved)
 
-    def _among_daemons(self, group: Group, room: Room) -> tuple[int, bool]:
+    def _among_daemons(self, group: TopologyGroup, node: SimulatedNode) -> tuple[int, bool]:
         """How many of the node's coming DaemonSet pods the group counts, and whether one of them repels it."""
-        if not room.daemons or not group.per_node:
+        if not node.daemons or not group.per_node:
             return 0, False
-        found = self._daemon_counts.get((group, room.daemons))
+        found = self._daemon_counts.get((group, node.daemons))
         if found is None:
-            members = sum(group.selects(daemon.pod.namespace, daemon.pod.labels) for daemon in room.daemons)
-            found = self._daemon_counts[group, room.daemons] = members, self._census.daemons_repel(group, room.daemons)
+            members = sum(group.selects(daemon.pod.namespace, daemon.pod.labels) for daemon in node.daemons)
+            found = self._daemon_counts[group, node.daemons] = members, self._initial.daemons_repel(group, node.daemons)
         return found
 
-    def _below_ceiling(self, group: Group, room: Room) -> int:
-        if self._among_daemons(group, room)[1]:
+    def _below_ceiling(self, group: TopologyGroup, node: SimulatedNode) -> int:
+        if self._among_daemons(group, node)[1]:
             return 0
-        domain = _domain(group, room)
+        domain = _domain(group, node)
         ceiling = None if domain is None else self._ceilings[group].get(domain)
-        return UNLIMITED if ceiling is None else max(0, ceiling - self.count(group, room))
+        return UNLIMITED if ceiling is None else max(0, ceiling - self.count(group, node))
 
-    def _allowed_by(self, rule: Rule, need: Need, room: Room) -> int:
-        domain = _domain(rule.group, room)
+    def _allowed_by(self, rule: Rule, reqs: PodRequirements, node: SimulatedNode) -> int:
+        domain = _domain(rule.group, node)
         if domain is None:
             return UNLIMITED if rule.kind == "anti-affinity" else 0
-        count, member = self.count(rule.group, room), rule.group in need.groups
+        count, member = self.count(rule.group, node), rule.group in reqs.groups
         if rule.kind == "anti-affinity":
             return 0 if count else 1 if member else UNLIMITED
         if rule.kind == "affinity":
-            return UNLIMITED if count or (member and self._is_first(rule, need)) else 0
+            return UNLIMITED if count or (member and self._is_first(rule, reqs)) else 0
         spare = self._emptiest_other(rule, domain) + rule.max_skew - count
         if member:
             return max(0, min(spare, UNLIMITED))
         return UNLIMITED if spare >= 0 else 0
 
-    def _is_first(self, rule: Rule, need: Need) -> bool:
+    def _is_first(self, rule: Rule, reqs: PodRequirements) -> bool:
         """Whether a pod that is drawn to its own kind has none to join anywhere, and so may start."""
-        together = [each for each in need.rules if each.kind == "affinity" and each.required] if rule.required else []
+        together = [each for each in reqs.rules if each.kind == "affinity" and each.required] if rule.required else []
         return not any(self._counts[each.group] for each in (rule, *together))
 
     def _emptiest_other(self, rule: Rule, domain: str) -> int:
@@ -211,7 +211,7 @@ class Tally:
         if group not in self._domains:
             counted_on = (group.key, group.nodes, group.needed_keys)
             if counted_on not in self._domains:
-                found = (group.domain(site) for site in self._sites)
+                found = (group.domain(traits) for traits in self._all_traits)
                 self._domains[counted_on] = frozenset(each for each in found if each is not None)
             self._domains[group] = self._domains[counted_on]
         domains, counts = self._domains[group], self._counts[group]
@@ -220,5 +220,5 @@ class Tally:
         return min((counts.get(other, 0) for other in domains if other != domain), default=UNLIMITED)
 
 
-def _domain(group: Group, room: Room) -> str | None:
-    return room.name if group.per_node else group.domain(room.site)
+def _domain(group: TopologyGroup, node: SimulatedNode) -> str | None:
+    return node.name if group.per_node else group.domain(node.traits)

@@ -9,7 +9,7 @@ from domain.apis import names
 from domain.apis.meta import Expression, LabelSelector
 from domain.apis.pod import Pod, PodAffinityTerm, SpreadConstraint
 from domain.apis.requirements import canonical_key
-from domain.scheduling.pods.node_rules import NodeRules, Site, required_terms
+from domain.scheduling.pods.node_rules import NodeRules, NodeTraits, required_terms
 from domain.state.cluster import Cluster
 
 _SPREADING_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
@@ -38,7 +38,7 @@ class Selection(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class TopologyGroup:
     """The pods that a rule counts, and the label that divides nodes into domains. Equal groups are one object."""
 
     key: str
@@ -63,15 +63,15 @@ class Group:
             for namespaces, clauses in self.selections
         )
 
-    def domain(self, site: Site) -> str | None:
-        if self.nodes and not (self.nodes.admits(site) and all(key in site.labels for key in self.needed_keys)):
+    def domain(self, traits: NodeTraits) -> str | None:
+        if self.nodes and not (self.nodes.admits(traits) and all(key in traits.labels for key in self.needed_keys)):
             return None
-        return site.labels.get(self.key)
+        return traits.labels.get(self.key)
 
 
 class Rule(NamedTuple):
     kind: Literal["spread", "affinity", "anti-affinity"]
-    group: Group
+    group: TopologyGroup
     required: bool
     max_skew: int = 0
     min_domains: int = 0
@@ -90,7 +90,7 @@ class RuleReader:
     def __init__(self, cluster: Cluster, default_spread: tuple[SpreadConstraint, ...]) -> None:
         self._cluster = cluster
         self._default_spread = default_spread
-        self._groups: dict[object, Group] = {}
+        self._groups: dict[object, TopologyGroup] = {}
 
     def rules(self, pod: Pod) -> PodRules:
         attracting, repelling = pod.spec.affinity.pod_affinity, pod.spec.affinity.pod_anti_affinity
@@ -110,20 +110,20 @@ class RuleReader:
             tuple(rule for rule in spread if not rule.required),
         )
 
-    def repelled_by(self, pod: Pod) -> tuple[Group, ...]:
+    def repelled_by(self, pod: Pod) -> tuple[TopologyGroup, ...]:
         """The groups that the pod's required anti-affinity keeps away from it."""
         return tuple(self._term_group(term, pod) for term in pod.spec.affinity.pod_anti_affinity.required)
 
-    def _term_group(self, term: PodAffinityTerm, pod: Pod) -> Group:
+    def _term_group(self, term: PodAffinityTerm, pod: Pod) -> TopologyGroup:
         return self._group(term.topology_key, (self._selection(term, pod),))
 
     def _group(
         self, key: str, selections: tuple[Selection, ...], nodes: NodeRules | None = None, needed: tuple[str, ...] = ()
-    ) -> Group:
+    ) -> TopologyGroup:
         key = canonical_key(key)
         identity = (key, selections, nodes, needed)
         if identity not in self._groups:
-            self._groups[identity] = Group(key, selections, nodes, needed)
+            self._groups[identity] = TopologyGroup(key, selections, nodes, needed)
         return self._groups[identity]
 
     def _selection(self, term: PodAffinityTerm, pod: Pod) -> Selection:
