@@ -57,7 +57,7 @@ def ca_hashes_of(bundle: str) -> tuple[str, ...]:
 
 
 def version_of(git_version: str) -> str:
-    """Without what a distribution appends, as in v1.33.6+lke7."""
+    """Returns the Kubernetes version without what a distribution appends, as in v1.33.6+lke7."""
     found = re.match(r"v?(\d+)\.(\d+)\.(\d+)", git_version, re.ASCII)
     if found is None or (int(found[1]), int(found[2])) < _OLDEST_VERSION:
         oldest = ".".join(map(str, _OLDEST_VERSION))
@@ -81,7 +81,7 @@ class BootstrapToken:
 
 
 def derive_token(key: str, seed: str) -> BootstrapToken:
-    """Derived, because user data is fixed at creation and Tenon may not read a Secret back.
+    """Derives the bootstrap token, because user data is fixed at creation and Tenon may not read a Secret back.
 
     So every attempt and every replica arrives at the same token, without it being kept anywhere.
     """

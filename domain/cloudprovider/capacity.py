@@ -47,14 +47,13 @@ def allocatable(capacity: Resources, kubelet: Kubelet, kube_reserved: Mapping[st
         MEMORY: _memory_threshold(capacity[MEMORY], kubelet),
         STORAGE: _disk_threshold(capacity[STORAGE], kubelet),
     }
-    reserved = total(
-        [{**kube_reserved, **_reserved(kubelet.kube_reserved)}, _reserved(kubelet.system_reserved), thresholds]
-    )
+    for_kubernetes = {**kube_reserved, **_reserved(kubelet.kube_reserved)}
+    reserved = total([for_kubernetes, _reserved(kubelet.system_reserved), thresholds])
     return {name: max(0, amount - reserved.get(name, 0)) for name, amount in capacity.items()}
 
 
 def usual_reservations(capacity: Resources) -> Resources:
-    """The Go provider's kube-reserved."""
+    """Returns the kube-reserved amounts that the Go provider assumes."""
     cores = capacity[CPU] // 1000
     # In hundredths of a percent of each core: 6% of the first, 1% of the second, 0.5% of two more, then 0.25%.
     shares = [600, 100, 50, 50][:cores] + [25] * (cores - 4)

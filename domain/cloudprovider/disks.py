@@ -1,4 +1,4 @@
-"""How a plan's storage is shared between the root disk, swap and data disks. Sizes are in MiB."""
+"""How an instance type's storage is shared between the root disk, swap and data disks. Sizes are in MiB."""
 
 from domain.apis.instance_settings import InstanceSettings
 from domain.apis.launch_record import DataDisk
@@ -18,7 +18,7 @@ def data_disks(settings: InstanceSettings) -> tuple[DataDisk, ...]:
 
 
 def swap_device(settings: InstanceSettings) -> str:
-    """Empty without swap, or if the data disks leave it no device."""
+    """Returns the device for swap, or "" without swap or if the data disks leave it none."""
     free = (device for device in DATA_DEVICES if device not in settings.data_disks)
     return next(free, "") if settings.swap_size else ""
 
@@ -28,7 +28,7 @@ def least_storage(settings: InstanceSettings) -> int:
 
 
 def root_size(settings: InstanceSettings, storage: int) -> int | None:
-    """None if the disks do not fit in the plan."""
+    """Returns the root disk's size, or None if the disks do not fit in the storage."""
     if least_storage(settings) > storage:
         return None
     return settings.os_disk.mib or storage - _beside_the_root(settings)

@@ -62,7 +62,7 @@ class InstanceFacts(BaseModel, frozen=True):
         return self.findings.get(str(reference))
 
     def subnet_for(self, settings: InstanceSettings) -> Subnet | None:
-        """The one that the class names, or else the oldest that will do."""
+        """Returns the subnet that the class names, or else the oldest suitable one."""
         vpc = self.of(Reference("VPC", str(settings.vpc_id)))
         usable = (
             subnet

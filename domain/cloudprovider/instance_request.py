@@ -17,7 +17,7 @@ _UID_DIGITS = 12
 
 
 def instance_label(claim: NodeClaim) -> str:
-    """Also the host's and the Node's name. Linode refuses a second instance of a label, so no retry can buy one."""
+    """Returns the Linode's label, also its Node's name. Linode refuses a duplicate label, so no retry buys twice."""
     stem = re.sub(r"[^a-z0-9]+", "-", claim.name if claim.name[:1].isalpha() else f"node-{claim.name}")
     return f"{stem[: _LONGEST_LABEL - _UID_DIGITS - 1].rstrip('-')}-{claim_key(claim.metadata.uid)[:_UID_DIGITS]}"
 
@@ -37,7 +37,7 @@ def instance_request(
     subnet: Subnet | None,
     password: str,
 ) -> Json:
-    """It holds secrets. The Linode stays off until its disks and configuration are in place."""
+    """Returns the create call's body, which contains secrets. The Linode stays off until its disks are in place."""
     settings = joining.settings
     optional = {
         "authorized_keys": [key.strip() for key in settings.authorized_keys] or None,

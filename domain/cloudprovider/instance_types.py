@@ -1,4 +1,4 @@
-"""The catalogue as the scheduler sees it: for each plan and node class, a price, labels and room for pods."""
+"""The catalogue as the scheduler sees it: each instance type's price, labels and room for pods, by node class."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ from domain.cloudprovider.observations import Observation, observation_key, shap
 
 
 class Overlaid(NamedTuple):
-    """What NodeOverlays make of one plan in one NodePool."""
+    """What NodeOverlays make of one instance type in one NodePool."""
 
     price: float | None = None
     capacity: tuple[tuple[str, int], ...] = ()
@@ -49,22 +49,22 @@ class Catalog:
     linode_types: tuple[LinodeType, ...]
     region: str = "us-east"
     memory_overhead: float = 0.075
-    # Plans that may not be bought for now, as (NodePool, plan). An empty NodePool name means every pool.
+    # What may not be bought for now, as (NodePool, instance type). An empty NodePool name means every pool.
     unavailable: frozenset[tuple[str, str]] = frozenset()
     # By `observation_key`, what real nodes have reported.
     observed: Mapping[str, Observation] = field(default_factory=dict)
     lke: LkeFacts = field(default_factory=LkeFacts)
     # None in lke mode.
     instances: InstanceFacts | None = None
-    # By NodePool and plan.
+    # By NodePool and instance type.
     overlaid: Mapping[tuple[str, str], Overlaid] = field(default_factory=dict)
-    # Whether a plan's GPUs can be claimed through DRA.
+    # Whether an instance type's GPUs can be claimed through DRA.
     claimable_gpus: bool = False
     # As (NodePool, resource): what new nodes were assumed to have, and kept failing to advertise.
     undelivered: frozenset[tuple[str, str]] = frozenset()
 
     def instance_types(self, node_class: LinodeNodeClass, pool_name: str = "") -> list[InstanceType]:
-        """Every plan that LKE accepts and that holds the class's disks, cheapest first."""
+        """Every instance type that LKE accepts and that holds the class's disks, cheapest first."""
         settings, shape = (instance_settings(node_class), shape_of(node_class)) if self.instances else (None, "")
         types = [
             self._instance_type(linode_type, price, node_class.spec.kubelet, pool_name, root, shape)
@@ -75,21 +75,14 @@ class Catalog:
         return sorted(types, key=lambda each: (each.hourly_price, each.billed_price, each.name))
 
     def hourly_price(self, instance_type: str) -> float | None:
-        """What Linode bills."""
-        return next(
-            (
-                linode_type.price_in(self.region).hourly
-                for linode_type in self.linode_types
-                if linode_type.id == instance_type
-            ),
-            None,
-        )
+        """Returns the price that Linode bills, or None if it is not known."""
+        return next((each.price_in(self.region).hourly for each in self.linode_types if each.id == instance_type), None)
 
     def overlay_price(self, instance_type: str, pool_name: str) -> float | None:
         return self.overlaid.get((pool_name, instance_type), Overlaid()).price
 
     def assumed_price(self, instance_type: str, pool_name: str) -> float:
-        """What decisions compare. 0 for a plan whose price is not known."""
+        """Returns the price that decisions compare, which a NodeOverlay may set, or 0 if it is not known."""
         overlaid = self.overlay_price(instance_type, pool_name)
         return (self.hourly_price(instance_type) or 0) if overlaid is None else overlaid
 
@@ -107,11 +100,10 @@ class Catalog:
             for name, amount in allocatable(capacity, kubelet, guess).items()
         }
         overlaid = self.overlaid.get((pool_name, linode_type.id), Overlaid())
-        assumed = (
-            *([(CLAIMED_GPUS, linode_type.gpus)] if linode_type.gpus and self.claimable_gpus else []),
-            *overlaid.capacity,
-        )
-        added = {name: amount for name, amount in assumed if (pool_name, name) not in self.undelivered}
+        gpus = [(CLAIMED_GPUS, linode_type.gpus)] if linode_type.gpus and self.claimable_gpus else []
+        added = {
+            name: amount for name, amount in (*gpus, *overlaid.capacity) if (pool_name, name) not in self.undelivered
+        }
         huge_pages = sum(amount for name, amount in added.items() if name.startswith("hugepages-"))
         return InstanceType(
             name=linode_type.id,

@@ -4,14 +4,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from domain.apis import names
 
-# For plans that have no monthly cap.
+# For instance types that have no monthly cap.
 _HOURS_PER_MONTH = 730
 
 RECORDED_ON = "2024-07-11"
 
 _DEARER_REGIONS = ("id-cgk", "br-gru")
 # Memory and disk are in MiB, prices in dollars per hour/month.
-# The g2 plans are newer: their figures are those that public projects quoted from Linode's API up to June 2026.
+# The g2 types are newer: their figures are those that public projects quoted from Linode's API up to June 2026.
 # No source gave their transfer, network or regional prices, so the first two stand at 0.
 _TABLE = """
 plan             vcpus  memory     disk transfer network gpus  price        id-cgk         br-gru

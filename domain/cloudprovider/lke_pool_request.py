@@ -14,7 +14,7 @@ _LONGEST_TAINT_KEY = 63
 
 
 def pool_request(claim: NodeClaim, instance_type: str, labels: Mapping[str, str], cluster_name: str) -> Json:
-    """Labels and taints that LKE might refuse are left out here, and reach the Node at registration.
+    """Returns the create call's body. Labels and taints that LKE might refuse are added at registration instead.
 
     Startup taints are never sent: LKE would put them back for as long as the pool exists.
     """

@@ -1,4 +1,4 @@
-"""What real nodes have reported, so that a plan smaller than predicted is bought in error at most once."""
+"""What real nodes have reported, so that an instance type smaller than predicted is bought in error at most once."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ _SHAPING_FIELDS = ("image", "osDisk", "dataDisks", "swapSize", "swap_size", "con
 
 
 class Observation(WireModel):
-    """The lowest figures seen on any node of one plan, and in instance mode of one shape."""
+    """The lowest figures seen on any node of one instance type, and in instance mode of one shape."""
 
     # Replaces the prediction, upwards too.
     capacity: ResourceList = Field(default_factory=dict)
@@ -36,7 +36,7 @@ def observation_key(instance_type: str, shape: str) -> str:
 
 
 def still_of_use(known: Mapping[str, Observation], node_classes: Iterable[LinodeNodeClass]) -> dict[str, Observation]:
-    """Without the shapes that no class has any longer."""
+    """Drops the observations of shapes that no class has any longer."""
     shapes = {"", *map(shape_of, node_classes)}
     return {key: each for key, each in known.items() if key.partition("/")[2] in shapes}
 
@@ -48,13 +48,13 @@ def observe(known: Mapping[str, Observation], nodes: Iterable[Node]) -> dict[str
         if not instance_type or names.REGISTERED not in node.labels:
             continue
         key = observation_key(instance_type, node.annotations.get(names.SHAPE, ""))
-        # Every snapshot comes through here, and nodes of one plan mostly report the same.
+        # Every snapshot comes through here, and nodes of one instance type mostly report the same.
         report = key, tuple(node.status.capacity.items()), tuple(node.status.allocatable.items())
         if report in read:
             continue
         read.add(report)
         before = learned.get(key, Observation())
-        # Huge pages come out of allocatable memory, and are one node's set-up rather than the plan's.
+        # Huge pages come out of allocatable memory, and are one node's set-up rather than the instance type's.
         has_huge_pages = any(amount for name, amount in node.status.capacity.items() if name.startswith("hugepages-"))
         telling = (CPU, STORAGE, PODS) if has_huge_pages else (CPU, MEMORY, STORAGE, PODS)
         learned[key] = Observation.model_construct(

@@ -68,13 +68,13 @@ def without_claim_tag(tags: Iterable[str]) -> list[str]:
 
 
 def instance_tags(claim: NodeClaim, cluster_name: str) -> list[str]:
-    """For the instance of an LKE pool."""
+    """Returns the tags for the instance of an LKE pool."""
     return [*_shared_tags(claim, cluster_name), *_name_tags(claim)]
 
 
 @dataclass(frozen=True)
 class Ownership:
-    """Whose a plain Linode is. Any cluster can call itself by any name, so Tenon's own carry the cluster's UID too."""
+    """Tells whose a plain Linode is. Clusters can share a name, so Tenon also tags its own with the cluster's UID."""
 
     cluster_name: str
     # That of the namespace kube-system, which lasts as long as the cluster.
@@ -89,7 +89,7 @@ class Ownership:
         return f"{_CLUSTER_UID}={claim_key(self.cluster_uid)}"
 
     def descriptive_tags(self, claim: NodeClaim) -> list[str]:
-        """Without the class tag, which would leave a class's name 13 characters."""
+        """Returns a Linode's tags. The class tag is left out, as it would cut a class's name to 13 characters."""
         pool = f"{names.NODE_POOL}={claim.pool_name}"
         return [pool, f"{_CLUSTER}={self.cluster_name}", self.name_tag, *_name_tags(claim)]
 
@@ -97,7 +97,7 @@ class Ownership:
         return [*self.descriptive_tags(claim), self.uid_tag, claim_tag(claim)]
 
     def is_ours(self, tags: Collection[str]) -> bool:
-        """Bought by Tenon for this very cluster, or by the Go provider's instance mode for one of its name."""
+        """Whether Tenon bought it for this cluster, or the Go provider's instance mode did for one of its name."""
         return self.uid_tag in tags or (self._has_our_name(tags) and not _has_key(tags, _CLUSTER_UID))
 
     def is_a_namesakes(self, tags: Collection[str]) -> bool:
@@ -127,7 +127,7 @@ def _shared_tags(claim: NodeClaim, cluster_name: str) -> list[str]:
 
 
 def _shortened(claim_name: str) -> str:
-    """The Go provider's way to fit a name in a tag: its start, then its 32-bit FNV-1a hash."""
+    """Fits a name in a tag as the Go provider does: its start, then its 32-bit FNV-1a hash."""
     if len(f"{_CLAIM_NAME}={claim_name}") <= LONGEST_TAG:
         return claim_name
     digest = 0x811C9DC5

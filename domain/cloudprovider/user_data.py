@@ -42,7 +42,7 @@ class Joining:
 
 
 def within_the_limit(joining: Joining) -> Joining:
-    """Labels, and then taints, that do not fit are left to registration. Until then the node takes no pod."""
+    """Drops labels, and then taints, until the user data fits. Registration adds them before the node takes a pod."""
     choices = (joining, replace(joining, labels={}))
     return next((each for each in choices if len(user_data(each)) <= MOST_BYTES), replace(choices[1], taints=()))
 

@@ -42,7 +42,7 @@ class _Rule:
         return self.amount == 0 and reason in self.reasons and self.ends_after(now) is not None
 
     def ends_after(self, now: datetime) -> datetime | None:
-        """The end of the window that holds `now`, or None outside every window."""
+        """Returns the end of the window that contains `now`, or None outside every window."""
         if self.cron is None:
             return datetime.max.replace(tzinfo=UTC)
         hit = next(CronSim(self.cron, now.astimezone(UTC) + timedelta(seconds=1), reverse=True), None)
@@ -64,7 +64,7 @@ class Allowance:
         return max(0, min(limits) - self.busy) if limits else self.nodes
 
     def opens_at(self, reason: Reason, now: datetime) -> datetime | None:
-        """When schedules next let a node go, if it is only schedules that hold them all now."""
+        """Returns when a scheduled freeze ends, or None if there is none, it never ends, or another budget is 0 too."""
         freezes = [rule for rule in self.rules if reason in rule.reasons and rule.amount == 0]
         if self.problem or any(rule.cron is None for rule in freezes):
             return None

@@ -99,7 +99,7 @@ class Candidates:
     budget: Mapping[tuple[str, Reason], int]
 
     def eligible(self, reason: Reason) -> list[Candidate]:
-        """Best first: the longest drifted, or else the dearest for the harm done."""
+        """Returns the candidates for a reason, best first: the longest drifted, or the dearest per disruption cost."""
         found = [each for each in self.candidates if reason in each.reasons]
         if reason == "Drifted":
             return sorted(found, key=lambda each: (bool(each.pods), _drifted_since(each), each.name))
@@ -115,7 +115,10 @@ class Candidates:
 
 
 def find_candidates(cluster: Cluster, state: State, *, committed: bool = False) -> Candidates:
-    """With `committed`, replacements are already paid for, so waits and a PDB that is only spent do not count."""
+    """Sorts the nodes into candidates and kept ones.
+
+    With `committed`, replacements are already paid for, so waits and a PDB that is only spent do not count.
+    """
     protections, pauses = Protections(cluster), state.all_pauses(cluster)
     judged = {
         claim.name: _out_of_reach(claim, cluster, pauses) or _judge(claim, cluster, state, protections, committed)
@@ -132,7 +135,7 @@ def find_candidates(cluster: Cluster, state: State, *, committed: bool = False) 
 
 
 def node_cost(pods: Iterable[Pod]) -> float:
-    """How much it hurts to disrupt a node with these pods: 1, plus about 1 a pod."""
+    """Returns the disruption cost of a node with these pods: 1, plus about 1 for each pod."""
     return 1 + sum(max(0.0, pod_cost(pod)) for pod in pods)
 
 
@@ -146,7 +149,7 @@ def pods_unchanged_since(claim: NodeClaim, cluster: Cluster) -> datetime | None:
 
 
 def consolidatable_at(claim: NodeClaim, cluster: Cluster) -> datetime | None:
-    """When the node's pods will have been still for `consolidateAfter`. None if that never counts."""
+    """Returns when the node's pods will have been unchanged for `consolidateAfter`, or None if that never counts."""
     pool = cluster.node_pool(claim.pool_name)
     if pool is None or pool.static or pool.consolidate_after is None or not claim.initialized:
         return None
@@ -187,7 +190,7 @@ def _judge(
         return consolidation
     blockers = map(protections.lasting_blocker if committed else protections.blocker, on_node)
     if blocker := next(filter(None, blockers), None):
-        # Only a drift with a deadline can end a drain that a pod holds up.
+        # Only a drift with a deadline can end a drain that a pod blocks.
         if "Drifted" not in reasons or claim.grace_period is None:
             return Standing(KeepCause.POD_BLOCKS, blocker, blocked=True)
         reasons = ["Drifted"]

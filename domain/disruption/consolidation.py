@@ -1,4 +1,4 @@
-"""Whether a consolidation that is possible is also worth its evictions."""
+"""Searches for nodes whose pods would cost less elsewhere, and checks that the saving is worth the evictions."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -100,7 +100,7 @@ def consolidate(nodes: Candidates, simulation: Simulation) -> Findings:
 
 
 def consolidating_pools(cluster: Cluster) -> dict[str, str]:
-    """By NodePool, the consolidation that is still placing its pods. One whose drain is stuck holds up no other."""
+    """Returns, by NodePool, the consolidation that is still placing its pods. One whose drain is stuck is left out."""
     return {
         claim.pool_name: decision.id
         for claim in cluster.node_claims
@@ -152,7 +152,7 @@ class _Search:
             self._try(chosen)
 
     def refined(self, quick: Proposal) -> Proposal:
-        """The same move with the packer's full effort, since a loose replacement would soon be replaced itself."""
+        """Repeats the move with the packer's full effort, since a loose replacement would soon be replaced itself."""
         tight = self._simulation.try_removing(quick.reason, quick.candidates, thorough=True)
         if isinstance(tight, Obstacle) or self._threshold.objection(tight):
             return quick
@@ -194,9 +194,8 @@ def compatible_pools(inputs: SchedulingInputs) -> list[frozenset[str]]:
         return [frozenset(all_traits)]
     rules: dict[str, set[NodeRules]] = defaultdict(set)
     for pool_name, node in nodes:
-        rules[pool_name].update(
-            inputs.reader.relaxations(pod).steps[-1].nodes for pod in node.pods if pod.reschedulable
-        )
+        movable = (pod for pod in node.pods if pod.reschedulable)
+        rules[pool_name].update(inputs.reader.relaxations(pod).steps[-1].nodes for pod in movable)
     groups: list[frozenset[str]] = []
     for pool_name in sorted(all_traits):
         reached = {pool_name} | {
@@ -210,7 +209,7 @@ def compatible_pools(inputs: SchedulingInputs) -> list[frozenset[str]]:
 
 
 def by_waste(candidates: Sequence[Candidate], inputs: SchedulingInputs) -> list[Candidate]:
-    """First the nodes that cost most beyond what their pods are worth, for the harm of evicting those."""
+    """Sorts the nodes by the money that they waste per evicted pod, most first. Only a simulation tells the saving."""
     offerings = {
         source.pool.name: [(each.price, each.space.free) for each in source.offerings() if each.instance_type.available]
         for source in inputs.pools
@@ -220,9 +219,8 @@ def by_waste(candidates: Sequence[Candidate], inputs: SchedulingInputs) -> list[
 
     def waste(candidate: Candidate) -> float:
         load = total(dict(inputs.reader.size(pod).requests) for pod in inputs.movable(nodes[candidate.node.name]))
-        prices = [
-            price * share for price, free in offerings.get(candidate.pool.name, ()) if (share := _share(load, free))
-        ]
+        of_pool = offerings.get(candidate.pool.name, ())
+        prices = [price * share for price, free in of_pool if (share := _share(load, free))]
         return (candidate.hourly_price - min(prices, default=0)) / candidate.cost
 
     return sorted(candidates, key=lambda each: (-waste(each), each.name))

@@ -15,7 +15,7 @@ from domain.state.gates import TAINT_PROPAGATION
 from domain.state.hashes import HASH_VERSION, class_hash_annotations, pool_hash_annotations
 from domain.validation.node_pool import pool_problem
 
-# A catalogue that briefly lacks a new plan must not make its nodes churn.
+# A catalogue that briefly lacks a new instance type must not make its nodes churn.
 _UNLISTED_TYPE_GRACE = timedelta(hours=1)
 
 
@@ -41,7 +41,7 @@ def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
 
 
 def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:
-    """Brings hashes of another version up to this one, so that neither an upgrade nor a switch-over rolls a node."""
+    """Returns the annotations that bring old hash versions up to date, so that an upgrade rolls no node."""
     pool, node_class = cluster.node_pool(claim.pool_name), cluster.node_class(claim.spec.node_class_ref.name)
     stamps: dict[str, str] = {}
     of_pool = pool_hash_annotations(pool, cluster.gates) if pool else {}
@@ -58,7 +58,7 @@ def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:
 
 
 def _matches_across_the_gate(claim: NodeClaim, pool: NodePool, cluster: Cluster) -> bool:
-    """Whether the pool is unchanged by the hash from before the taint gate was switched, so the drift is another."""
+    """Whether the claim's pool hash matches once the taint gate is switched, so that its drift has another cause."""
     return pool_hash_annotations(pool, cluster.gates ^ {TAINT_PROPAGATION}).items() <= claim.annotations.items()
 
 

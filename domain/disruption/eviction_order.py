@@ -35,7 +35,7 @@ class Move:
 def next_move(
     sources: Collection[str], cluster: Cluster, options: SchedulingOptions, *, stuck_after: timedelta
 ) -> Move:
-    """The next pods to take off the nodes named in `sources`, which are leaving."""
+    """Returns the next pods to evict from the nodes named in `sources`, which are leaving."""
     placements = [each for each in place_without_buying(SchedulingInputs(cluster, options)) if _is_open(each, cluster)]
     # Nodes that Tenon does not manage are never tainted.
     owed = {each.node for each in placements if each.claim} | _unfilled_replacements(cluster)

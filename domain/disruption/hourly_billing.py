@@ -12,13 +12,7 @@ from domain.apis.names import BILLING
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodepool import NodePool
 from domain.disruption.budgets import allowance
-from domain.disruption.candidates import (
-    Candidate,
-    Candidates,
-    KeepCause,
-    Standing,
-    pods_unchanged_since,
-)
+from domain.disruption.candidates import Candidate, Candidates, KeepCause, Standing, pods_unchanged_since
 from domain.disruption.proposal import MOST_CANDIDATES, Proposal
 from domain.scheduling.scheduler import Simulator, plan_provisioning
 from domain.state.cluster import Cluster
@@ -43,7 +37,7 @@ def is_hourly(pool: NodePool | None) -> bool:
 
 
 def paid_until(claim: NodeClaim, cluster: Cluster) -> datetime:
-    """When the machine's present hour ends. Every guess errs early, since a late one costs a whole hour."""
+    """Returns when the machine's billed hour ends. Every guess errs early, since a late one costs a whole hour."""
     record, node = launch_record(claim) or inherited_record(claim), cluster.node_of(claim)
     claimed = claim.metadata.creation_timestamp or cluster.now
     began = (record.sent_at if record else None) or claimed
@@ -54,7 +48,7 @@ def paid_until(claim: NodeClaim, cluster: Cluster) -> datetime:
 
 
 def in_paid_time(nodes: Candidates, cluster: Cluster, options: SchedulingOptions) -> Candidates:
-    """The outlook without the nodes that are better kept for now. Drift does not wait."""
+    """Drops the candidates that are better kept until their paid hour is nearly over. Drift does not wait."""
     hourly = [each for each in nodes.candidates if is_hourly(each.pool) and "Drifted" not in each.reasons]
     if not hourly:
         return nodes
@@ -81,7 +75,7 @@ def in_paid_time(nodes: Candidates, cluster: Cluster, options: SchedulingOptions
 
 
 def is_due(candidate: Candidate, cluster: Cluster) -> bool:
-    """Whether a move may be made for this node's sake now."""
+    """Whether the node's paid hour is near enough to its end, or its pool is not hourly, for a move to start."""
     return not is_hourly(candidate.pool) or paid_until(candidate.claim, cluster) - cluster.now <= _MOVE_WINDOW
 
 
@@ -97,7 +91,7 @@ def billing_objection(proposal: Proposal, cluster: Cluster) -> str | None:
     if not any(is_due(each, cluster) for each in candidates):
         end = min(paid_until(each.claim, cluster) for each in candidates)
         return f"it is paid for until {format_time(end)} ({BILLING}: hourly), and its pods move shortly before then"
-    # A load is taken to last as long again as it has so far.
+    # Pods are assumed to stay for as long as they have already run unchanged.
     horizon = min(_FURTHEST_HORIZON, max(HOUR, min(_steady_for(each, cluster) for each in candidates)))
     gone_at = now + _REMOVAL + _DRAIN + (_JOIN if proposal.launches else timedelta(0))
     spared = sum(
@@ -125,7 +119,7 @@ def _steady_for(candidate: Candidate, cluster: Cluster) -> timedelta:
 
 
 def _margins_for_empty_nodes(candidates: Sequence[Candidate], cluster: Cluster) -> dict[str, timedelta]:
-    """A burst's nodes all end their hour together, and a budget lets only so many go at a time."""
+    """Returns, by NodePool, how early empty nodes must start to go, since a budget lets only so many go at a time."""
     margins = {}
     for name, pool in {each.pool.name: each.pool for each in candidates}.items():
         empty = sum(each.pool.name == name and "Empty" in each.reasons for each in candidates)
@@ -135,7 +129,7 @@ def _margins_for_empty_nodes(candidates: Sequence[Candidate], cluster: Cluster) 
 
 
 def _pods_wait_on_a_limit(cluster: Cluster, options: SchedulingOptions) -> bool:
-    """A node that is kept for later must not use up the limit that a pod needs now."""
+    """Whether a limit keeps a pod pending. A node that is kept for later must not use up what the pod needs now."""
     if not any(pod.unschedulable for pod in cluster.pods):
         return False
     return any(each.by_a_limit for each in plan_provisioning(cluster, options).unschedulable)

@@ -1,4 +1,4 @@
-"""Noticing that consolidation is going round in circles, as when another scheduler ignores Tenon's hints."""
+"""Stops consolidation that saves nothing time after time, as when another scheduler ignores Tenon's hints."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ class MoveHistory:
 
 
 def extended(history: MoveHistory | None, proposal: Proposal, cluster: Cluster) -> MoveHistory:
-    """The streak with this move. A move has failed if its nodes went, and the same pods cost no less than before."""
+    """Returns the history with this move. A move has failed if its nodes went and the same pods cost no less."""
     load, price = _load(cluster), _price(cluster)
     chosen = frozenset(each.name for each in proposal.candidates)
     if history is None or history.load != load or price < history.hourly_price or cluster.now - history.last_at > _REST:

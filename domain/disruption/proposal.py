@@ -1,4 +1,4 @@
-"""A disruption that is worth doing, before it has a name."""
+"""A disruption that a search has found, before it is recorded as a decision."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -26,7 +26,7 @@ _TRIED_IN_TURN = 20
 
 
 def eligible_candidates(cluster: Cluster, state: State, options: SchedulingOptions) -> Candidates:
-    """What a search may choose from. A decision that has been made is judged by `outlook` alone."""
+    """Returns what a search may choose from. A decision already made is judged by `find_candidates` alone."""
     return in_paid_time(with_capacity_buffers(find_candidates(cluster, state), cluster), cluster, options)
 
 
@@ -38,7 +38,7 @@ def propose(
     exhaustive: bool = False,
     before_each_trial: Callable[[], None] = lambda: None,
 ) -> Findings:
-    """`exhaustive` tries every node alone, where a search otherwise leaves some to the next."""
+    """Returns the next disruption. `exhaustive` tries every node alone, and leaves none to a later search."""
     if not nodes.candidates or any(map(_is_being_validated, cluster.node_claims)):
         return Findings()
     simulation = Simulation(cluster, options, exhaustive=exhaustive, before_each=before_each_trial)
@@ -52,11 +52,10 @@ def propose(
 def _empty_nodes(nodes: Candidates, simulation: Simulation) -> list[Candidate]:
     unwanted = [each for each in nodes.eligible("Empty") if each.name not in simulation.nominated]
     unwanted = most_urgent_first(unwanted, simulation.cluster)
-    if bare := nodes.within_budget(
-        (c for c in unwanted if not c.pods and c.name not in simulation.buffers_on), "Empty"
-    ):
-        return bare
-    # Headroom, and pods that cost nothing to evict, leave a node "empty", but it is bought again if they need it.
+    bare = (each for each in unwanted if not each.pods and each.name not in simulation.buffers_on)
+    if chosen := nodes.within_budget(bare, "Empty"):
+        return chosen
+    # Buffer pods, and pods that cost nothing to evict, leave a node "empty", but it is bought again if they need it.
     allowed = [each for each in unwanted if nodes.within_budget([each], "Empty")]
     for candidate in simulation.take_in_turn(allowed, MOST_CANDIDATES):
         outcome = simulation.try_removing("Empty", [candidate])
@@ -66,12 +65,12 @@ def _empty_nodes(nodes: Candidates, simulation: Simulation) -> list[Candidate]:
 
 
 def _is_being_validated(claim: NodeClaim) -> bool:
-    # Its pods hold no room elsewhere yet, so a second decision could count on the same room.
+    # Its pods have no room reserved elsewhere yet, so a second decision could count on the same room.
     return is_candidate(claim) and not claim.leaving and not claim.status.is_true(DISRUPTION_REASON)
 
 
 def with_capacity_buffers(nodes: Candidates, cluster: Cluster) -> Candidates:
-    """Only a trial can tell which empty nodes the buffers need, so each may also be tried as an underused one."""
+    """Makes empty nodes candidates for consolidation too, as only a simulation tells which ones buffers need."""
     if not any(each.pods for each in sized_buffers(cluster)):
         return nodes
     return replace(nodes, candidates=tuple(map(_also_underused, nodes.candidates)))
@@ -84,7 +83,7 @@ def _also_underused(candidate: Candidate) -> Candidate:
 
 
 def next_drift(nodes: Candidates, simulation: Simulation) -> Proposal | None:
-    """Static pools first. A node whose pods cannot move is passed over."""
+    """Returns the next drifted node to replace, static pools first. One whose pods cannot move is passed over."""
     queues = _queues(nodes, simulation)
     for queue in queues:
         if queue[0].pool.static and isinstance(found := replace_static(queue, nodes, simulation), Proposal):
@@ -99,22 +98,20 @@ def next_drift(nodes: Candidates, simulation: Simulation) -> Proposal | None:
 
 
 def replace_static(drifted: list[Candidate], nodes: Candidates, simulation: Simulation) -> Proposal | Obstacle:
-    """One for one from the pool's template, whatever the pods."""
+    """Proposes to replace a static pool's drifted nodes one for one, whatever their pods."""
     cluster, inputs, pool = simulation.cluster, simulation.inputs, drifted[0].pool
     staying = [each for each in cluster.node_claims if each.pool_name == pool.name and not each.leaving]
     if sum(not is_candidate(each) for each in staying) > (pool.spec.replicas or 0):
         return Obstacle(KeepCause.SCALING_DOWN, f"NodePool {pool.name} has more nodes than replicas, and shrinks first")
-    offering = next(
-        (cheapest_offering(each, inputs) for each in inputs.static_pools if each.pool.name == pool.name), None
-    )
+    source = next((each for each in inputs.static_pools if each.pool.name == pool.name), None)
+    offering = cheapest_offering(source, inputs) if source else None
     if offering is None:
         return Obstacle(KeepCause.POOL_NOT_READY, f"NodePool {pool.name} cannot launch nodes")
     launch, remaining = launch_of(NewNode.of(offering, pool.name)), inputs.usage.remaining_limits(pool)
     room = min(remaining.get(NODES, MOST_CANDIDATES), inputs.options.max_nodes - node_count(cluster), MOST_CANDIDATES)
     if room <= 0 or exceeded_limit(launch.instance_type.capacity, remaining):
-        return Obstacle(
-            KeepCause.LIMIT, f"MAX_NODES or the limits of NodePool {pool.name} leave no room for a replacement"
-        )
+        why = f"MAX_NODES or the limits of NodePool {pool.name} leave no room for a replacement"
+        return Obstacle(KeepCause.LIMIT, why)
     chosen = nodes.within_budget(drifted, "Drifted")[:room]
     price = launch.instance_type.billed_price
     while chosen and (cap := inputs.spending.funds([c.name for c in chosen]).exceeded(pool.name, price * len(chosen))):
@@ -134,7 +131,7 @@ def _queues(nodes: Candidates, simulation: Simulation) -> list[list[Candidate]]:
 
 
 def _last_turn(pool: NodePool, cluster: Cluster) -> tuple[int, float]:
-    """A pool's turns show in the cluster: as decisions under way, and then as new nodes."""
+    """Returns a sort key: first the pool with the fewest candidates, then the one longest without a new node."""
     claims = [each for each in cluster.node_claims if each.pool_name == pool.name]
     newest = max((each.metadata.creation_timestamp or cluster.now for each in claims), default=cluster.now)
     return sum(map(is_candidate, claims)), newest.timestamp()

@@ -1,4 +1,4 @@
-"""Trying out the removal of some nodes, beside everything else that is under way."""
+"""Simulates the removal of some nodes, beside everything else that is under way."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from domain.pods.requests import pod_requests
 from domain.scheduling.capacity_buffers import buffer_key
 from domain.scheduling.nodes.existing import is_tainted_candidate
 from domain.scheduling.results import Launch, Refusal, RefusalCause, Results
-from domain.scheduling.scheduler import Simulator, place_without_buying, pods_among
+from domain.scheduling.scheduler import Simulator, place_without_buying, placements_of, pods_among
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
 
@@ -44,14 +44,14 @@ class Simulation:
 
     @cached_property
     def nominated(self) -> frozenset[str]:
-        """The claims whose room is counted on, by waiting pods or by another decision."""
+        """The claims whose room waiting pods or another decision count on."""
         tainted = [claim.name for claim in self.cluster.node_claims if is_tainted_candidate(claim)]
         placements = self.simulator.simulate(without=tainted).existing if tainted else place_without_buying(self.inputs)
         return frozenset(each.claim for each in placements)
 
     @cached_property
     def buffers_on(self) -> dict[str, list[str]]:
-        """By claim, the CapacityBuffers whose room it holds."""
+        """By claim, the CapacityBuffers that it keeps room for."""
         return {each.claim: sorted(set(map(buffer_key, each.pods))) for each in self.simulator.buffer_placements}
 
     @cached_property
@@ -73,7 +73,7 @@ class Simulation:
         settled: bool = True,
         thorough: bool = False,
     ) -> Proposal | Obstacle:
-        """Where the pods would go, at any price. Of the nodes that are still starting, only the awaited count."""
+        """Returns where the pods would go, at any price. Of the nodes that are starting, only the `awaited` count."""
         self._before_each()
         closed = self.unsettled if reason == "Underutilized" and settled else ()
         result = self.simulator.simulate(
@@ -82,7 +82,7 @@ class Simulation:
         moving = {pod.key for candidate in candidates for pod in candidate.pods}
         if obstacle := self._obstacle(result, moving, awaited) or self._crowded_out(result, moving):
             return obstacle
-        # Headroom is no reason to keep a drifted node.
+        # A CapacityBuffer is no reason to keep a drifted node.
         if reason != "Drifted" and (obstacle := self._buffer_loses_room(result, awaited, settled=settled)):
             return obstacle
         if reason == "Drifted" and (obstacle := self._stranded_at_the_deadline(candidates)):
@@ -92,11 +92,10 @@ class Simulation:
         if obstacle := self._taken_by_waiting_pods(launches):
             return obstacle
         launches[:1] = [replace(first, elsewhere=result.existing) for first in launches[:1]]
-        existing = [replace(each, pods=pods) for each in result.existing if (pods := pods_among(each.pods, moving))]
-        return Proposal(reason, tuple(candidates), tuple(launches), tuple(existing))
+        return Proposal(reason, tuple(candidates), tuple(launches), placements_of(result.existing, moving))
 
     def take_in_turn(self, items: Sequence[T], most: int) -> list[T]:
-        """As many as one search may try. The share moves on with the clock, so that each gets its turn."""
+        """Returns at most so many items for one search. The choice moves on with the clock, so each gets its turn."""
         if self._exhaustive or len(items) <= most:
             return list(items)
         start = int(self.cluster.now.timestamp() // SEARCH_AGAIN_SECONDS) * most % len(items)
@@ -105,7 +104,7 @@ class Simulation:
     def _buffer_loses_room(self, result: Results, awaited: Collection[str], *, settled: bool) -> Obstacle | None:
         if lost := next(iter(result.buffer_refusals), None):
             return Obstacle(KeepCause.BUFFER, f"CapacityBuffer {buffer_key(lost.pod)} would lose room: {lost.reason}")
-        # A trial leaves the pending pods out, so the nodes that they are bound for look free.
+        # A simulation leaves the pending pods out, so the nodes that they are bound for look free.
         before = {each.node: len(each.pods) for each in self.simulator.buffer_placements}
         for each in result.buffer_placements if settled else ():
             if len(each.pods) > before.get(each.node, 0) and each.claim not in awaited:
@@ -137,7 +136,7 @@ class Simulation:
         return self.simulator.simulate(without=()).unschedulable
 
     def _taken_by_waiting_pods(self, launches: Sequence[Launch]) -> Obstacle | None:
-        """A pod that only a limit keeps waiting would fill the replacement, and the old node could then never go."""
+        """Returns an obstacle if a pod that a limit keeps pending would fill a replacement and strand the old node."""
         for launch in launches:
             name, room = launch.pool.name, launch.instance_type.allocatable
             limited = launch.pool.spec.limits or any(cap.covers(name) for cap in self.inputs.spending.caps)
@@ -149,7 +148,7 @@ class Simulation:
         return None
 
     def _stranded_at_the_deadline(self, candidates: Sequence[Candidate]) -> Obstacle | None:
-        """Nothing is bought yet for a pod that blocks the drain, but the deadline will remove it all the same."""
+        """Returns an obstacle if a pod that blocks the drain would have no place once the deadline removes it."""
         cluster = self.cluster
         protections = Protections(cluster)
         blocked = {pod.key for each in candidates for pod in each.pods if protections.lasting_blocker(pod)}

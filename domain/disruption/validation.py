@@ -1,4 +1,4 @@
-"""Whether a decision still holds, asked again before each step that is harder to undo."""
+"""Checks that a decision is still valid, before each step that is harder to undo."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,10 @@ class Review:
 def review(
     decision: Decision, cluster: Cluster, state: State, options: SchedulingOptions, *, committed: bool
 ) -> Review:
-    """The cluster holds the replacements: as drafts until they are bought, and `committed` once they are ready."""
+    """Returns the candidates to go on with.
+
+    The cluster must contain the replacements: as drafts until they are bought, and `committed` once they are ready.
+    """
     cluster = as_if_undecided(decision, cluster)
     nodes = find_candidates(cluster, state, committed=committed)
     valid, why = _still_eligible(decision, nodes)
@@ -97,7 +100,7 @@ def _placement_obstacle(
 
 
 def _overdrawn_pool(decision: Decision, keep: Sequence[str], cluster: Cluster, options: SchedulingOptions) -> str:
-    """The replacements were admitted on the share of all the candidates."""
+    """Names the pool that is past a limit if only `keep` go. Its replacements were admitted as if all would."""
     bought = filter(None, (cluster.node_claim(each.claim) for each in decision.replacements))
     return next((f"NodePool {each.pool_name}" for each in bought if overdrawn(each, cluster, options, going=keep)), "")
 
@@ -108,7 +111,7 @@ def _still_saves(decision: Decision, candidates: Sequence[Candidate], cluster: C
 
 
 def as_if_undecided(decision: Decision, cluster: Cluster) -> Cluster:
-    """Without the decision's own marks on its candidates, which would otherwise count against them."""
+    """Returns the cluster without the decision's marks on its candidates, which would count against them."""
     chosen = {member.claim for member in decision.candidates}
     marked = {
         claim.name: claim.status.node_name

@@ -83,7 +83,7 @@ def buffer_reports(cluster: Cluster, result: Results) -> list[BufferReport]:
 
 
 def _places(cluster: Cluster, result: Results) -> Iterator[tuple[Sequence[Pod], bool, float, Resources, bool]]:
-    """A node's stand-ins, whether it is open, its price and room, and whether real pods share it."""
+    """Yields for each node its buffer pods, whether it is initialized, its price and room, and whether it is shared."""
     instance_types, awaited = ClaimInstanceTypes(cluster), {each.node for each in result.existing}
     for each in result.buffer_placements:
         claim = cluster.node_claim(each.claim)

@@ -1,4 +1,7 @@
-"""Where provisioning and disruption together would take a cluster, as if every wait had passed."""
+"""Previews where provisioning and disruption together would take a cluster, as if every wait had passed.
+
+In the preview, nodes are ready as soon as they are bought, and pods land where they were planned.
+"""
 
 import itertools
 from collections import Counter
@@ -43,7 +46,7 @@ _PENDING = PodStatus(conditions=(Condition(type="PodScheduled", status="False", 
 class Preview:
     """The net change. A node that would be bought and given back again is not in it."""
 
-    # The launches hold the pods that end up on them, and `existing` those that end up on another of today's nodes.
+    # The launches list the pods that end up on them, and `existing` those that end up on another of today's nodes.
     result: Results
     # The reason, by claim.
     removed: Mapping[str, str]
@@ -79,7 +82,7 @@ class _SimulatedCluster:
         return propose(self.cluster, nodes, self._options, exhaustive=True).proposal
 
     def _never_drifted_if_new(self, candidate: Candidate) -> Candidate:
-        """A new node that looks drifted would be bought again without end."""
+        """Drops the reason Drifted from a node that the preview bought, or it would be bought again without end."""
         if candidate.name not in self._launched:
             return candidate
         return replace(candidate, reasons=tuple(each for each in candidate.reasons if each != "Drifted"))
@@ -93,7 +96,7 @@ class _SimulatedCluster:
         return self.provision() if removed else planned
 
     def _why_it_goes(self, claim: NodeClaim, planned: Results) -> str:
-        """Empty for a node that stays, or whose drain a pause or a pod would hold up for good."""
+        """Returns why the node goes, or "" if it stays, or if a pause or a pod would block its drain for good."""
         cluster, node = self.cluster, self.cluster.node_of(claim)
         why = claim.retiring or (SURPLUS if claim.name in planned.surplus_claims else "")
         if claim.deleting or (node and node.deleting):
@@ -139,7 +142,7 @@ class _SimulatedCluster:
 
 
 def after_every_wait(cluster: Cluster) -> Cluster:
-    """`consolidateAfter`, paid hours and freezes that end have ended, and spent PodDisruptionBudgets have recovered."""
+    """Returns the cluster once `consolidateAfter`, paid hours and freezes have ended and PDBs have recovered."""
     for decision in {each.id: each for each in filter(None, map(decision_of, cluster.node_claims))}.values():
         cluster = as_if_undecided(decision, cluster)
     pdbs = [_recovered(pdb, cluster) for pdb in cluster.pdbs]
@@ -153,7 +156,7 @@ def carried_out(
     placements: Iterable[Placement],
     removed: Collection[str],
 ) -> Cluster:
-    """A launch's key names both its claim and its Node. Pods of removed claims that have no place turn pending."""
+    """Returns the cluster with the changes made. A launch's key names both its claim and its Node."""
     gone = {node.name for claim in cluster.node_claims if claim.name in removed and (node := cluster.node_of(claim))}
     places = {pod.key: each.node for each in placements for pod in each.pods}
     places |= {pod.key: name for name, launch in launches.items() for pod in launch.pods}
@@ -172,7 +175,7 @@ def carried_out(
 
 
 def _recovered(pdb: PodDisruptionBudget, cluster: Cluster) -> PodDisruptionBudget:
-    """It allows evictions again, unless it needs every pod that there is."""
+    """Returns the PodDisruptionBudget as it allows evictions again, unless it needs every pod that there is."""
     status, selector, least = pdb.status or PodDisruptionBudgetStatus(), pdb.spec.selector, pdb.spec.min_available
     if not status.expected_pods and selector and isinstance(least, int):
         guarded = sum(
@@ -218,7 +221,7 @@ def _all_open(cluster: Cluster) -> Cluster:
 
 
 def _opened(claim: NodeClaim, node: Node | None) -> NodeClaim:
-    # With its pods in place, a claim's plan and its decision are done with.
+    # With its pods in place, a claim's planned pods and its decision are done with.
     for_buffers = planned_pods(claim).headroom
     kept = planned_pods_annotation(PlannedPods(Counter(), {}, for_buffers)) if for_buffers else {}
     claim = reannotated(claim, add=kept, drop=[names.PLANNED_PODS, names.DECISION])

@@ -38,7 +38,7 @@ def pool_conditions(pool: NodePool, cluster: Cluster, state: State) -> list[Cond
 
 
 def claim_conditions(claim: NodeClaim, cluster: Cluster) -> list[Condition]:
-    """`Consolidatable` and `Drifted` are either True or left out."""
+    """Returns the claim's conditions. `Consolidatable` and `Drifted` are either True or left out."""
     found = []
     if (due := consolidatable_at(claim, cluster)) and due <= cluster.now:
         found.append(conditions.true(CONSOLIDATABLE))

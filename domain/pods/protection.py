@@ -1,4 +1,4 @@
-"""What keeps a pod from being evicted: the do-not-disrupt annotation and PodDisruptionBudgets."""
+"""What keeps a pod from being evicted (do-not-disrupt and PodDisruptionBudgets), and what its eviction costs."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta

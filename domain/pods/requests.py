@@ -1,4 +1,4 @@
-"""How much of a node a pod takes, by kube-scheduler's arithmetic and with the API server's defaults."""
+"""How much of a node a pod takes, in resources and host ports, with the API server's defaults."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -49,7 +49,7 @@ def is_pod_level(resource: str) -> bool:
 
 
 def _container_requests(container: Container, status: PodStatus) -> Resources:
-    """While a resize is under way, a container holds the larger of its old and new sizes."""
+    """Returns a container's requests. During a resize, that is the larger of its old and new sizes."""
     for reported in (*status.container_statuses, *status.init_container_statuses):
         if reported.name == container.name and reported.resources is not None:
             sizes = [reported.resources.requests, reported.allocated_resources]

@@ -40,7 +40,7 @@ SurgeStep = HandOver | Evict | Wait
 
 
 def next_steps(pods: Iterable[Pod], cluster: Cluster) -> dict[str, SurgeStep]:
-    """By key, for those of the pods that move by surge. The others are evicted as usual."""
+    """Returns, by pod key, the next step for those of the pods that move by surge. Others are evicted as usual."""
     surges, due = Surges(cluster), defaultdict(list)
     for pod in filter(surges.applies, pods):
         due[deployment_key(pod)].append(pod)
@@ -59,7 +59,7 @@ def next_steps(pods: Iterable[Pod], cluster: Cluster) -> dict[str, SurgeStep]:
 
 
 def why_hand_back(record: SurgeRecord, claim: NodeClaim | None, pauses: Sequence[Pause], now: datetime) -> str | None:
-    """`claim` is that of the pod's node."""
+    """Returns why the pod goes back to its ReplicaSet, or None while its move goes on. `claim` is its node's."""
     if now >= record.until:
         return f"it had not been replaced by {format_time(record.until)}"
     if claim is None or not claim.leaving:
@@ -75,7 +75,7 @@ class _DeploymentPods:
         self._deployment, self._pods, self._now = deployment, pods, now
         under_way = [(record, pod) for pod in pods if (record := handed_over(pod))]
         self._under_way = sorted(under_way, key=lambda each: (each[0].since, each[1].name))
-        # Twins that are Ready already must not raise the count, or a pod that never will be would hold up the move.
+        # Ready surge pods must not raise the count, or a pod that never will be would hold up the move.
         were_ready = [record.ready for record, _ in under_way] or [sum(map(_is_ready, pods))]
         self._floor = min(deployment.replicas, *were_ready)
 
@@ -95,7 +95,7 @@ class _DeploymentPods:
                 yield pod.key, self._hand_over(pod)
 
     def _replaced(self) -> Iterator[str]:
-        """In one order for every drain, so that two nodes never count on the same twin."""
+        """Yields the pods whose surge pod is Ready, in one order for all drains, so that no two count on the same."""
         spare = sum(map(self._is_available, self._pods)) - self._floor
         for _, pod in self._under_way:
             spare -= _is_ready(pod)

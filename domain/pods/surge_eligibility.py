@@ -1,4 +1,4 @@
-"""Which pods ask to be moved by surge, and why some of them cannot have a twin."""
+"""Which pods ask to be moved by surge, and why some of them cannot have a surge pod."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -16,7 +16,7 @@ _SHARED_ACCESS = frozenset({"ReadWriteMany", "ReadOnlyMany"})
 
 
 def asks_for_surge(pod: Pod, pool: NodePool | None) -> bool:
-    """The pod's own word comes before that of its node's pool."""
+    """Whether the pod is to move by surge. Its own annotation wins over that of its node's pool."""
     if pod.belongs_to_node or not pod.active:
         return False
     if (own := pod.annotations.get(MOVE)) in ("surge", "evict"):
@@ -35,7 +35,7 @@ class Surges:
         return claim is not None and asks_for_surge(pod, self._cluster.node_pool(claim.pool_name))
 
     def applies(self, pod: Pod) -> bool:
-        """Whether a drain gets the pod a twin first. One that is not Ready has no service to keep up."""
+        """Whether a drain starts a surge pod first. A pod that is not Ready has no service to keep up."""
         if not self.asked(pod):
             return False
         if handed_over(pod):
@@ -47,7 +47,7 @@ class Surges:
         return self._deployments.get(deployment_key(pod) or "")
 
     def refusal(self, pod: Pod) -> str | None:
-        """Why the pod cannot have a twin."""
+        """Why the pod cannot have a surge pod."""
         if pod.owned_by("StatefulSet"):
             return "a StatefulSet makes a pod's successor only once the pod has gone"
         deployment = self.deployment_of(pod)
@@ -77,7 +77,7 @@ class Surges:
 
 
 def _own_rules(pod: Pod) -> str | None:
-    """The twin goes to another node, so host ports and anti-affinity by node are no obstacle."""
+    """Returns how the pod's affinity forbids a surge pod. That goes to another node, so rules by node do not."""
     for term in pod.spec.affinity.pod_anti_affinity.required:
         if term.topology_key != names.HOSTNAME and _selects_itself(pod, term):
             return f"its required anti-affinity keeps a twin out of its {term.topology_key}"

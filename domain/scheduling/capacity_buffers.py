@@ -1,4 +1,4 @@
-"""From a CapacityBuffer to the stand-in pods whose room it keeps."""
+"""Turns each CapacityBuffer into buffer pods, which exist only in the scheduler and keep its room free."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Nodes that are too full for a DaemonSet's pod. They count as drifted: a replacement is planned with its room."""
+"""Finds nodes that are too full for a DaemonSet's pod. They count as drifted, and are replaced by larger ones."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -43,7 +43,7 @@ def with_daemon_shortfalls(cluster: Cluster) -> Cluster:
 
 
 def _stuck_daemon_pods(cluster: Cluster) -> Mapping[str, Mapping[str, Pod]]:
-    """By node and DaemonSet, those that kube-scheduler has refused and is making no room for."""
+    """Returns, by node and DaemonSet, the pods that kube-scheduler has refused and is not preempting for."""
     stuck: dict[str, dict[str, Pod]] = defaultdict(dict)
     for pod in cluster.pods:
         if pod.spec.node_name or pod.status.nominated_node_name or not pod.active:
@@ -92,7 +92,7 @@ class _DaemonSetFit:
 
 
 def _came_later(daemon_set: DaemonSet, pod: Pod | None, claim: NodeClaim) -> bool:
-    """What rules out a loop: this is never true of a replacement, whatever keeps the pod off it."""
+    """Whether the DaemonSet was made or edited after the node. That is never true of a replacement, so none loops."""
     created, bought = daemon_set.metadata.creation_timestamp, claim.metadata.creation_timestamp
     if created is None or bought is None or created >= bought:
         return True

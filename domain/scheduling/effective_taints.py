@@ -1,4 +1,4 @@
-"""The taints that a node should have now: its class's and its pool's, sorted by propagation rather than by list."""
+"""Works out the taints that a node should have now, from its class's and its pool's."""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -14,7 +14,7 @@ SpecT = TypeVar("SpecT", bound=NodeSpecification)
 
 
 def with_effective_taints(cluster: Cluster) -> Cluster:
-    """In the result `taints` are exactly the Always taints, and `startupTaints` the OnInitialization ones."""
+    """Returns the cluster with the Always taints as `taints`, and the OnInitialization ones as `startupTaints`."""
     return replace(
         cluster,
         node_pools=[_effective_pool(pool, cluster) for pool in cluster.node_pools],
@@ -23,7 +23,8 @@ def with_effective_taints(cluster: Cluster) -> Cluster:
 
 
 def effective_claim(claim: NodeClaim, cluster: Cluster) -> NodeClaim | None:
-    """A claim's spec cannot be edited, so its pool speaks for it. None while the pool or class is unusable."""
+    """Returns the claim with its pool's current taints, or None while the pool or class is unusable."""
+    # A claim's spec cannot be edited, so the taints come from its pool.
     pool = cluster.node_pool(claim.pool_name)
     if claim.pool_name and (pool is None or pool_spec_problem(pool, cluster.gates)):
         return None

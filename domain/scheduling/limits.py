@@ -47,7 +47,7 @@ class Usage:
         return total([_NOTHING, *map(self.of_claim, counted)])
 
     def remaining_limits(self, pool: NodePool, without: Collection[str] = ()) -> dict[str, int]:
-        """What is left of each of the pool's limits. A static pool's limit also counts the nodes that are leaving."""
+        """Returns what is left of each of the pool's limits. A static pool's also count the nodes that are leaving."""
         used = self.of_pool(pool.name, without, with_leaving=pool.static) if pool.spec.limits else {}
         return {name: limit - used.get(name, 0) for name, limit in sorted(pool.spec.limits.items())}
 
@@ -58,15 +58,15 @@ def pool_usage(pool_name: str, cluster: Cluster) -> Resources:
 
 
 def node_count(cluster: Cluster) -> int:
-    """What counts towards MAX_NODES: every Node, managed or not, and every claim that has none yet."""
+    """Returns what counts towards MAX_NODES: every Node, managed or not, and every claim that has none yet."""
     return len(cluster.nodes) + sum(cluster.node_of(claim) is None for claim in cluster.node_claims)
 
 
 def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -> str | None:
-    """Which limit the cluster would pass by getting this claim. None if it has the claim already.
+    """Returns a message on the limit that this claim would pass, or None if it passes none or exists already.
 
     A replacement, which names its decision in `tenon/decision`, may use the share of its pool's limits that the
-    nodes held for disruption are about to give up. A static pool's limit and MAX_NODES hold at every moment.
+    tainted candidates are about to give up. A static pool's limit and MAX_NODES hold at every moment.
     """
     if cluster.node_claim(claim.name) is not None:
         return None
@@ -79,17 +79,15 @@ def over_limit(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -
         return None
     replacing = names.DECISION in claim.annotations and not pool.static
     usage = Usage(cluster)
-    remaining = usage.remaining_limits(
-        pool, {each.name for each in cluster.node_claims if replacing and is_tainted_candidate(each)}
-    )
-    exceeded = exceeded_limit(usage.of_claim(claim), remaining)
+    going = {each.name for each in cluster.node_claims if replacing and is_tainted_candidate(each)}
+    exceeded = exceeded_limit(usage.of_claim(claim), usage.remaining_limits(pool, going))
     return limit_reached(pool, exceeded) if exceeded else None
 
 
 def overdrawn(
     replacement: NodeClaim, cluster: Cluster, options: SchedulingOptions = _NO_SETTINGS, *, going: Collection[str] = ()
 ) -> bool:
-    """Whether the replacement's pool is past a limit or cap if, of the nodes that it was to replace, only these go."""
+    """Whether the replacement's pool would be past a limit or cap if only the candidates in `going` are removed."""
     pool, own = cluster.node_pool(replacement.pool_name), decision_of(replacement)
     if pool is None:
         return False

@@ -1,4 +1,4 @@
-"""From a planned node to its NodeClaim, and from a claim back to its plan and its pods."""
+"""Writes the NodeClaim for a launch, with a record of the pods that it is bought for."""
 
 from collections import Counter
 
@@ -21,7 +21,7 @@ _MOST_KEYS_ELSEWHERE = 400
 
 
 def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
-    """The NodeClaim to create. Its hash is that of the pool as it was planned with, not as it may be by now."""
+    """Returns the NodeClaim to create. Its hash is that of the pool as it was planned with, not as it is by now."""
     pool, template = launch.pool, launch.pool.spec.template
     node_class = cluster.node_class(pool.class_name)
     buffers = Counter(map(buffer_key, launch.headroom))
@@ -88,7 +88,7 @@ def _requirements(launch: Launch) -> list[Expression]:
         **launch.custom_labels,
     }
     pinned = [Expression(key=key, operator="In", values=(value,)) for key, value in decided.items()]
-    # With the plan fixed the rest only inform, so they lose `minValues` and are the first to be cut.
+    # With the instance type fixed the rest only inform, so they lose `minValues` and are the first to be cut.
     inherited = [
         each.model_copy(update={"min_values": None})
         for each in launch.pool.spec.template.spec.requirements

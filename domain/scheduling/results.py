@@ -42,19 +42,19 @@ class Placement:
 
 @dataclass(frozen=True)
 class Launch:
-    """One new node, of one plan."""
+    """One node to buy."""
 
     pool: NodePool
     instance_type: InstanceType
     pods: tuple[Pod, ...] = ()
-    # The values chosen for the pool's requirements on labels that no plan decides.
+    # The values chosen for the pool's requirements on labels that no instance type decides.
     custom_labels: Mapping[str, str] = field(default_factory=dict)
     # What the pods and the node's DaemonSets ask for together.
     requests: Resources = field(default_factory=dict)
     min_values_relaxed: bool = False
     # On a round's first launch: the pods that the round bought nothing for because other nodes have room.
     elsewhere: tuple[Placement, ...] = ()
-    # The stand-in pods of CapacityBuffers whose room it keeps.
+    # The buffer pods that it keeps room for.
     headroom: tuple[Pod, ...] = ()
 
 
@@ -83,7 +83,7 @@ class Results:
     pools_without_instance_types: tuple[str, ...] = ()
     # Claims that static pools have too many of, the first to go first.
     surplus_claims: tuple[str, ...] = ()
-    # The stand-in pods of CapacityBuffers that have room on the nodes there are, and those that have none at all.
+    # The buffer pods that fit on existing nodes, and those that have none at all.
     buffer_placements: tuple[Placement, ...] = ()
     buffer_refusals: tuple[Refusal, ...] = ()
 

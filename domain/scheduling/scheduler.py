@@ -8,12 +8,12 @@ from functools import cached_property
 from domain.apis.decision import decision_of
 from domain.apis.pod import Pod
 from domain.apis.quantity import total
-from domain.scheduling.nodes.offerings import NewNode, Offering
+from domain.scheduling.nodes.offerings import NewNode
 from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.placement.nominations import place_nominated, place_on_buffer_nodes
 from domain.scheduling.placement.passes import grow, run_pass
 from domain.scheduling.placement.refusals import refuse
-from domain.scheduling.placement.state import Origin, PodGroup, SchedulingState, group_pods
+from domain.scheduling.placement.state import Origin, PodGroup, SchedulingState
 from domain.scheduling.placement.static import missing_nodes, surplus_claims
 from domain.scheduling.results import Launch, Placement, Refusal, RefusalCause, Results
 from domain.state.cluster import Cluster
@@ -29,7 +29,7 @@ def plan_provisioning(cluster: Cluster, options: SchedulingOptions) -> Results:
     buffers_wait = "its nodes are being replaced" if inputs.buffer_pods and _awaits_replacements(inputs) else ""
 
     def solve(*, by_priority: bool) -> Results:
-        scheduler = Scheduler(inputs, pods, without=surplus, static=static)
+        scheduler = Scheduler(SchedulingState(inputs, pods, without=surplus, static=static))
         return scheduler.solve(by_priority=by_priority, buffers_wait=buffers_wait)
 
     result = solve(by_priority=False)
@@ -41,7 +41,7 @@ def plan_provisioning(cluster: Cluster, options: SchedulingOptions) -> Results:
 
 def place_without_buying(inputs: SchedulingInputs) -> tuple[Placement, ...]:
     """Returns where pending pods and those of leaving nodes fit on the existing nodes."""
-    return Scheduler(inputs, _waiting(inputs)).solve(buying=False).existing
+    return Scheduler(SchedulingState(inputs, _waiting(inputs))).solve(buying=False).existing
 
 
 class Simulator:
@@ -53,10 +53,10 @@ class Simulator:
     @cached_property
     def buffer_placements(self) -> tuple[Placement, ...]:
         """Where buffer pods fit now. A simulation keeps that much room, and leaves the rest to provisioning."""
-        pods = [(pod, Origin.BUFFER) for pod in self.inputs.buffer_pods]
-        return (
-            Scheduler(self.inputs, _waiting(self.inputs) + pods).solve(buying=False).buffer_placements if pods else ()
-        )
+        if not self.inputs.buffer_pods:
+            return ()
+        pods = _waiting(self.inputs) + [(pod, Origin.BUFFER) for pod in self.inputs.buffer_pods]
+        return Scheduler(SchedulingState(self.inputs, pods)).solve(buying=False).buffer_placements
 
     def simulate(
         self, *, without: Collection[str], closed: Collection[str] = (), pending: bool = True, thorough: bool = False
@@ -72,30 +72,21 @@ class Simulator:
         pods = [(pod, Origin.DISPLACED) for node in removed for pod in inputs.movable(node)]
         pods += _waiting(inputs, without, pending=pending)
         pods += [(pod, Origin.BUFFER) for each in self.buffer_placements for pod in each.pods]
-        return Scheduler(
-            inputs, pods, without=without, closed=frozenset(closed), thorough=thorough, replacing=True
-        ).solve()
+        state = SchedulingState(inputs, pods, without=without, closed=closed, thorough=thorough, replacing=True)
+        return Scheduler(state).solve()
 
 
 def launch_of(node: NewNode) -> Launch:
-    asked = ({name: amount * len(pods) for name, amount in reqs.size.requests} for reqs, pods in node.placed)
     offering, lowered = node.offering, node.min_values is not None and node.min_values.lowered
-    return Launch(
-        offering.pool,
-        offering.instance_type,
-        node.pods,
-        offering.custom_labels,
-        total([offering.overhead, *asked]),
-        lowered,
-    )
+    asked = ({name: amount * len(pods) for name, amount in reqs.size.requests} for reqs, pods in node.placed)
+    requests = total([offering.overhead, *asked])
+    return Launch(offering.pool, offering.instance_type, node.pods, offering.custom_labels, requests, lowered)
 
 
 def _awaits_replacements(inputs: SchedulingInputs) -> bool:
-    """Whether a decision has closed its nodes and is about to buy others, which hold their headroom too."""
+    """Whether a decision has tainted its candidates and has yet to buy replacements, which cover its buffers too."""
     decisions = filter(None, (decision_of(node.claim) for node in inputs.nodes if node.tainted and node.claim))
-    return any(
-        inputs.cluster.node_claim(each.claim) is None for decision in decisions for each in decision.replacements
-    )
+    return any(inputs.cluster.node_claim(new.claim) is None for each in decisions for new in each.replacements)
 
 
 def _waiting(
@@ -109,70 +100,42 @@ def _waiting(
 
 
 class Scheduler:
-    def __init__(
-        self,
-        inputs: SchedulingInputs,
-        pods: Sequence[tuple[Pod, Origin]],
-        *,
-        without: Collection[str] = (),
-        closed: Collection[str] = (),
-        static: Sequence[Offering] = (),
-        thorough: bool = True,
-        replacing: bool = False,
-    ) -> None:
-        self._of_candidates = {pod.key for pod, origin in pods if origin is Origin.CANDIDATE}
-        self._buffer_pods = {pod.key for pod, origin in pods if origin is Origin.BUFFER}
-        self._replacing = replacing
-        self._refusals: list[Refusal] = []
-        placeable = []
-        for pod, origin in pods:
-            if refusal := inputs.refusal(pod):
-                self._refusals.append(refusal)
-            else:
-                placeable.append((pod, origin))
-        self._pod_groups = group_pods(placeable, inputs)
-        self._state = SchedulingState(
-            inputs,
-            self._pod_groups,
-            without=without,
-            closed=closed,
-            static=static,
-            thorough=thorough,
-            replacing=replacing,
-        )
+    """Places the pods of one SchedulingState. Real pods go first, and buffer pods get what they leave."""
+
+    def __init__(self, state: SchedulingState) -> None:
+        self._state = state
 
     def solve(self, *, buying: bool = True, by_priority: bool = False, buffers_wait: str = "") -> Results:
-        """`buffers_wait` says why nothing is to be bought for stand-ins."""
-        state = self._state
-        place_nominated(state, [each for each in self._pod_groups if each.origin is not Origin.BUFFER])
-        self._relax_until_placed([each for each in self._pod_groups if each.origin is Origin.CANDIDATE], buying=False)
-        waiting = [each for each in self._pod_groups if each.origin in (Origin.WAITING, Origin.DISPLACED)]
+        """Returns where each pod goes. With `buffers_wait`, which says why, nothing is bought for buffer pods."""
+        state, refusals = self._state, list(self._state.refusals)
+        place_nominated(state, state.groups_from(Origin.WAITING, Origin.DISPLACED, Origin.CANDIDATE))
+        self._relax_until_placed(state.groups_from(Origin.CANDIDATE), buying=False)
+        waiting = state.groups_from(Origin.WAITING, Origin.DISPLACED)
         for turn in _by_priority(waiting) if by_priority else [waiting]:
             self._relax_until_placed(turn, buying=buying)
-        if buffers := [each for each in self._pod_groups if each.origin is Origin.BUFFER]:
-            if buying and not self._replacing and self._pod_waits_for_a_leaving_node(waiting):
+        if buffers := state.groups_from(Origin.BUFFER):
+            if buying and not state.replacing and self._pod_waits_for_a_leaving_node(waiting):
                 buffers_wait = "a pod that a cap or limit keeps waiting comes first, once a leaving node has gone"
             place_on_buffer_nodes(state, buffers)
             self._relax_until_placed(buffers, buying=buying and not buffers_wait)
-        for pod_group in self._pod_groups:
+        for pod_group in (*waiting, *buffers):
             if pod_group.origin is Origin.BUFFER and buffers_wait:
-                self._refusals += [Refusal(pod, RefusalCause.BUFFER_DEFERRED, buffers_wait) for pod in pod_group.pods]
-            elif pod_group.pods and pod_group.origin is not Origin.CANDIDATE:
-                self._refusals += refuse(pod_group, state)
-        return self._result()
+                refusals += [Refusal(pod, RefusalCause.BUFFER_DEFERRED, buffers_wait) for pod in pod_group.pods]
+            elif pod_group.pods:
+                refusals += refuse(pod_group, state)
+        return self._results(refusals)
 
     def _pod_waits_for_a_leaving_node(self, waiting: Sequence[PodGroup]) -> bool:
         """Whether a real pod may need what is left of a cap, together with what a leaving node is about to free."""
         refusals = (refuse(each, self._state)[0] for each in waiting if each.pods)
         return any(node.leaving for node in self._state.inputs.nodes) and any(each.by_a_limit for each in refusals)
 
-    def _result(self) -> Results:
-        state, buffer_pods, not_real = self._state, self._buffer_pods, self._of_candidates | self._buffer_pods
-        placed = [
-            Placement(each.name, each.claim_name, node.pods) for each, node in state.existing.items() if node.placed
-        ]
-        existing = tuple(replace(each, pods=pods) for each in placed if (pods := _without(each.pods, not_real)))
-        refusals = [refusal for refusal in self._refusals if refusal.pod.key not in not_real]
+    def _results(self, refusals: Sequence[Refusal]) -> Results:
+        state, buffer_pods = self._state, self._state.keys_from(Origin.BUFFER)
+        # A candidate's pods only keep their room, and are not reported.
+        real = state.keys_from(Origin.WAITING, Origin.DISPLACED)
+        placed = [Placement(at.name, at.claim_name, node.pods) for at, node in state.existing.items() if node.placed]
+        existing = placements_of(placed, real)
         launches = [
             replace(each, pods=_without(each.pods, buffer_pods), headroom=pods_among(each.pods, buffer_pods))
             for each in map(launch_of, (*state.static, *state.bought))
@@ -180,27 +143,28 @@ class Scheduler:
         return Results(
             launches=(*(replace(first, elsewhere=existing) for first in launches[:1]), *launches[1:]),
             existing=existing,
-            unschedulable=tuple(sorted(refusals, key=lambda refusal: refusal.pod.key)),
+            unschedulable=tuple(sorted((each for each in refusals if each.pod.key in real), key=lambda r: r.pod.key)),
             pools_without_instance_types=tuple(sorted(state.inputs.pools_without_instance_types)),
-            buffer_placements=tuple(
-                replace(each, pods=pods) for each in placed if (pods := pods_among(each.pods, buffer_pods))
-            ),
-            buffer_refusals=tuple(refusal for refusal in self._refusals if refusal.pod.key in buffer_pods),
+            buffer_placements=placements_of(placed, buffer_pods),
+            buffer_refusals=tuple(each for each in refusals if each.pod.key in buffer_pods),
         )
 
     def _relax_until_placed(self, pod_groups: list[PodGroup], *, buying: bool) -> None:
-        while pod_groups := [pod_group for pod_group in pod_groups if pod_group.pods]:
+        while pod_groups := [each for each in pod_groups if each.pods]:
             if self._place_some(pod_groups, buying=buying):
                 continue
-            relaxing = [pod_group for pod_group in pod_groups if pod_group.can_relax]
+            relaxing = [each for each in pod_groups if each.can_relax]
             for pod_group in relaxing:
                 pod_group.step += 1
-            # With no node left to buy, a larger plan for one of this round's nodes is the last resort.
+            # With no node left to buy, a larger instance type for one of this round's nodes is the last resort.
             if not relaxing and not any([grow(self._state, pod_group) for pod_group in pod_groups]):  # noqa: C419
                 return
 
     def _place_some(self, pod_groups: Sequence[PodGroup], *, buying: bool) -> bool:
-        """Pods that share nodes with others' go first, one set at a time, while those nodes can still be enlarged."""
+        """Runs one pass, and returns whether it placed a pod.
+
+        Groups that must share nodes with others go first, one at a time, while those nodes can still be enlarged.
+        """
         state, placed = self._state, False
         for pod_group in _colocated_groups(pod_groups):
             follows = bool(pod_group.reqs.follows)
@@ -209,6 +173,11 @@ class Scheduler:
             ):
                 placed = True
         return placed or run_pass(state, pod_groups, buying=buying)
+
+
+def placements_of(placements: Sequence[Placement], keys: Collection[str]) -> tuple[Placement, ...]:
+    """Returns the placements with only the pods that have these keys."""
+    return tuple(replace(each, pods=pods) for each in placements if (pods := pods_among(each.pods, keys)))
 
 
 def pods_among(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
@@ -220,19 +189,15 @@ def _without(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
 
 
 def _by_priority(pod_groups: Sequence[PodGroup]) -> list[list[PodGroup]]:
-    """Each turn includes the earlier ones, whose pods may have been waiting for a pod to follow."""
+    """Returns the groups to place in each turn. Earlier ones are tried again, as they may wait for a pod to join."""
     priorities = sorted({pod_group.priority for pod_group in pod_groups}, reverse=True)
-    return [[pod_group for pod_group in pod_groups if pod_group.priority >= least] for least in priorities]
+    return [[each for each in pod_groups if each.priority >= least] for least in priorities]
 
 
 def _colocated_groups(pod_groups: Sequence[PodGroup]) -> list[PodGroup]:
-    """The demands that must share a node with other pods than their own, those that are followed first."""
+    """Returns the groups that must share a node with other pods than their own, those that others join first."""
     followed = {group for pod_group in pod_groups for group in pod_group.reqs.follows}
     involved = {each: followed.intersection(each.reqs.follows + each.reqs.groups) for each in pod_groups if followed}
     parties = Counter(group for groups in involved.values() for group in groups)
-    colocated = [
-        pod_group
-        for pod_group, groups in involved.items()
-        if any(parties[group] > 1 or group not in pod_group.reqs.groups for group in groups)
-    ]
+    colocated = [each for each in involved if any(parties[g] > 1 or g not in each.reqs.groups for g in involved[each])]
     return sorted(colocated, key=lambda each: bool(each.reqs.follows))

@@ -49,7 +49,7 @@ class Spending:
         )
 
     def funds(self, replacing: Collection[str] = ()) -> "Funds":
-        """New nodes must fit under each cap beside the claims that they replace, or else cost less than those."""
+        """Returns what new nodes may cost: they must fit under each cap, or cost less than the claims they replace."""
         return Funds(
             {
                 cap: max(
@@ -84,7 +84,7 @@ class Funds:
 
 
 def over_cap(claim: NodeClaim, cluster: Cluster, options: SchedulingOptions) -> str | None:
-    """Which cap forbids a new claim. A replacement is judged with the rest of its decision."""
+    """Returns a message on the cap that forbids a new claim. A replacement is judged with the rest of its decision."""
     pool = cluster.node_pool(claim.pool_name)
     if pool and (fault := cap_fault(pool)):
         return fault

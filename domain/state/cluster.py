@@ -33,7 +33,7 @@ from domain.state.predictions import Predictions
 
 @dataclass(frozen=True)
 class Cluster:
-    """The worker fills this from its watches and `tenon plan` from files. Pools and claims are Linode's only."""
+    """A snapshot, filled from the worker's watches or from files. It has only Linode's pools and claims."""
 
     now: datetime
     catalog: Catalog

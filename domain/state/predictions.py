@@ -28,7 +28,7 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictions:
-    """Worked out on first use, since most snapshots move no pod."""
+    """The autoscalers' predictions, worked out on first use, since most snapshots move no pod."""
 
     autoscalers: Sequence[VerticalPodAutoscaler] = ()
     owners: Sequence[PodOwner] = ()
@@ -47,7 +47,7 @@ class Predictions:
         return hash(repr(sorted((workload, each.requests) for workload, each in self.by_workload.items())))
 
     def in_use(self, pods: Iterable[Pod], daemon_sets: Iterable[NamespacedObject]) -> dict[Workload, Prediction]:
-        """Those whose target is seen to exist."""
+        """Returns the predictions whose target workload exists."""
         if not self.by_workload:
             return {}
         seen = {

@@ -78,7 +78,7 @@ def mistakes(cluster: Cluster) -> Iterator[Mistake]:
 
 
 def _on_claims_and_nodes(cluster: Cluster) -> Iterator[Mistake]:
-    """A mistake that was copied from a template to a claim, or from a claim to its Node, is told once."""
+    """Yields the mistakes on claims and Nodes, except those copied there from a template or a claim."""
     for claim in cluster.node_claims:
         pool, node = cluster.node_pool(claim.pool_name), cluster.node_of(claim)
         copied = _RECORDS.union(pool.spec.template.metadata.annotations if pool else ())

@@ -32,12 +32,9 @@ def field_problem(node_class: LinodeNodeClass) -> Problem | None:
 
 
 def references_problem(node_class: LinodeNodeClass, catalog: Catalog, facts: InstanceFacts) -> Problem | None:
-    """For a class whose fields are sound."""
+    """Checks that the disks fit and that what the class names exists in Linode. Its fields must be valid."""
     settings, unknown = instance_settings(node_class), []
-    needed, largest = (
-        least_storage(settings),
-        max((linode_type.disk for linode_type in catalog.linode_types), default=0),
-    )
+    needed, largest = least_storage(settings), max((each.disk for each in catalog.linode_types), default=0)
     if needed > largest:
         return Problem("DiskValidationFailed", f"the disks need {needed} MiB, and the largest plan has {largest}")
     for reference in facts.needed(settings, catalog.region):
@@ -75,7 +72,7 @@ def _unsuitable(
 
 @lru_cache(maxsize=256)
 def _field_problem(spec_json: str) -> Problem | None:
-    """Cached, since every claim's drift asks, and this parses keys and renders user data."""
+    """Checks a class's fields. Cached, since every claim's drift asks, and this parses keys and renders user data."""
     node_class = LinodeNodeClass(spec=NodeClassSpec.model_validate_json(spec_json))
     try:
         settings = instance_settings(node_class)

@@ -58,7 +58,7 @@ def millionths(dollars: float) -> int:
 
 
 def parse_cap(text: str) -> float | None:
-    """In dollars an hour, or None if that is not what the text says."""
+    """Returns a spending cap in dollars an hour, or None if the text is not a plain number."""
     return float(text) if _AMOUNT.fullmatch(text) else None
 
 
@@ -79,6 +79,5 @@ def class_unusable(name: str, node_class: LinodeNodeClass | None, cluster: Clust
 
 
 def pool_problem(pool: NodePool, cluster: Cluster) -> Problem | None:
-    return pool_spec_problem(pool, cluster.gates) or class_unusable(
-        pool.class_name, cluster.node_class(pool.class_name), cluster
-    )
+    node_class = cluster.node_class(pool.class_name)
+    return pool_spec_problem(pool, cluster.gates) or class_unusable(pool.class_name, node_class, cluster)

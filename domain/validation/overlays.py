@@ -1,4 +1,4 @@
-"""Which NodeOverlays apply, and what they make of each plan in each NodePool."""
+"""Which NodeOverlays apply, and what they make of each instance type in each NodePool."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -23,7 +23,7 @@ _HIGHEST_PRICE = 1e6
 _PRICE = ""
 
 _Labels = tuple[tuple[str, str], ...]
-# A NodePool and a plan.
+# A NodePool and an instance type.
 _Target = tuple[str, str]
 
 _NUMBER = r"[0-9]{1,40}(\.[0-9]{1,40})?"

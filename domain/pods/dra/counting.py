@@ -1,4 +1,4 @@
-"""How many whole GPUs a pod's claims come to, and of which plans."""
+"""Turns GPUs that are claimed and published through DRA into one more resource, so packing need not know of DRA."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Set
@@ -45,7 +45,7 @@ class GpuRequestReader:
                     self._users[f"{pod.namespace}/{entry.resource_claim_name}"].append(pod)
 
     def gpu_request(self, pod: Pod) -> GpuRequest:
-        """Raises UnmodelledError with the reason why no node may be planned for the pod."""
+        """Returns the pod's GPU count and instance types. Raises UnmodelledError if no node may be planned for it."""
         count, instance_types = 0, self.gpu_types
         for entry in pod.spec.resource_claims:
             title, spec = self._source(pod, entry)
@@ -59,9 +59,7 @@ class GpuRequestReader:
         return GpuRequest(count, instance_types)
 
     def resource_claims_of(self, pod: Pod) -> list[ResourceClaim]:
-        return [
-            resource_claim for entry in pod.spec.resource_claims if (resource_claim := self._resource_claim(pod, entry))
-        ]
+        return [found for entry in pod.spec.resource_claims if (found := self._resource_claim(pod, entry))]
 
     def _resource_claim(self, pod: Pod, entry: PodResourceClaim) -> ResourceClaim | None:
         made = (each.resource_claim_name for each in pod.status.resource_claim_statuses if each.name == entry.name)
@@ -132,7 +130,7 @@ class GpuRequestReader:
 
 
 def with_devices(cluster: Cluster) -> Cluster:
-    """May be applied again, after some pods or nodes have been read afresh."""
+    """Returns the cluster with DRA GPUs as a resource. It may be applied again after pods or nodes are read afresh."""
     claimants = {at: pod for at, pod in enumerate(cluster.pods) if pod.spec.resource_claims and not pod.finished}
     reader = GpuRequestReader(cluster, claimants.values())
     pods, problems = list(cluster.pods), {}
@@ -202,7 +200,7 @@ def _daemon_set(daemon_set: DaemonSet, reader: GpuRequestReader) -> DaemonSet:
 
 
 def complete_slices(slices: Iterable[ResourceSlice]) -> Iterator[ResourceSliceSpec]:
-    """Those of each pool's newest generation, once all of them are there."""
+    """Yields the slices of each device pool's newest generation, once all of them are there."""
     by_device_pool = defaultdict(list)
     for each in slices:
         by_device_pool[each.spec.driver, each.spec.pool.name].append(each.spec)

@@ -32,7 +32,7 @@ class Daemon:
     predicted: bool = False
 
     def runs_on(self, traits: NodeTraits, allocatable: Resources) -> bool:
-        """Where a device that it asks for is wholly missing its pod stays pending, and is no reason to buy one."""
+        """Whether the DaemonSet's pod can run on such a node. On one that wholly lacks its device, it stays pending."""
         devices = (name for name, amount in self.requests.items() if amount and "/" in name)
         return self.nodes.admits(traits) and all(allocatable.get(name) for name in devices)
 

@@ -49,17 +49,17 @@ def is_leaving(claim: NodeClaim | None, node: Node | None) -> bool:
 
 
 def _lost(claim: NodeClaim | None, node: Node) -> bool:
-    """A dead Node that is being deleted. Its claim is about to follow a recycled machine, or else to leave."""
+    """Whether a dead Node is being deleted. Its claim will either follow a recycled machine or leave."""
     return claim is not None and node.deleting and not node.ready
 
 
 def is_tainted_candidate(claim: NodeClaim) -> bool:
-    """Whether a disruption decision means to retire the claim, and may still change its mind."""
+    """Whether a disruption decision has tainted the node, and may still be undone."""
     return claim.status.is_true(DISRUPTION_REASON) and not claim.leaving
 
 
 def instance_type_for(claim: NodeClaim, cluster: Cluster) -> InstanceType | None:
-    """The cheapest available plan that meets the claim's requirements and requests."""
+    """The cheapest available instance type that meets the claim's requirements and requests."""
     node_class = cluster.node_class(claim.spec.node_class_ref.name)
     requirements = Requirements.from_expressions(claim.spec.requirements)
     of_type = Requirements(tuple(entry for entry in requirements.entries if entry[0] in names.INSTANCE_TYPE_LABELS))
@@ -70,7 +70,7 @@ def instance_type_for(claim: NodeClaim, cluster: Cluster) -> InstanceType | None
 
 
 class ClaimInstanceTypes:
-    """The plan that each claim has, or will get."""
+    """Looks up the instance type that each claim has, or will get."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -92,7 +92,7 @@ class ClaimInstanceTypes:
 
 
 def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader) -> list[ExistingNode]:
-    """Every node and claim: open ones first, by name, then starting ones, oldest first."""
+    """Returns every node and claim: initialized ones first, by name, then starting ones, oldest first."""
     instance_types = ClaimInstanceTypes(cluster)
     preempting = defaultdict(list)
     for pod in cluster.pods:
@@ -111,9 +111,8 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         )
         traits = NodeTraits({names.HOSTNAME: name, **labels, NODE_NAME: name}, taints)
         pods = [*cluster.pods_on(name), *preempting[name]]
-        space = FreeSpace(
-            allocatable, (), {**(instance_type.attach_limits if instance_type else {}), **slots.get(name, {})}
-        )
+        attach_limits = instance_type.attach_limits if instance_type else {}
+        space = FreeSpace(allocatable, (), {**attach_limits, **slots.get(name, {})})
         for size, count in Counter(map(reader.size, pods)).items():
             space = space.after(size, count)
         expected = [daemon for daemon in daemons if daemon.runs_on(traits, allocatable)]
@@ -147,18 +146,9 @@ def _reported(node: Node) -> _Description:
 
 
 def expected_node(claim: NodeClaim, node: Node | None, instance_type: InstanceType | None) -> _Description:
-    """What a starting node will be once it opens."""
-    labels = {
-        **(instance_type.labels if instance_type else {}),
-        **(node.labels if node else {}),
-        **claim.labels,
-        **OPEN_NODE_LABELS,
-    }
-    allocatable: dict[str, int] = {}
-    for source in (
-        instance_type.allocatable if instance_type else {},
-        claim.status.allocatable,
-        node.status.allocatable if node else {},
-    ):
-        allocatable.update({name: amount for name, amount in source.items() if amount})
+    """Returns the labels, taints and allocatable resources that a starting node will have once it is initialized."""
+    of_type, predicted = (instance_type.labels, instance_type.allocatable) if instance_type else ({}, {})
+    labels = {**of_type, **(node.labels if node else {}), **claim.labels, **OPEN_NODE_LABELS}
+    sources = predicted, claim.status.allocatable, node.status.allocatable if node else {}
+    allocatable = {name: amount for source in sources for name, amount in source.items() if amount}
     return labels, claim.spec.taints, allocatable

@@ -1,6 +1,6 @@
-"""The nodes that could be bought: each a NodePool, a plan and a value for every custom label.
+"""The nodes that could be bought: each a NodePool, an instance type and a value for every custom label.
 
-An offer's labels are all decided, so whether a pod or a DaemonSet may run on it is exactly what kube-scheduler will
+An offering's labels are all decided, so whether a pod or a DaemonSet may run on it is exactly what kube-scheduler will
 find on the real node.
 """
 
@@ -21,7 +21,7 @@ from domain.scheduling.nodes.simulated import FreeSpace, MinValues, SimulatedNod
 from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, NodeTraits
 from domain.state.cluster import Cluster
 
-# What a node has by the time it opens, whatever its pool and plan.
+# What a node has by the time it opens, whatever its pool and instance type.
 OPEN_NODE_LABELS = {names.REGISTERED: "true", names.INITIALIZED: "true"}
 # No label value can be one of these, so no selector names them.
 _UNNAMED = "(new node)"
@@ -49,15 +49,13 @@ def pool_labels(pool: NodePool) -> dict[str, str]:
 
 
 class PoolOfferings:
-    """What one NodePool can make."""
+    """The offerings of one NodePool."""
 
     def __init__(self, pool: NodePool, cluster: Cluster, daemons: Sequence[Daemon]) -> None:
         self.pool = pool
         self._daemons = daemons
-        template = pool.spec.template
-        self._requirements = Requirements.from_expressions(template.spec.requirements) & Requirements.from_labels(
-            pool_labels(pool)
-        )
+        asked = Requirements.from_expressions(pool.spec.template.spec.requirements)
+        self._requirements = asked & Requirements.from_labels(pool_labels(pool))
         self.min_values = {
             key: each.min_values
             for key, each in self._requirements.entries
@@ -70,28 +68,25 @@ class PoolOfferings:
         self._by_labels: dict[tuple[tuple[str, str], ...], list[Offering]] = {}
 
     def offerings(self, pod_rules: Iterable[NodeRules] = (), topology_keys: Collection[str] = ()) -> list[Offering]:
-        """Offers with every choice of custom labels that matters to these pods, cheapest first. Sold-out ones too."""
+        """Returns the offerings, sold out or not, with the custom labels that matter to these pods, cheapest first."""
         choices = self._label_choices(pod_rules, topology_keys) if self._custom else [()]
         for choice in choices:
             if choice not in self._by_labels:
                 self._by_labels[choice] = list(self._offerings_with({key: v for key, v in choice if v != _ABSENT}))
-        return sorted(
-            (offering for choice in choices for offering in self._by_labels[choice]), key=lambda each: each.price
-        )
+        return sorted((each for choice in choices for each in self._by_labels[choice]), key=lambda each: each.price)
 
     def short_of_values(self, offerings: Sequence[Offering]) -> str | None:
-        """The first label of which these offers have fewer values than the pool's `minValues` asks for."""
+        """The first label of which these offerings have fewer values than the pool's `minValues` asks for."""
         for key, wanted in self.min_values.items():
             if len({offering.traits.labels[key] for offering in offerings if key in offering.traits.labels}) < wanted:
                 return key
         return None
 
     def _offerings_with(self, custom_labels: dict[str, str]) -> Iterator[Offering]:
-        common = {**custom_labels, **OPEN_NODE_LABELS, names.HOSTNAME: _UNNAMED, NODE_NAME: _UNNAMED}
+        unnamed = {names.HOSTNAME: _UNNAMED, NODE_NAME: _UNNAMED}
+        common = {**pool_labels(self.pool), **custom_labels, **OPEN_NODE_LABELS, **unnamed}
         for each in self._types:
-            traits = NodeTraits(
-                {**pool_labels(self.pool), **common, **each.labels}, self.pool.spec.template.spec.taints
-            )
+            traits = NodeTraits({**common, **each.labels}, self.pool.spec.template.spec.taints)
             if self._requirements.matches(traits.labels):
                 daemons = tuple(daemon for daemon in self._daemons if daemon.runs_on(traits, each.allocatable))
                 overhead = total(daemon.requests for daemon in daemons)

@@ -1,4 +1,4 @@
-"""What is still free on a node: resources, host ports and slots for volumes."""
+"""A node during one round of scheduling: its free space, and the pods placed on it so far."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -47,7 +47,7 @@ class FreeSpace(NamedTuple):
         return FreeSpace(free, self.ports + size.ports, slots, self.mounted | size.attachments.shared)
 
     def less(self, reserved: Resources, ports: tuple[HostPort, ...]) -> "FreeSpace":
-        """The space beside DaemonSets. A node that is short of anything takes no pod at all."""
+        """Returns the space that DaemonSets leave. A node that is short of anything takes no pod at all."""
         free = {name: self.free.get(name, 0) - reserved.get(name, 0) for name in {**self.free, **reserved}}
         if any(amount < 0 for amount in free.values()):
             free[PODS] = 0
@@ -68,7 +68,7 @@ class FreeSpace(NamedTuple):
 
 @dataclass(frozen=True)
 class MinValues:
-    """A pool's `minValues`: the plans that could hold a new node's pods must offer so many values of a label."""
+    """A pool's `minValues`: the instance types that fit a new node's pods must have so many values of a label."""
 
     min_values: Mapping[str, int]
     alternatives: tuple[tuple[NodeTraits, FreeSpace], ...]

@@ -1,4 +1,8 @@
-"""The cheapest mix of known fillings, when bins may be bought in fractions. Its duals say what each item is worth."""
+"""Packs many items by column generation on the cutting-stock problem, with a diving heuristic.
+
+A linear program buys known patterns in fractions, and its duals, which price each item, guide the search for better
+patterns. The rounder then buys the whole bins that the program is surest of, and solves again for the rest.
+"""
 
 import random
 from dataclasses import dataclass
@@ -11,7 +15,7 @@ from domain.scheduling.packing.problem import Load, Problem
 
 # Of the cheapest price: enough to prefer fewer bins, and too little to outweigh a real difference.
 _PER_BIN = 1e-3
-# Silent, since `tenon plan` owns standard output. Primal simplex (4) starts from the last mix when fillings are added.
+# Silent, as `tenon plan` owns stdout. Primal simplex (4) starts from the last solution as patterns are added.
 _SOLVER_OPTIONS: dict[str, bool | int | str] = {
     "output_flag": False,
     "threads": 1,
@@ -25,13 +29,13 @@ _SMALL_SHARE = 0.08
 _BINS_PER_SPARE = 200
 # The share of the fractional bins that one step rounds up.
 _STRIDE = 0.15
-# With more kinds of item than this, a step buys a larger share, of fillings that are worth nearly their rent.
+# With more kinds of item than this, a step buys a larger share, of patterns whose duals nearly cover their cost.
 _MANY_ITEMS = 100
 _GREEDY_STRIDE = 0.4
 _GREEDY_SEARCHES = 8
 _FAIR_GAIN = 0.985
 
-# In the units of `Filler.work`, of which a core does some 30 million a second.
+# In the units of `PatternFinder.work`, of which a core does some 30 million a second.
 _WORK = 30_000_000
 _WORK_PER_ITEM = 300_000
 _REPACK_WORK = 2_000_000
@@ -53,12 +57,13 @@ class Remainder:
 
 @dataclass(frozen=True)
 class LpSolution:
-    # What the solver minimises: the price, scaled, with the penalties for its ways out.
+    # What the solver minimises: the price, scaled, with the penalties for its slack variables.
     cost: float
     price: float
     left_out: float
-    # How many of each filling.
+    # How many of each pattern.
     amounts: Floats
+    # What one more of each item would add to the cost.
     dual: Floats
     # Each bin's price with what it takes of the scarce limits.
     full_cost: Floats
@@ -83,7 +88,7 @@ class LpRelaxation:
         lower = np.concatenate([remainder.left[self._items], np.full(len(limits), -np.inf)])
         upper = np.concatenate([np.full(items, np.inf), limits])
         self._solver.addRows(len(lower), lower, upper, 0, nothing, nothing, np.zeros(0))
-        # Two ways out keep every mix possible: passing the wanted number of bins, and leaving an item out.
+        # Two kinds of slack keep the program feasible: passing the wanted number of bins, and leaving an item out.
         slack = np.zeros((items + 1, len(lower)))
         slack[np.arange(items), np.arange(items)] = 1
         slack[items, -1] = -1
@@ -112,18 +117,15 @@ class LpRelaxation:
         full_cost = self.cost - self._usage @ np.minimum(duals[items:], 0)
         values = np.array(solution.col_value)
         amounts = values[items + 1 :]
-        price = amounts @ self._finder.price[self.patterns.bins]
-        return LpSolution(
-            info.objective_function_value, float(price), float(values[:items].sum()), amounts, dual, full_cost
-        )
+        price, left_out = float(amounts @ self._finder.price[self.patterns.bins]), float(values[:items].sum())
+        return LpSolution(info.objective_function_value, price, left_out, amounts, dual, full_cost)
 
     def _add_columns(self, costs: Floats, matrix: Floats) -> None:
         columns, rows = np.nonzero(matrix)
         starts = np.searchsorted(columns, np.arange(len(costs))).astype(np.int32)
         bounds = np.zeros(len(costs)), np.full(len(costs), np.inf)
-        self._solver.addCols(
-            len(costs), costs, *bounds, len(rows), starts, rows.astype(np.int32), matrix[columns, rows]
-        )
+        values = matrix[columns, rows]
+        self._solver.addCols(len(costs), costs, *bounds, len(rows), starts, rows.astype(np.int32), values)
 
 
 def bin_costs(finder: PatternFinder) -> Floats:
@@ -143,7 +145,7 @@ class LpRounder:
         self.first: LpSolution | None = None
 
     def complete(self, kept: list[Load], work: int) -> list[Load]:
-        """The kept loads, and more for the items that they leave, within about this much work."""
+        """Returns the kept loads and more for the items that they leave, found within about this much work."""
         loads, until = list(kept), self.finder.work + work
         remainder = self._remainder(loads)
         known = self._known
@@ -174,7 +176,7 @@ class LpRounder:
         return loads
 
     def _rounds(self, remainder: Remainder) -> int:
-        """How many searches a step deserves. The last few bins of a large plan hardly move its price."""
+        """Returns how many searches a step gets. The last few bins of a large packing hardly move its price."""
         if self.first is None:
             return _FIRST_ROUNDS
         whole = np.array([item.count for item in self._problem.items]) @ self.first.dual
@@ -212,9 +214,9 @@ class LpRounder:
         return self._buy(patterns[rows], remainder)
 
     def _buy_greedily(self, loads: list[Load], solution: LpSolution, quotas: Ints) -> list[Load]:
-        """More loads, found by the items' worth alone. With many kinds of item, a mix is slow and sure of little.
+        """Adds loads chosen by the duals alone. With many kinds of item, the program is slow and sure of little.
 
-        Each kind of bin has a quota, so that the purchases keep the mix's proportions and stay within its limits.
+        Each kind of bin has a quota, so that the purchases keep the solution's proportions and stay within its limits.
         """
         loads = list(loads)
         for _ in range(_GREEDY_SEARCHES):
@@ -232,7 +234,7 @@ class LpRounder:
         return loads
 
     def _buy(self, patterns: Patterns, remainder: Remainder) -> list[Load]:
-        """Each filling in turn whose items are all still there, and whose bin the limits allow."""
+        """Returns a load for each pattern in turn whose items are all unplaced, and whose bin the limits allow."""
         left, limits, loads = remainder.left.copy(), remainder.limits.copy(), list[Load]()
         for at, counts in zip(patterns.bins.tolist(), patterns.counts, strict=True):
             if len(loads) < remainder.most_bins and (counts <= left).all() and (self.finder.usage[at] <= limits).all():
@@ -247,10 +249,9 @@ class LpRounder:
         for load in loads:
             for item, count in load.counts:
                 left[item] -= count
-        limits = np.array(problem.limits, dtype=np.float64) - self.finder.usage[[load.bin for load in loads]].sum(
-            axis=0
-        )
-        # Rounding a large plan takes a bin or two more than its mix, so the mix aims a little lower.
+        used = self.finder.usage[[load.bin for load in loads]].sum(axis=0)
+        limits = np.array(problem.limits, dtype=np.float64) - used
+        # Rounding a large packing takes a bin or two more than its solution, so the program aims a little lower.
         wanted = problem.wanted_bins - problem.wanted_bins // _BINS_PER_SPARE
         return Remainder(left, limits, problem.most_bins - len(loads), max(0, wanted - len(loads)))
 
@@ -272,13 +273,11 @@ def search(problem: Problem, *, thorough: bool) -> list[Load]:
     for _ in range(_MOST_REPACKS):
         if solution is None or failures == _PATIENCE or rounder.finder.work > until:
             break
-        if _keeps_up(problem, best, solution) and not (
-            thorough and problem.price(best) > solution.price * _NEAR_ENOUGH
-        ):
+        cheap_enough = not thorough or problem.price(best) <= solution.price * _NEAR_ENOUGH
+        if cheap_enough and _keeps_up(problem, best, solution):
             break
-        wasteful_first = sorted(
-            best, key=lambda load: -(_waste(load, solution) + 0.2 * solution.full_cost.min()) * chance.random()
-        )
+        floor = 0.2 * solution.full_cost.min()
+        wasteful_first = sorted(best, key=lambda load: -(_waste(load, solution) + floor) * chance.random())
         other = rounder.complete(wasteful_first[chance.randint(3, 10) :], _REPACK_WORK)
         failures = 0 if problem.rank(other) < problem.rank(best) else failures + 1
         best = min(other, best, key=problem.rank)
@@ -289,12 +288,10 @@ def _keeps_up(problem: Problem, loads: list[Load], solution: LpSolution) -> bool
     """Whether rounding to whole bins has neither left out more items nor used more of the bins beyond those wanted."""
     placed = sum(count for load in loads for _, count in load.counts)
     left_out = sum(item.count for item in problem.items) - placed
-    return (
-        left_out < solution.left_out + 0.999 and len(loads) < max(problem.wanted_bins, solution.amounts.sum()) + 0.999
-    )
+    most_bins = max(problem.wanted_bins, solution.amounts.sum())
+    return left_out < solution.left_out + 0.999 and len(loads) < most_bins + 0.999
 
 
 def _waste(load: Load, solution: LpSolution) -> float:
-    return max(
-        0.0, float(solution.full_cost[load.bin] - sum(solution.dual[item] * count for item, count in load.counts))
-    )
+    value = sum(solution.dual[item] * count for item, count in load.counts)
+    return max(0.0, float(solution.full_cost[load.bin] - value))

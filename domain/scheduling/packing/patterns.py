@@ -1,4 +1,4 @@
-"""The search for valuable ways to fill one bin: hundreds of greedy fillings, run side by side as arrays."""
+"""Finds good patterns, which are ways to fill one bin. Hundreds of greedy searches run side by side as arrays."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-# The most kinds of item that one filling chooses among.
+# The most kinds of item that one pattern chooses among.
 _BATCH = 100
 _PATTERNS_PER_ITEM = 3
 _FEWEST_PATTERNS = 120
@@ -19,7 +19,7 @@ _FEWEST_PATTERNS = 120
 
 @dataclass(frozen=True)
 class Patterns:
-    """One row for each: its bin, and its copies of every item."""
+    """A table with one row for each pattern: its bin, and its copies of every item."""
 
     bins: Ints
     counts: Ints
@@ -55,14 +55,14 @@ class PatternFinder:
         self.work = 0
 
     def estimate_duals(self, full_cost: Floats) -> Floats:
-        """A first guess at what each item costs to place, when bins cost `rent`."""
+        """Returns a first guess at what each item costs to place, when bins cost `full_cost`."""
         share = (self._size[None] / np.maximum(self._room, 1)[:, None]).max(axis=2)
         alone = 1 / np.maximum(self.alone, 1)
         cost = np.where(self.alone > 0, full_cost[:, None] * (0.8 * share + 0.2 * alone), np.inf)
         return np.asarray(cost.min(axis=0))
 
     def single_item(self, left: Ints, bins: Ints) -> Patterns:
-        """For each item, the bins that it fills most cheaply and most fully by itself."""
+        """Returns, for each item, the bins that it fills most cheaply and most fully by itself."""
         items = np.flatnonzero((left > 0) & self.alone[bins].any(axis=0))
         copies = np.minimum(self.alone[bins][:, items], left[items])
         cheapest = np.where(copies > 0, self.price[bins, None] / np.maximum(copies, 1), np.inf).argmin(axis=0)
@@ -73,9 +73,9 @@ class PatternFinder:
         return Patterns(bins[chosen], counts)
 
     def search(self, dual: Floats, left: Ints, bins: Ints, odds: Floats) -> Patterns:
-        """Fillings of high total worth, of bins drawn by their odds, each begun with a different item."""
+        """Returns patterns whose duals have a high sum. Bins are drawn by their odds, and first items at random."""
         items = np.flatnonzero((left > 0) & (dual > 0))
-        # Among many items every filling would pick the same few, so they are dealt into hands that are filled apart.
+        # Among many items every pattern would pick the same few, so they are split into batches that are filled apart.
         batches = np.array_split(self._random.permutation(items), 1 + len(items) // _BATCH)
         rows = max(_FEWEST_PATTERNS, _PATTERNS_PER_ITEM * len(items)) if len(batches) == 1 else _FEWEST_PATTERNS
         found = Patterns(np.zeros(0, dtype=np.int64), np.zeros((0, len(left)), dtype=np.int64))
@@ -89,18 +89,18 @@ class PatternFinder:
         return found
 
     def cheapest_bins(self, patterns: Patterns, full_cost: Floats) -> Patterns:
-        """The same contents, each in the bin of the lowest rent that holds them."""
+        """Returns the same contents, each in the bin of the lowest full cost that holds them."""
         present = patterns.counts > 0
         used = patterns.counts @ self._size + present @ self._setup
         holds = (used[:, None, :] <= self._room[None]).all(axis=2) & (present @ (self.alone == 0).T.astype(float) == 0)
         return Patterns(np.where(holds, full_cost, np.inf).argmin(axis=1), patterns.counts)
 
     def _fill(self, bins: Ints, items: Ints, allowed: Ints, dual: Floats, *, unseeded: int) -> Ints:
-        """`items` come most valuable first. The working arrays keep a row only while its bin has room."""
+        """Fills each bin greedily from `items`, which come highest dual first. A full bin leaves the working arrays."""
         size, setup, compatible = self._size[items], self._setup[items], self._compatible[np.ix_(items, items)]
         size_per_dual = (size / dual[:, None]).T + 1e-12
         room, counts, fits = self._room[bins], np.zeros_like(allowed), allowed > 0
-        # Each filling weighs the resources a little differently, so that they do not all make the same choices.
+        # Each pattern weighs the resources a little differently, so that they do not all make the same choices.
         tilt = np.exp(self._random.normal(0, 0.7, room.shape))
         tilt[:unseeded] = 1
         best, best_value, total = counts.copy(), np.zeros(len(bins)), np.zeros(len(bins))

@@ -1,4 +1,4 @@
-"""The packer's question and answer, in numbers alone."""
+"""The packer's input and output, in numbers alone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -80,6 +80,6 @@ class Problem:
         )
 
     def rank(self, loads: Sequence[Load]) -> tuple[int, int, float, int]:
-        """Lower is better: items left out, then bins beyond those wanted, then price, then bins."""
+        """Returns a sort key, best first: items left out, then bins beyond those wanted, then price, then bins."""
         placed = sum(count for load in loads for _, count in load.counts)
         return -placed, max(0, len(loads) - self.wanted_bins), self.price(loads), len(loads)

@@ -1,4 +1,4 @@
-"""Chooses the bins: exactly for a few items, and by a bounded search for more."""
+"""Chooses the cheapest bins: exactly and without loading a solver for a few items, by a bounded search for more."""
 
 import itertools
 import math
@@ -98,10 +98,10 @@ def pack_exactly(problem: Problem) -> list[Load] | None:
     patterns = _maximal_patterns(problem)
     if states * len(patterns) > _MOST_STEPS:
         return None
-    # For each amount of the items: its price, its number of bins, and the filling to start with.
+    # For each amount of the items: its price, its number of bins, and the pattern to start with.
     best: dict[_Counts, tuple[float, int, _Counts]] = {}
     for state in itertools.product(*(range(count + 1) for count in wanted)):
-        # Some bin holds the first item that is left, so only the fillings with that item need trying.
+        # Some bin holds the first item that is left, so only the patterns with that item need trying.
         first = next((item for item, count in enumerate(state) if count), 0)
         options = []
         for pattern, at in patterns.items():
@@ -123,7 +123,7 @@ def _less(counts: _Counts, taken: _Counts) -> _Counts:
 
 
 def _maximal_patterns(problem: Problem) -> dict[_Counts, int]:
-    """Each filling that no item could be added to for the same price, with its cheapest bin."""
+    """Each pattern that no item could be added to for the same price, with its cheapest bin."""
     cheapest: dict[_Counts, int] = {}
     for at in problem.by_price:
         partial: list[tuple[_Counts, tuple[int, ...]]] = [((), problem.bins[at].room)]

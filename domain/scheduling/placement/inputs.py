@@ -1,4 +1,4 @@
-"""The room that earlier rounds planned for pods that have not arrived yet."""
+"""Reads a cluster once into the forms that the scheduler needs. Simulations share it and change nothing in it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -32,6 +32,8 @@ from domain.validation.node_pool import pool_problem
 
 @dataclass(frozen=True)
 class Nomination:
+    """The pods that earlier rounds planned for a node."""
+
     node: ExistingNode
     planned: Counter[str]
     # Made for pods that a disruption decision is about to move.
@@ -43,12 +45,12 @@ class Nomination:
 
     @cached_property
     def counts(self) -> Counter[str]:
-        """Of the pods that are still to come. Costly, since every pod on the node is hashed."""
+        """The planned pods that have not arrived yet. This is costly, since every pod on the node is hashed."""
         return self.planned - count_by_key(self.node.pods)
 
 
 def read_nominations(nodes: Sequence[ExistingNode], now: datetime) -> list[Nomination]:
-    """The promises of every fresh claim, those for held pods first."""
+    """Returns the nominations that fresh claims have recorded, those for the pods of candidates first."""
     by_name = {node.claim_name or node.name: node for node in nodes}
     totals: dict[ExistingNode, Counter[str]] = {}
     for_candidates = set()
@@ -100,7 +102,7 @@ class SchedulingInputs:
         return read_nominations(self.nodes, self.cluster.now)
 
     def movable(self, node: ExistingNode) -> list[Pod]:
-        """As they will be once they are made again."""
+        """Returns the node's pods that would need another node, with the requests they will have once recreated."""
         if node.name not in self._movable:
             pods = movable_pods(node.name, self.cluster, self._protections)
             self._movable[node.name] = [self.cluster.predictions.recreated(pod) for pod in pods]
@@ -150,7 +152,7 @@ class SchedulingInputs:
             self.static_pools.append(source)
 
     def _disks(self, source: PoolOfferings) -> str:
-        """Names the class's disks, if they rule any plan out."""
+        """Returns a clause that names the class's disks, if they rule out any instance type."""
         catalog, node_class = self.cluster.catalog, self.cluster.node_class(source.pool.class_name)
         if node_class and len(catalog.instance_types(node_class)) < len(catalog.instance_types(LinodeNodeClass())):
             return f" and holds the disks of LinodeNodeClass {node_class.name}"

@@ -17,7 +17,7 @@ from domain.scheduling.pods.planned import plan_owner, planned_pod_key
 
 
 class _Queue:
-    """The waiting pods of one plan key."""
+    """The waiting pods that share one `planned_pod_key`."""
 
     def __init__(self) -> None:
         self._nominated: dict[str, list[tuple[PodGroup, Pod]]] = defaultdict(list)
@@ -30,7 +30,7 @@ class _Queue:
             self._free[pod_group].append(pod)
 
     def place_nominated(self, state: SchedulingState, nomination: Nomination, most: int) -> list[Pod]:
-        """Seats those that were sent to this node, before any other node may ask for them."""
+        """Places the pods whose `nominatedNodeName` is this node, before another node can take them."""
         node, placed_pods = state.existing[nomination.node], list[Pod]()
         for pod_group, pod in self._nominated.pop(nomination.node.name, ()):
             if len(placed_pods) < most and _place(state, pod_group, pod, node, as_planned=True):
@@ -44,9 +44,8 @@ class _Queue:
             self._free[pod_group].append(pod)
         self._nominated.clear()
         node, placed_pods = state.existing[nomination.node], list[Pod]()
-        for pod_group in sorted(
-            self._free, key=lambda each: (each.origin is Origin.CANDIDATE) != nomination.for_candidates
-        ):
+        in_order = sorted(self._free, key=lambda each: (each.origin is Origin.CANDIDATE) != nomination.for_candidates)
+        for pod_group in in_order:
             pods = self._free[pod_group]
             while pods and len(placed_pods) < most and _place(state, pod_group, pods[0], node, as_planned=True):
                 placed_pods.append(pods.popleft())
@@ -54,7 +53,7 @@ class _Queue:
 
 
 def place_nominated(state: SchedulingState, pod_groups: Sequence[PodGroup]) -> None:
-    """Places the pods that have a promise or a nomination, and takes them out of their demands."""
+    """Places the pods that were planned or nominated for a node, and takes them out of their groups."""
     nominations = [nomination for nomination in state.inputs.nominations if nomination.node in state.existing]
     owners = {plan_owner(pod) for pod_group in pod_groups for pod in pod_group.pods} if nominations else set()
     nominations = [nomination for nomination in nominations if not owners.isdisjoint(nomination.owners)]
@@ -77,7 +76,7 @@ def place_nominated(state: SchedulingState, pod_groups: Sequence[PodGroup]) -> N
 
 
 def place_on_buffer_nodes(state: SchedulingState, pod_groups: Sequence[PodGroup]) -> None:
-    """Seats stand-ins on the nodes that were bought for them."""
+    """Places buffer pods on the nodes that were bought for them."""
     waiting: dict[str, deque[tuple[PodGroup, Pod]]] = defaultdict(deque)
     for pod_group in pod_groups:
         for pod in pod_group.pods:
@@ -106,7 +105,7 @@ def _queues(pod_groups: Sequence[PodGroup], owners: set[str]) -> dict[str, _Queu
 def _place(
     state: SchedulingState, pod_group: PodGroup, pod: Pod, node: SimulatedNode | None, *, as_planned: bool = False
 ) -> bool:
-    # Whatever its preferences could get, they got when the plan was made.
+    # Its preferences were weighed when the node was planned, so only its requirements count now.
     reqs = pod_group.relaxations[-1]
     if node is None or state.is_closed(node, pod_group):
         return False

@@ -1,11 +1,11 @@
-"""One attempt to place some demands: on the nodes there are, and the rest on the cheapest new ones.
+"""One pass over some pod groups: it fills the existing nodes, and buys the cheapest new ones for the rest.
 
 Rules over domains wider than a node depend on the order of placing, which the packer knows nothing of. So a draft
-first walks the pods in order and gives each a node or a lot, which is a set of offers within one domain. The packer
-then buys nodes for the lots, and the draft is played again on the real board, every pod through the full check.
+first walks the pods in order and gives each a node or an OfferingGroup, which lies within one domain. The packer then
+buys nodes for those, and the draft is replayed on the real state, with every pod going through the full check.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -24,19 +24,17 @@ class _Move:
 
 
 def run_pass(state: SchedulingState, pod_groups: Sequence[PodGroup], *, buying: bool, apart: bool = False) -> bool:
-    """Places what it can, and says whether that was anything. `apart` keeps off the round's other new nodes."""
+    """Places what it can, and returns whether that was anything. `apart` keeps off the round's other new nodes."""
     pod_groups = [pod_group for pod_group in pod_groups if pod_group.pods]
     before = sum(len(pod_group.pods) for pod_group in pod_groups)
     draft = _Draft(state, state.affordable() if buying else [], apart=apart)
     for pod_group in pod_groups:
         draft.add(pod_group)
-    wanted: dict[OfferingGroup, int] = {}
+    wanted = Counter[OfferingGroup]()
     for move in draft.moves:
         if isinstance(move.target, OfferingGroup):
-            wanted[move.target] = wanted.get(move.target, 0) + move.count
-    nodes, slots = purchase(
-        state, wanted, for_preferences=any(pod_group.reqs.has_preferences for pod_group in pod_groups)
-    )
+            wanted[move.target] += move.count
+    nodes, slots = purchase(state, wanted, for_preferences=any(each.reqs.has_preferences for each in pod_groups))
     for move in draft.moves:
         if isinstance(move.target, OfferingGroup):
             _fill_slots(state, move, slots[move.target])
@@ -73,9 +71,7 @@ class _Draft:
             if not left or (placed and reqs.domain_groups):
                 continue
             targets = group_offerings(reqs, left, self._samples, self._topology) if targets is None else targets
-            allowed = (
-                (target, self._topology.copies_by_scope(reqs, target.sample, per_node=False)) for target in targets
-            )
+            allowed = ((each, self._topology.copies_by_scope(reqs, each.sample, per_node=False)) for each in targets)
             target, count = next((each for each in allowed if each[1]), (None, 0))
             if target is None:
                 return
@@ -87,7 +83,7 @@ class _Draft:
     def _fill_nodes(
         self, pod_group: PodGroup, nodes: list[SimulatedNode], left: int
     ) -> tuple[int, list[SimulatedNode]]:
-        """How many pods the rooms took, and the rooms that only a rule over a wider domain keeps from taking more."""
+        """Returns how many pods the nodes took, and the nodes that only a rule over a wider domain keeps from more."""
         reqs, placed, blocked = pod_group.reqs, 0, []
         for position, node in enumerate(nodes):
             draft = self._copies.get(node, node)
@@ -138,14 +134,14 @@ def _keep(state: SchedulingState, nodes: Sequence[NewNode], *, complete: bool) -
 
 
 def shrink(state: SchedulingState, node: NewNode) -> None:
-    """Gives the node the cheapest plan that holds its pods."""
+    """Gives the node the cheapest instance type that fits its pods."""
     cheaper = next(_other_offerings(state, node), None)
     if cheaper is not None and _cost(cheaper.offering) < _cost(node.offering):
         state.exchange(node, cheaper)
 
 
 def _cost(offering: Offering) -> tuple[float, float]:
-    # The packer takes the roomiest of plans at one price, and a NodeOverlay can make that the dearest on the bill.
+    # The packer takes the roomiest instance type at one price, and a NodeOverlay can make that the dearest on the bill.
     return offering.price, offering.instance_type.billed_price
 
 
@@ -157,15 +153,10 @@ def grow(state: SchedulingState, pod_group: PodGroup) -> bool:
             break
         if not state.topology.copies(reqs, node):
             continue
-        options = [
-            (other, count)
-            for other in _other_offerings(state, node)
-            if (count := min(state.copies(reqs, other), len(pod_group.pods)))
-        ]
-        if options:
-            other, count = min(
-                options, key=lambda each: ((each[0].offering.price - node.offering.price) / each[1], -each[1])
-            )
+        price, left = node.offering.price, len(pod_group.pods)
+        counts = ((other, min(state.copies(reqs, other), left)) for other in _other_offerings(state, node))
+        if options := [(other, count) for other, count in counts if count]:
+            other, count = min(options, key=lambda each: ((each[0].offering.price - price) / each[1], -each[1]))
             state.exchange(node, other)
             state.place(reqs, pod_group.take(count), node)
             grown = True
@@ -173,7 +164,7 @@ def grow(state: SchedulingState, pod_group: PodGroup) -> bool:
 
 
 def _other_offerings(state: SchedulingState, node: NewNode) -> Iterator[NewNode]:
-    """The node with each offer of its pool that its pods and the pool's limits allow, cheapest first."""
+    """Yields the node as each offering of its pool that its pods and the pool's limits allow, cheapest first."""
     for offering in state.samples:
         if offering.pool is node.offering.pool and _within_limits(state, node.offering, offering):
             other = state.empty_node(offering, node.name)

@@ -1,4 +1,4 @@
-"""The offers that a pod could go to, divided so that it makes no difference to any rule which of a lot it gets."""
+"""Chooses the new nodes for the pods that fit no existing one, by putting them to the packer."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ from domain.validation.node_pool import millionths
 
 @dataclass(frozen=True, eq=False)
 class OfferingGroup:
-    """Offers of one pool weight, in one domain of every group that concerns the pod."""
+    """Offerings that are alike to a pod: of one pool weight, and in one domain of each of its topology groups."""
 
     reqs: PodRequirements
     offerings: tuple[Offering, ...]
@@ -33,7 +33,7 @@ class OfferingGroup:
 def group_offerings(
     reqs: PodRequirements, count: int, samples: Sequence[NewNode], topology: Topology
 ) -> list[OfferingGroup]:
-    """The heaviest pools' lots first, and among those the cheapest."""
+    """Returns the offerings that the pod could go to, in groups: the highest pool weight first, then the cheapest."""
     divided: dict[object, list[tuple[NewNode, int]]] = {}
     for sample in samples:
         if sample.copies(reqs) and (most := topology.copies_by_scope(reqs, sample, per_node=True)):
@@ -60,7 +60,7 @@ class Slots:
 def purchase(
     state: SchedulingState, wanted: Mapping[OfferingGroup, int], *, for_preferences: bool
 ) -> tuple[list[NewNode], dict[OfferingGroup, deque[Slots]]]:
-    """The cheapest nodes for so many pods of each lot, and where on them each lot's pods belong."""
+    """Returns the cheapest nodes for so many pods of each offering group, and the slots on them for each."""
     if not wanted:
         return [], {}
     kinds = _kinds(list(wanted))
@@ -78,13 +78,13 @@ def purchase(
 
 
 def _kinds(choices: Sequence[OfferingGroup]) -> list[list[OfferingGroup]]:
-    """Lots whose pods are the same to the packer."""
+    """Gathers the offering groups whose pods are the same to the packer."""
     limited = {group for choice in choices for group in _limits_per_node(choice.reqs)}
     kinds: dict[object, list[OfferingGroup]] = {}
     for choice in choices:
         reqs = choice.reqs
         involved = (_limits_per_node(reqs), tuple(group for group in reqs.groups if group in limited))
-        # Seats for a group that must stay together are its own.
+        # Slots for a group that must stay together are its own.
         own = choice if choice.together else None
         kinds.setdefault((reqs.size, choice.offerings, choice.most_per_node, own, involved), []).append(choice)
     return list(kinds.values())

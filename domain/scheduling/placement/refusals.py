@@ -1,4 +1,4 @@
-"""Why a pod was left without a node, in one sentence."""
+"""Works out why a pod was left without a node."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -57,9 +57,8 @@ def _verdict(reqs: PodRequirements, offerings: Sequence[Offering], state: Schedu
     fitting = [offering for offering in offerings if offering.space.copies(reqs.size)]
     if not fitting:
         narrowed = len(offerings) < len(next(each for each in state.all_offerings.values() if offerings[0] in each))
-        return _Verdict(
-            RefusalCause.TOO_LARGE, _too_small(reqs, offerings, f"{pool} that it accepts" if narrowed else pool)
-        )
+        accepted = f"{pool} that it accepts" if narrowed else pool
+        return _Verdict(RefusalCause.TOO_LARGE, _too_small(reqs, offerings, accepted))
     return _verdict_on_buying(reqs, fitting, state, pool)
 
 
@@ -91,7 +90,7 @@ def _verdict_on_buying(
 
 
 def _unmet(term: Requirements, offerings: Sequence[Offering]) -> str:
-    """The requirement that rules out the last offers, with those before it if it would not do so alone."""
+    """The requirement that rules out the last offerings, with those before it if it would not do so alone."""
     narrowing, left = [], offerings
     for key, requirement in term.entries:
         if not any(requirement.allows(offering.traits.labels.get(key)) for offering in offerings):

@@ -1,4 +1,4 @@
-"""Pods in sets that are interchangeable, so that all later work is on counts."""
+"""The state of one round: the pods in interchangeable groups, the nodes so far, and what may still be bought."""
 
 import itertools
 from collections.abc import Collection, Iterable, Sequence
@@ -24,9 +24,9 @@ class Origin(Enum):
     WAITING = auto()
     # On a node that a simulation takes away.
     DISPLACED = auto()
-    # On a node that a disruption decision holds. It keeps its room elsewhere, and nothing is bought for it.
+    # On a tainted candidate for disruption. It keeps its room elsewhere, and nothing is bought for it.
     CANDIDATE = auto()
-    # A CapacityBuffer's stand-in, which gets what the real pods leave.
+    # A buffer pod, which gets what the real pods leave.
     BUFFER = auto()
 
 
@@ -56,35 +56,30 @@ class PodGroup:
 
 
 def group_pods(pods: Iterable[tuple[Pod, Origin]], inputs: SchedulingInputs) -> list[PodGroup]:
-    """The pods' demands, largest first."""
+    """Gathers interchangeable pods into groups, largest pods first, so that all later work is on counts."""
     reader, now = inputs.reader, inputs.cluster.now
     ordered = sorted(pods, key=lambda each: (each[0].metadata.creation_timestamp or now, each[0].key))
     representatives: dict[object, Pod] = {}
     models = [representatives.setdefault(_sameness(pod), pod) for pod, _ in ordered]
     all_relaxations = [reader.relaxations(pod) for pod in representatives.values()]
     index = GroupIndex(group for relaxations in dict.fromkeys(all_relaxations) for group in relaxations.groups)
-    traits = {}
+    shapes = {}
     for pod, relaxations in zip(representatives.values(), all_relaxations, strict=True):
         groups = tuple(dict.fromkeys(index.groups_of(pod) + inputs.topology_counts.repelled.groups_of(pod)))
-        traits[id(pod)] = reader.size(pod), relaxations, groups
+        shapes[id(pod)] = reader.size(pod), relaxations, groups
     sets: dict[tuple[tuple[PodSize, Relaxations, tuple[TopologyGroup, ...]], Origin, int], list[Pod]] = {}
     capped = bool(inputs.spending.caps)
     for (pod, origin), model in zip(ordered, models, strict=True):
-        sets.setdefault((traits[id(model)], origin, pod.spec.priority if capped else 0), []).append(pod)
-    pod_groups = [
-        PodGroup(
-            tuple(PodRequirements(size, step.nodes, step.rules, groups) for step in relaxations.steps),
-            origin,
-            members,
-            priority,
-        )
-        for ((size, relaxations, groups), origin, priority), members in sets.items()
-    ]
+        sets.setdefault((shapes[id(model)], origin, pod.spec.priority if capped else 0), []).append(pod)
+    pod_groups = []
+    for ((size, relaxations, groups), origin, priority), members in sets.items():
+        steps = tuple(PodRequirements(size, step.nodes, step.rules, groups) for step in relaxations.steps)
+        pod_groups.append(PodGroup(steps, origin, members, priority))
     return sorted(pod_groups, key=_order)
 
 
 def _sameness(pod: Pod) -> object:
-    """Equal for replicas made from one template, which share these objects, unless each has claims of its own."""
+    """Returns a key that replicas of one template share, unless each has volumes or ResourceClaims of its own."""
     spec, meta = pod.spec, pod.metadata
     if spec.volumes or spec.resource_claims:
         return id(pod)
@@ -100,7 +95,7 @@ class SchedulingState:
     def __init__(
         self,
         inputs: SchedulingInputs,
-        pod_groups: Sequence[PodGroup],
+        pods: Sequence[tuple[Pod, Origin]],
         *,
         without: Collection[str] = (),
         closed: Collection[str] = (),
@@ -109,37 +104,32 @@ class SchedulingState:
         replacing: bool = False,
     ) -> None:
         """`without` names the claims to plan without, and `static` the nodes that static pools are buying."""
-        self.inputs = inputs
-        self.thorough = thorough
-        self._closed = closed
+        self.inputs, self.thorough, self.replacing = inputs, thorough, replacing
+        self._pods, self._closed = pods, frozenset(closed)
+        self.refusals = [refusal for pod, _ in pods if (refusal := inputs.refusal(pod))]
+        refused = {refusal.pod.key for refusal in self.refusals}
+        pod_groups = self._pod_groups = group_pods((each for each in pods if each[0].key not in refused), inputs)
         self._serials = itertools.count()
         removed = {node.name for node in inputs.nodes if node.claim and node.claim.name in without}
         staying = [node for node in inputs.nodes if not node.leaving and node.name not in removed]
-        self.existing = {
-            node: SimulatedNode(node.name, node.traits, node.space, node.daemons)
-            for node in staying
-            if not node.tainted
-        }
+        usable = [node for node in staying if not node.tainted]
+        self.existing = {each: SimulatedNode(each.name, each.traits, each.space, each.daemons) for each in usable}
         self.static = [NewNode.of(offering, self._new_name()) for offering in static]
         self.bought: list[NewNode] = []
 
         groups = dict.fromkeys(group for pod_group in pod_groups for group in pod_group.relaxations[0].involved)
-        pod_rules, keys = (
-            {reqs.nodes for pod_group in pod_groups for reqs in pod_group.relaxations},
-            {group.key for group in groups},
-        )
-        # Every offer, for explaining; and an empty node of each one that is not sold out, for trying pods on.
+        pod_rules = {reqs.nodes for pod_group in pod_groups for reqs in pod_group.relaxations}
+        keys = {group.key for group in groups}
+        # Every offering, for explaining; and an empty node of each one that is not sold out, for trying pods on.
         self.all_offerings = {source: source.offerings(pod_rules, keys) for source in inputs.pools}
         self.samples = self._samples()
-        all_traits = [node.traits for node in staying] + [
-            each.traits for each in (*self.static, *self.samples.values())
-        ]
+        all_traits = [node.traits for node in staying]
+        all_traits += [node.traits for node in (*self.static, *self.samples.values())]
         moving = {pod.key for pod_group in pod_groups for pod in pod_group.pods if pod.spec.node_name}
         self.topology = Topology(groups, inputs.topology_counts, all_traits, moving=moving, removed=removed)
 
-        self.remaining_limits = {
-            source.pool.name: inputs.usage.remaining_limits(source.pool, without) for source in inputs.pools
-        }
+        pools = [source.pool for source in inputs.pools]
+        self.remaining_limits = {pool.name: inputs.usage.remaining_limits(pool, without) for pool in pools}
         self.funds = inputs.spending.funds(replacing=without if replacing else ())
         for offering in static:
             self.funds.charge(offering.pool.name, offering.instance_type.billed_price)
@@ -154,6 +144,12 @@ class SchedulingState:
     def unreserved_nodes_left(self) -> int:
         return max(0, self.nodes_left - self._reserved)
 
+    def groups_from(self, *origins: Origin) -> list[PodGroup]:
+        return [each for each in self._pod_groups if each.origin in origins]
+
+    def keys_from(self, *origins: Origin) -> set[str]:
+        return {pod.key for pod, origin in self._pods if origin in origins}
+
     def nodes_for(self, pod_group: PodGroup) -> list[SimulatedNode]:
         closed = self._closed if pod_group.origin is Origin.DISPLACED else ()
         return [*(node for node in self.existing.values() if node.name not in closed), *self.static, *self.bought]
@@ -162,7 +158,7 @@ class SchedulingState:
         return pod_group.origin is Origin.DISPLACED and node.name in self._closed
 
     def affordable(self) -> list[NewNode]:
-        """The samples of the offers that the limits leave room for."""
+        """Returns an empty node of each offering that the limits leave room for."""
         if not self.nodes_left:
             return []
         return [
@@ -209,9 +205,7 @@ class SchedulingState:
         for source, offerings in self.all_offerings.items():
             available = [offering for offering in offerings if offering.instance_type.available]
             for offering in available:
-                alike = (
-                    (each.traits, each.space) for each in available if each.custom_labels == offering.custom_labels
-                )
+                alike = ((o.traits, o.space) for o in available if o.custom_labels == offering.custom_labels)
                 min_values = MinValues(source.min_values, tuple(alike), may_lower) if source.min_values else None
                 samples[offering] = NewNode.of(offering, "(sample)", min_values)
         return samples

@@ -10,7 +10,7 @@ from domain.scheduling.placement.inputs import SchedulingInputs
 
 
 def cheapest_offering(source: PoolOfferings, inputs: SchedulingInputs) -> Offering | None:
-    """The plan for one more node of a static pool: the cheapest with room for its DaemonSets and a pod."""
+    """Returns the cheapest offering of a static pool that has room for its DaemonSets and a pod."""
     available = [offering for offering in source.offerings() if offering.instance_type.available]
     if inputs.options.min_values_policy == "Strict" and source.short_of_values(available):
         return None
@@ -38,7 +38,7 @@ def surplus_claims(inputs: SchedulingInputs) -> list[str]:
     surplus: list[str] = []
     for pool in sorted(inputs.cluster.node_pools, key=lambda each: each.name):
         if inputs.options.static_capacity and pool.spec.replicas is not None and not pool.deleting:
-            # A held node is on its way out, and its replacement is here already.
+            # A tainted candidate is on its way out, and its replacement is here already.
             members = [node for node in _members(pool.name, inputs) if not node.tainted]
             members.sort(key=lambda node: _scale_down_order(node, inputs))
             surplus += [node.claim_name for node in members[: max(0, len(members) - pool.spec.replicas)]]
@@ -50,7 +50,7 @@ def _members(pool_name: str, inputs: SchedulingInputs) -> list[ExistingNode]:
 
 
 def _scale_down_order(node: ExistingNode, inputs: SchedulingInputs) -> tuple[bool, bool, bool, float, str]:
-    """Unlaunched claims go first, then empty nodes, then the cheapest to disturb; protected pods' nodes go last."""
+    """Returns a sort key: unlaunched claims, empty nodes, the cheapest to disturb, then those with protected pods."""
     now, claim = inputs.cluster.now, node.claim
     pods = [pod for pod in node.pods if pod.reschedulable]
     life_left = 1.0

@@ -15,12 +15,13 @@ _NO_NODE = Requirements.from_expressions([Expression(key=NODE_NAME, operator="In
 
 @dataclass(frozen=True, eq=False)
 class NodeTraits:
-    """A node, real or on offer, as selectors and tolerations see it."""
+    """The labels and taints of a node, whether it exists or could be bought."""
 
     labels: Mapping[str, str]
     taints: tuple[Taint, ...] = ()
 
 
+# Its earlier name, which domain/nodeclaim still imports.
 Site = NodeTraits
 
 

@@ -18,7 +18,7 @@ PLACING_FIELDS = {"node_selector", "affinity", "tolerations", "topology_spread_c
 
 
 def is_fresh(claim: NodeClaim, now: datetime) -> bool:
-    """Whether the claim's plan still holds. Once its node has been open for a while, the cluster speaks for itself."""
+    """Whether the claim's planned pods are still expected. That ends a while after its node is initialized."""
     opened = claim.status.true_since(INITIALIZED)
     # A replacement's pods arrive only as fast as their PodDisruptionBudgets allow.
     replacing = names.DECISION in claim.annotations and not is_candidate(claim)

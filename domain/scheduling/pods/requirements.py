@@ -30,7 +30,7 @@ class Relaxation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Relaxations:
-    """A pod's rules from the most demanding to the last step, which holds only what kube-scheduler insists on."""
+    """A pod's rules in steps, from all of its preferences down to only what kube-scheduler insists on."""
 
     steps: tuple[Relaxation, ...]
 
@@ -41,7 +41,7 @@ class Relaxations:
 
 @dataclass(frozen=True, eq=False)
 class PodRequirements:
-    """What each of a set of interchangeable pods needs, at one step of their ladder."""
+    """What each pod of a PodGroup needs, at one step of its relaxations."""
 
     size: PodSize
     nodes: NodeRules
@@ -56,7 +56,7 @@ class PodRequirements:
 
     @cached_property
     def domain_groups(self) -> tuple[TopologyGroup, ...]:
-        """The groups for which it matters in which wider domain than a node the pod lands."""
+        """The topology groups that concern the pod and whose domains are wider than a node."""
         return tuple(dict.fromkeys(group for group in self.involved if not group.per_node))
 
     @cached_property
@@ -71,7 +71,7 @@ class PodRequirements:
 
 
 class PodReader:
-    """Reads each pod once, and gives equal pods the same ladder."""
+    """Reads each pod once, and gives equal pods the same Relaxations."""
 
     def __init__(self, volumes: Volumes, rules: RuleReader, options: SchedulingOptions, *, soft_taints: bool) -> None:
         self._volumes = volumes

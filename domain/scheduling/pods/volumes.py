@@ -22,7 +22,7 @@ _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 class Attachments:
     # How many volumes no other pod uses, by CSI driver.
     private: tuple[tuple[str, int], ...] = ()
-    # Volumes that take one slot however many of a node's pods use them, as (driver, claim).
+    # Volumes that take one slot however many of a node's pods use them, as (driver, PVC).
     shared: frozenset[tuple[str, str]] = frozenset()
 
 

@@ -46,7 +46,7 @@ def is_preempting(pod: Pod, cluster: Cluster) -> bool:
 
 
 def movable_pods(node_name: str, cluster: Cluster, protections: Protections) -> list[Pod]:
-    """The pods that will need another node when this one is drained. A twin stands for one that is handed over."""
+    """The pods that will need another node when this one is drained. A surge pod stands for one that is handed over."""
     deadline = _deadline(cluster.claim_of(node_name))
 
     def goes_regardless(pod: Pod) -> bool:

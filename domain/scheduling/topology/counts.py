@@ -1,4 +1,4 @@
-"""Where the members of each group already run."""
+"""Counts each topology group's pods in each domain, and so how many more a node may take."""
 
 import copy
 from collections import defaultdict
@@ -39,6 +39,8 @@ class GroupIndex:
 
 
 class TopologyCounts:
+    """The members of each topology group that already run in the cluster."""
+
     def __init__(self, nodes: Sequence[ExistingNode], daemons: Sequence[Daemon], rules: RuleReader) -> None:
         self._residents = [(pod, node) for node in nodes for pod in node.pods if pod.active]
         self._members: dict[TopologyGroup, list[Resident]] = {}
@@ -74,6 +76,8 @@ class TopologyCounts:
 
 
 class Topology:
+    """The counts during one round, as pods are placed."""
+
     def __init__(
         self,
         groups: Iterable[TopologyGroup],
@@ -83,7 +87,7 @@ class Topology:
         moving: Collection[str],
         removed: Collection[str],
     ) -> None:
-        """`sites` are the nodes that exist or could; pods in `moving` and nodes in `removed` are not counted."""
+        """`all_traits` covers existing and possible nodes; pods in `moving` and nodes in `removed` are not counted."""
         self._initial = topology_counts
         self._all_traits = all_traits
         self._domains: dict[object, frozenset[str]] = {}
@@ -132,7 +136,7 @@ class Topology:
         return min((*by_rules, *by_others), default=UNLIMITED)
 
     def obstacle(self, reqs: PodRequirements, node: SimulatedNode) -> Rule | TopologyGroup | None:
-        """The pod's own rule that keeps it off the node, or the group as which another pod's rule does."""
+        """Returns the pod's own rule that keeps it off the node, or the group that another pod's rule keeps off."""
         own = (rule for rule in reqs.rules if not self._allowed_by(rule, reqs, node))
         return next(own, None) or next((each for each in reqs.groups if not self._below_ceiling(each, node)), None)
 
@@ -199,7 +203,7 @@ class Topology:
         return UNLIMITED if spare >= 0 else 0
 
     def _is_first(self, rule: Rule, reqs: PodRequirements) -> bool:
-        """Whether a pod that is drawn to its own kind has none to join anywhere, and so may start."""
+        """Whether a pod with affinity to its own kind has none to join anywhere, and so may go to any node."""
         together = [each for each in reqs.rules if each.kind == "affinity" and each.required] if rule.required else []
         return not any(self._counts[each.group] for each in (rule, *together))
 

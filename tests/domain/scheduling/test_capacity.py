@@ -212,7 +212,7 @@ def test_a_static_pool_is_kept_at_its_size_whatever_the_pods():
     assert pods_per_node(plan(static, claim(), replicas("web", 9, "3"), options=STATIC)) == [1, 1]
     assert len(plan(pool(replicas=3, limits={"nodes": 3}), leaving, options=STATIC).launches) == 2
     assert "StaticCapacity" in refused(plan(static, pod()))["web-0"]
-    assert Simulator(cluster(static), SchedulingOptions(**STATIC)).static_replacement("default").pool == static
+    assert [launch.pool for launch in plan(static, options=STATIC).launches] == [static] * 3
 
 
 def test_a_static_pool_gives_up_the_nodes_that_matter_least():
