@@ -1,1 +1,1 @@
-"""When a node may be given back or replaced, and whether it is worth it."""
+"""Decides which nodes to remove or replace, for emptiness, drift or consolidation."""

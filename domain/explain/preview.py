@@ -111,7 +111,10 @@ class _SimulatedCluster:
 
     def apply(self, launches: Iterable[Launch], placements: Iterable[Placement], removed: Mapping[str, str]) -> None:
         named = {next(self._names): launch for launch in launches}
-        self.cluster = carried_out(self.cluster, launches=named, placements=placements, removed=removed)
+        # A running pod that loses its node turns pending only if a controller makes it again.
+        unowned = {pod.key for pod in self.cluster.pods if pod.spec.node_name and pod.controller is None}
+        after = carried_out(self.cluster, launches=named, placements=placements, removed=removed)
+        self.cluster = replace(after, pods=[pod for pod in after.pods if pod.spec.node_name or pod.key not in unowned])
         self._launched |= named
         self._removed |= removed
 

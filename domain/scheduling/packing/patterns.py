@@ -92,8 +92,8 @@ class PatternFinder:
         """Returns the same contents, each in the bin of the lowest full cost that holds them."""
         present = patterns.counts > 0
         used = patterns.counts @ self._size + present @ self._setup
-        holds = (used[:, None, :] <= self._room[None]).all(axis=2) & (present @ (self.alone == 0).T.astype(float) == 0)
-        return Patterns(np.where(holds, full_cost, np.inf).argmin(axis=1), patterns.counts)
+        fits = (used[:, None, :] <= self._room[None]).all(axis=2) & (present @ (self.alone == 0).T.astype(float) == 0)
+        return Patterns(np.where(fits, full_cost, np.inf).argmin(axis=1), patterns.counts)
 
     def _fill(self, bins: Ints, items: Ints, allowed: Ints, dual: Floats, *, unseeded: int) -> Ints:
         """Fills each bin greedily from `items`, which come highest dual first. A full bin leaves the working arrays."""

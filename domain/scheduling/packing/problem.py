@@ -62,7 +62,7 @@ class Problem:
     def by_price(self) -> list[int]:
         return sorted(range(len(self.bins)), key=lambda at: self.bins[at].price)
 
-    def holds(self, at: int, counts: Mapping[int, int]) -> bool:
+    def fits(self, at: int, counts: Mapping[int, int]) -> bool:
         room = self.bins[at].room
         for index, count in counts.items():
             item = self.items[index]

@@ -61,7 +61,7 @@ def _together(problem: Problem, one: Load, other: Load) -> Load | None:
     for at in problem.by_price:
         if problem.bins[at].price > budget + 1e-9:
             break
-        if problem.holds(at, counts):
+        if problem.fits(at, counts):
             return Load(at, tuple(sorted(counts.items())))
     return None
 

@@ -104,7 +104,7 @@ class SchedulingInputs:
     def movable(self, node: ExistingNode) -> list[Pod]:
         """Returns the node's pods that would need another node, with the requests they will have once recreated."""
         if node.name not in self._movable:
-            pods = movable_pods(node.name, self.cluster, self._protections)
+            pods = movable_pods(node.name, self.cluster, self._protections, leaving=node.leaving)
             self._movable[node.name] = [self.cluster.predictions.recreated(pod) for pod in pods]
         return self._movable[node.name]
 

@@ -45,8 +45,13 @@ def is_preempting(pod: Pod, cluster: Cluster) -> bool:
     return bool(victims) and not is_fresh(claim, cluster.now)
 
 
-def movable_pods(node_name: str, cluster: Cluster, protections: Protections) -> list[Pod]:
-    """The pods that will need another node when this one is drained. A surge pod stands for one that is handed over."""
+def movable_pods(node_name: str, cluster: Cluster, protections: Protections, *, leaving: bool) -> list[Pod]:
+    """Returns the pods that need room elsewhere when this node is drained.
+
+    A pod with no controller never returns, so nothing is bought for it once its node is `leaving`. Until then it
+    counts like any other, or consolidation would find it cheapest to destroy such pods. A pod that is handed over
+    for a move by surge is left out, since its surge pod stands for it.
+    """
     deadline = _deadline(cluster.claim_of(node_name))
 
     def goes_regardless(pod: Pod) -> bool:
@@ -59,6 +64,7 @@ def movable_pods(node_name: str, cluster: Cluster, protections: Protections) -> 
         for pod in cluster.pods_on(node_name)
         if pod.reschedulable
         and not handed_over(pod)
+        and not (leaving and pod.controller is None)
         and (protections.lasting_blocker(pod) is None or goes_regardless(pod))
     ]
 

@@ -22,7 +22,7 @@ class Clause(NamedTuple):
     operator: str
     values: tuple[str, ...]
 
-    def holds(self, labels: Mapping[str, str]) -> bool:
+    def matches(self, labels: Mapping[str, str]) -> bool:
         if self.values:
             return self.operator == ("In" if labels.get(self.key) in self.values else "NotIn")
         return self.operator == ("Exists" if self.key in labels else "DoesNotExist")
@@ -59,7 +59,7 @@ class TopologyGroup:
 
     def selects(self, namespace: str, labels: Mapping[str, str]) -> bool:
         return all(
-            (namespaces is None or namespace in namespaces) and all(clause.holds(labels) for clause in clauses)
+            (namespaces is None or namespace in namespaces) and all(clause.matches(labels) for clause in clauses)
             for namespaces, clauses in self.selections
         )
 

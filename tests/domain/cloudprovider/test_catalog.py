@@ -34,7 +34,7 @@ def test_every_well_known_label_is_declared():
     assert names.INSTANCE_TYPE_LABELS - standard_4().labels.keys() == {names.INSTANCE_GPU_NAME}
 
 
-def test_plans_that_lke_refuses_are_never_offered():
+def test_instance_types_that_lke_refuses_are_never_offered():
     offered = {each.name for each in Catalog(PLANS).instance_types(node_class())}
     assert {plan.id for plan in PLANS} - offered == {"g6-nanode-1", *(f"g1-gpu-rtx6000-{n}" for n in range(1, 5))}
 

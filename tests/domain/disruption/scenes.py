@@ -53,7 +53,7 @@ def pdb(app="web", *, name=None, allowed=1, **spec):
     )
 
 
-def view_of(cluster):
+def candidates_of(cluster):
     return find_candidates(cluster, State())
 
 
@@ -102,8 +102,8 @@ def decided(cluster, stage="validating", options=OPTIONS, name="one"):
     marks = {names.RETIRING: found.reason, names.MOVING: name} if stage == "moving" else {}
 
     def marked(candidate):
-        held = [] if stage == "validating" else conditions("DisruptionReason")
-        status = {"conditions": [*candidate.to_wire()["status"]["conditions"], *held]}
+        tainted = [] if stage == "validating" else conditions("DisruptionReason")
+        status = {"conditions": [*candidate.to_wire()["status"]["conditions"], *tainted]}
         return changed(candidate, metadata={"annotations": record | marks}, status=status)
 
     chosen = {each.name for each in found.candidates}

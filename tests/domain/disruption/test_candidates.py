@@ -5,7 +5,17 @@ from datetime import timedelta
 import pytest
 
 from domain.apis import names
-from tests.domain.disruption.scenes import PROTECTED, TERMINATING, changed, machine, move, pdb, pool, running, view_of
+from tests.domain.disruption.scenes import (
+    PROTECTED,
+    TERMINATING,
+    candidates_of,
+    changed,
+    machine,
+    move,
+    pdb,
+    pool,
+    running,
+)
 from tests.support.objects import NOW, claim, cluster
 
 DAEMON, MIRROR = {"owner": "DaemonSet/agent"}, {"owner": "Node/a"}
@@ -13,8 +23,8 @@ FINISHED = {"status": {"phase": "Succeeded"}}
 
 
 def reasons(*pods, **more):
-    view = view_of(cluster(pool(), machine("a"), *pods, **more))
-    return view.candidates[0].reasons if view.candidates else view.kept["a"].why
+    nodes = candidates_of(cluster(pool(), machine("a"), *pods, **more))
+    return nodes.candidates[0].reasons if nodes.candidates else nodes.kept["a"].why
 
 
 def test_29_daemons_and_terminating_pods_leave_a_node_empty_unless_a_stateful_set_awaits_the_end():
@@ -66,12 +76,14 @@ def test_a_node_that_is_starting_annotated_or_recently_changed_is_kept():
     its_claim, its_node = machine("annotated")
     recent = machine("recent", since=NOW - timedelta(minutes=1))
 
-    view = view_of(cluster(pool(after="5m"), claim("new"), its_claim, changed(its_node, metadata=PROTECTED), recent))
+    nodes = candidates_of(
+        cluster(pool(after="5m"), claim("new"), its_claim, changed(its_node, metadata=PROTECTED), recent)
+    )
 
-    assert not view.candidates
-    assert "not initialized" in view.kept["new"].why
-    assert names.DO_NOT_DISRUPT in view.kept["annotated"].why
-    assert "ends at 2026-01-05T12:04:00Z" in view.kept["recent"].why
+    assert not nodes.candidates
+    assert "not initialized" in nodes.kept["new"].why
+    assert names.DO_NOT_DISRUPT in nodes.kept["annotated"].why
+    assert "ends at 2026-01-05T12:04:00Z" in nodes.kept["recent"].why
 
 
 def test_when_empty_takes_only_empty_nodes_and_never_takes_none():

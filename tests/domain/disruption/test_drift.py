@@ -21,7 +21,7 @@ def test_a_drifted_node_is_replaced_at_any_price():
 
 def test_28_a_local_volume_does_not_keep_a_drifted_node():
     local = volume("pv", expression(names.HOSTNAME, "In", "a"), local={"path": "/disk"})
-    storage = {"volume_claims": [volume_claim("data", volume="pv")], "volumes": [local]}
+    storage = {"pvcs": [volume_claim("data", volume="pv")], "volumes": [local]}
     pods = running("a", volumes=mounts("data"))
 
     made = cluster(pool(**ONLY_DRIFT), drifted("a"), pods, storage_classes=[BLOCK_STORAGE], **storage)

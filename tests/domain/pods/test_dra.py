@@ -94,13 +94,13 @@ def dra_plan(*objects, **more):
 
 
 @pytest.mark.parametrize(("gpus", "bought"), [(1, ONE), (2, TWO), (3, "g2-gpu-rtx4000a4-s")])
-def test_a_request_or_a_claim_gets_the_cheapest_plan_with_that_many_gpus(gpus, bought):
+def test_a_request_or_a_claim_gets_the_cheapest_instance_type_with_that_many_gpus(gpus, bought):
     assert plans(plan(pod(containers=[container(requests={GPU: gpus})]))) == [bought]
     assert plans(dra_plan(pod(resourceClaims=OWN), devices=asking(count=gpus))) == [bought]
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_no_gpu_plan_is_bought_when_a_cheaper_plan_serves(seed):
+def test_no_gpu_instance_type_is_bought_when_a_cheaper_instance_type_serves(seed):
     dice = random.Random(seed)
     pods = [pod(f"p{n}", dice.randint(1, 12), f"{dice.randint(1, 40)}Gi") for n in range(dice.choice([1, 5, 40]))]
     without = replace(CATALOG, linode_types=tuple(each for each in CATALOG.linode_types if not each.gpus))
@@ -111,7 +111,7 @@ def test_no_gpu_plan_is_bought_when_a_cheaper_plan_serves(seed):
     )
 
 
-def test_among_plans_that_an_overlay_prices_alike_the_lowest_bill_wins():
+def test_among_instance_types_that_an_overlay_prices_alike_the_lowest_bill_wins():
     flat = NodeOverlay.model_validate({"metadata": {"name": "flat"}, "spec": {"price": "1"}})
     assert plans(dra_plan(pod(), overlays=[flat], gates=frozenset({gates.NODE_OVERLAY}))) == ["g6-standard-1"]
 
@@ -142,7 +142,7 @@ def test_simple_selectors_are_judged_and_the_rest_are_not_guessed(expression, se
         assert selects(expression, ada) == selected
 
 
-def test_a_selector_drops_the_plans_whose_gpus_fail_it():
+def test_a_selector_drops_the_instance_types_whose_gpus_fail_it():
     large, catalog = (
         asking(f"{MEMORY}.isGreaterThan(quantity('40Gi'))"),
         replace(CATALOG, linode_types=(*CATALOG.linode_types, BLACKWELL)),

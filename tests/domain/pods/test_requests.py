@@ -79,7 +79,7 @@ def test_a_daemon_counts_by_its_second_term_and_despite_a_soft_taint():
     assert plans(plan(soft, daemon_set(cpu="1500m", affinity=terms), pod(cpu="1"))) == ["g6-standard-4"]
 
 
-def test_only_the_plan_that_a_daemon_selects_pays_for_it():
+def test_only_the_instance_type_that_a_daemon_selects_pays_for_it():
     ported = [container("100m", ports=[{"hostPort": 80}])]
     daemon = daemon_set(containers=ported, nodeSelector={names.INSTANCE_TYPE: "g6-standard-2"})
 

@@ -15,7 +15,7 @@ from domain.explain import notes
 from domain.pods.surge import AWAITING_SURGE_POD, Evict, HandOver, Wait, next_steps, why_hand_back
 from domain.pods.surge_eligibility import Surges
 from domain.scheduling.scheduler import plan_provisioning
-from tests.domain.disruption.scenes import OPTIONS, changed, decided, drifted, machine, move, pool, view_of
+from tests.domain.disruption.scenes import OPTIONS, candidates_of, changed, decided, drifted, machine, move, pool
 from tests.support import objects
 from tests.support.objects import NOW, REQUIRED
 
@@ -84,8 +84,8 @@ def test_a_budget_that_needs_every_pod_keeps_a_node_only_without_surge(spec):
         ([budget({"minAvailable": 1}), budget({"minAvailable": 1}, name="also")], "several"),
     ],
 )
-def test_a_budget_that_a_twin_would_not_satisfy_still_holds(pdbs, why):
-    assert why in view_of(scene(pool(), drifted("old"), web("a"), pdbs=pdbs)).kept["old"].why
+def test_a_budget_that_a_surge_pod_would_not_satisfy_still_holds(pdbs, why):
+    assert why in candidates_of(scene(pool(), drifted("old"), web("a"), pdbs=pdbs)).kept["old"].why
     assert why in step_of(web("a"), draining(web("a"), pdbs=pdbs)).why
 
 
@@ -102,7 +102,7 @@ def test_a_budget_that_a_twin_would_not_satisfy_still_holds(pdbs, why):
         ({"affinity": {"podAffinity": {REQUIRED: [{**ITSELF, "topologyKey": names.HOSTNAME}]}}}, {}, "ties a twin"),
     ],
 )
-def test_a_pod_that_cannot_have_a_twin_is_refused_with_the_reason(of_pod, of_deployment, why):
+def test_a_pod_that_cannot_have_a_surge_pod_is_refused_with_the_reason(of_pod, of_deployment, why):
     pod = web("a", **of_pod)
     block = PersistentVolumeClaim.model_validate(
         {"metadata": {"name": "block"}, "spec": {"accessModes": ["ReadWriteOnce"]}}
@@ -110,7 +110,7 @@ def test_a_pod_that_cannot_have_a_twin_is_refused_with_the_reason(of_pod, of_dep
     cluster = scene(pool(), drifted("old"), pod, spec=of_deployment, pdbs=[budget({"minAvailable": 1})], pvcs=[block])
 
     assert step_of(pod, cluster) is None
-    assert why in view_of(cluster).kept["old"].why
+    assert why in candidates_of(cluster).kept["old"].why
     assert why in " ".join(notes.about_pod(pod, cluster))
     assert why in " ".join(notes.cluster_notes(cluster))
 
@@ -132,7 +132,7 @@ def test_a_pod_that_is_not_ready_is_evicted_as_usual():
     assert step_of(web("a", status=STARTING), draining(web("a", status=STARTING))) is None
 
 
-def test_room_is_bought_once_for_a_pod_and_its_twin():
+def test_room_is_bought_once_for_a_pod_and_its_surge_pod():
     def bought(*pods):
         cluster = scene(pool(), machine("old", meta=RETIRING), *pods, pdbs=[budget({"minAvailable": 1})])
         return [pod.name for launch in plan_provisioning(cluster, OPTIONS).launches for pod in launch.pods]
@@ -142,7 +142,7 @@ def test_room_is_bought_once_for_a_pod_and_its_twin():
     assert bought(begun(web("a")), web("twin", node="")) == ["twin"]
 
 
-def test_the_old_pod_goes_only_once_a_twin_of_any_revision_is_ready():
+def test_the_old_pod_goes_only_once_a_surge_pod_of_any_revision_is_ready():
     old = begun(web("a"))
 
     assert (old.controller.kind, old.controller.uid, old.labels) == ("Deployment", "uid-web", web("a").labels)
@@ -154,9 +154,9 @@ def test_the_old_pod_goes_only_once_a_twin_of_any_revision_is_ready():
     assert step_of(old, draining(old, deployments=[])) is None
 
 
-def test_a_twin_counts_only_after_min_ready_seconds():
-    old, twin = begun(web("a")), web("twin", "new", status={"conditions": objects.conditions("Ready", since=NOW)})
-    cluster = draining(old, twin, spec={"minReadySeconds": 30})
+def test_a_surge_pod_counts_only_after_min_ready_seconds():
+    old, surge_pod = begun(web("a")), web("twin", "new", status={"conditions": objects.conditions("Ready", since=NOW)})
+    cluster = draining(old, surge_pod, spec={"minReadySeconds": 30})
 
     assert step_of(old, cluster) == Wait(AWAITING_SURGE_POD)
     assert step_of(old, replace(cluster, now=NOW + timedelta(seconds=30))) == Evict()
@@ -170,7 +170,7 @@ def test_a_replica_that_was_never_ready_holds_nothing_up():
     assert step_of(old, draining(old, broken, web("twin", "new"), spec=spec)) == Evict()
 
 
-def test_two_drains_never_count_on_the_same_twin():
+def test_two_drains_never_count_on_the_same_surge_pod():
     spec = {"replicas": 2, "strategy": {"rollingUpdate": {"maxSurge": 2}}}
     first = begun(web("a"), web("b", "other"), spec=spec)
     second = begun(web("b", "other"), first, spec=spec)

@@ -1,4 +1,4 @@
-"""What counts as room: starting nodes, leaving and held ones, nominations, limits and static pools."""
+"""What counts as room: starting nodes, leaving and tainted ones, nominations, limits and static pools."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -90,7 +90,7 @@ def test_a_claim_carries_the_pool_as_it_was_planned_with():
     assert not any("minValues" in each for each in manifest["spec"]["requirements"])
 
 
-def test_a_hand_written_claim_gets_the_cheapest_plan_that_meets_it():
+def test_a_hand_written_claim_gets_the_cheapest_instance_type_that_meets_it():
     wanted = [expression(names.INSTANCE_CLASS, "In", "dedicated"), expression("team", "In", "a")]
     written = claim(meta={"labels": {}}, requirements=wanted, resources={"requests": {"cpu": 3}})
 
@@ -145,13 +145,13 @@ def test_a_preempting_pod_is_left_alone_and_holds_its_room():
     assert not any(pods_to_nominate([state.node_claims[0].name], state, SchedulingOptions()).values())
 
 
-def test_a_held_node_takes_no_pod_and_its_pods_keep_their_room_but_buy_none():
-    held, resident = opened(claim("held"), "DisruptionReason"), pod("resident", "3", node="held")
+def test_a_tainted_candidate_takes_no_pod_and_its_pods_keep_their_room_but_buy_none():
+    tainted, resident = opened(claim("held"), "DisruptionReason"), pod("resident", "3", node="held")
 
-    assert plan(held, resident) == plan()
-    assert pods_per_node(plan(held, resident, pod())) == [1]
-    assert placed(plan(held, resident, node(), pod(cpu="2"))) == {}
-    assert placed(plan(held, resident, node(), pod(cpu="1"))) == {"lke-1": ["web-0"]}
+    assert plan(tainted, resident) == plan()
+    assert pods_per_node(plan(tainted, resident, pod())) == [1]
+    assert placed(plan(tainted, resident, node(), pod(cpu="2"))) == {}
+    assert placed(plan(tainted, resident, node(), pod(cpu="1"))) == {"lke-1": ["web-0"]}
 
 
 @pytest.mark.parametrize(("deadline", "nodes"), [(None, 0), (timedelta(hours=6), 0), (timedelta(minutes=2), 1)])
@@ -159,12 +159,12 @@ def test_nothing_is_bought_for_a_pod_that_cannot_leave_until_its_deadline_is_nea
     annotations = {names.TERMINATION_TIMESTAMP: format_time(NOW + deadline)} if deadline else {}
     leaving = opened(claim("old", meta={"deletionTimestamp": NOW, "annotations": annotations}))
 
-    assert len(plan(leaving, pod(node="old", meta=PROTECTED)).launches) == nodes
-    assert len(plan(leaving, pod(node="old")).launches) == 1
+    assert len(plan(leaving, pod(node="old", owner="ReplicaSet/web", meta=PROTECTED)).launches) == nodes
+    assert len(plan(leaving, pod(node="old", owner="ReplicaSet/web")).launches) == 1
 
 
 @pytest.mark.parametrize(("ready", "claim_goes", "nodes"), [(False, False, 0), (False, True, 1), (True, False, 1)])
-@pytest.mark.parametrize("waiting", [pod(node="old"), pod()])
+@pytest.mark.parametrize("waiting", [pod(node="old", owner="ReplicaSet/web"), pod()])
 def test_nothing_is_bought_for_a_deleted_dead_node_until_its_claim_goes_too(waiting, ready, claim_goes, nodes):
     deleted = {"deletionTimestamp": NOW}
     its_claim, alive = opened(claim("old", meta=deleted if claim_goes else {}))
@@ -195,7 +195,7 @@ def test_the_last_tenth_of_max_nodes_goes_only_to_pods_that_would_stay_pending()
     assert list(refused(result).values()) == ["another node would pass the cluster's limit of 10 nodes (MAX_NODES)"]
 
 
-def test_a_claim_is_checked_against_the_limits_and_a_replacement_may_use_a_held_nodes_share():
+def test_a_claim_is_checked_against_the_limits_and_a_replacement_may_use_a_tainted_candidates_share():
     full = cluster(pool(limits={"cpu": 4}), opened(claim("held"), "DisruptionReason"))
     replacement = claim("new", meta={"annotations": {names.DECISION: "d"}})
 

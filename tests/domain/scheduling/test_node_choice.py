@@ -84,7 +84,7 @@ def test_pools_of_one_weight_compete_on_price():
     assert pods_by_label(result, names.NODE_POOL) == {"a": 1}
 
 
-def test_a_sold_out_plan_is_passed_over():
+def test_a_sold_out_instance_type_is_passed_over():
     catalog = Catalog(CATALOG.linode_types, unavailable=frozenset({("heavy", "g6-standard-4")}))
     heavy, light = pool("heavy", plans=["g6-standard-4"], weight=9), pool("light", plans=["g6-standard-6"])
 
@@ -97,7 +97,7 @@ def flexible(name, count, **spec):
     return pool(name, requirements=[among], **spec)
 
 
-def test_min_values_keeps_each_node_within_what_enough_plans_could_hold():
+def test_min_values_keeps_each_node_within_what_enough_instance_types_could_hold():
     assert max(pods_per_node(plan(flexible("default", 2), replicas("web", 12, "1")))) == 4
     assert "minValues" in refused(plan(flexible("default", 2), pod(cpu="5")))["web-0"]
 

@@ -91,10 +91,10 @@ def test_admission_counts_the_claims_that_another_worker_has_made():
 def test_a_replacement_that_lowers_the_bill_is_chosen_and_admitted_even_above_the_cap():
     before = cluster(capped("0.01"), machine("big", "g6-standard-8", "1"))
     _, during = decided(before, "launching")
-    *held, new = during.node_claims
+    *tainted, new = during.node_claims
 
     assert move(before) == ("Underutilized", ["big"], ["g6-standard-2"])
-    assert over_limit(new, replace(during, node_claims=held), NO_CAP) is None
+    assert over_limit(new, replace(during, node_claims=tainted), NO_CAP) is None
 
 
 def test_a_replacement_cannot_leave_the_cap_passed_for_good():
@@ -110,12 +110,12 @@ def test_a_replacement_cannot_leave_the_cap_passed_for_good():
 def test_drift_at_the_same_price_waits_for_room_beside_the_old_node(static):
     before = cluster(pool(**static), drifted("old", "g6-standard-2", "1"))
     _, during = decided(before, "launching", cap(0.072))
-    *held, new = during.node_claims
+    *tainted, new = during.node_claims
 
     assert move(before, cap(0.071)) is None
     assert "MAX_HOURLY_PRICE" in why_kept("old", before, State(), cap(0.071))
-    assert over_limit(new, replace(during, node_claims=held), cap(0.072)) is None
-    assert over_limit(new, replace(during, node_claims=held), cap(0.071))
+    assert over_limit(new, replace(during, node_claims=tainted), cap(0.072)) is None
+    assert over_limit(new, replace(during, node_claims=tainted), cap(0.071))
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -28,7 +28,7 @@ def storage(*claims, volumes=(), classes=(BLOCK_STORAGE,)):
     return {"pvcs": claims, "volumes": volumes, "storage_classes": classes}
 
 
-def test_a_new_node_takes_no_more_volumes_than_its_plan_can_attach():
+def test_a_new_node_takes_no_more_volumes_than_its_instance_type_can_attach():
     pods = [pod(f"db-{number}", volumes=mounts(f"data-{number}")) for number in range(14)]
 
     result = plan(SMALL, pods, **storage(*(volume_claim(f"data-{number}") for number in range(14))))

@@ -141,13 +141,13 @@ def test_nothing_is_pending_without_the_dry_run_or_for_a_command():
         assert class_problem(node_class(firewallID=7), cluster(catalog=each)) is None
 
 
-def test_a_pod_is_told_when_the_disks_leave_its_pool_no_plan():
+def test_a_pod_is_told_when_the_disks_leave_its_pool_no_instance_type():
     objects = node_class(osDisk={"size": "100Gi"}), pool(plans=["g6-standard-2"]), pod()
     [refusal] = plan_provisioning(cluster(*objects, catalog=catalog()), SchedulingOptions()).unschedulable
     assert "holds the disks of LinodeNodeClass default" in refusal.reason
 
 
-def test_ephemeral_storage_follows_the_root_disk_and_disks_rule_small_plans_out():
+def test_ephemeral_storage_follows_the_root_disk_and_disks_rule_small_instance_types_out():
     assert storage_by_plan(node_class())["g6-standard-1"] == 50 * GIB
     leftover = storage_by_plan(node_class(swapSize=512, dataDisks={"sdc": {"size": "45Gi"}}))
     assert ("g6-standard-1" in leftover, leftover["g6-standard-2"]) == (False, 35 * GIB - 512 * MIB)

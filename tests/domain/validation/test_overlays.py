@@ -105,7 +105,7 @@ def test_the_heavier_overlay_sets_the_price_and_capacities_merge():
         (expression("required", "Exists"), set()),
     ],
 )
-def test_requirements_see_the_plan_and_the_pools_name_and_labels(requirement, matched):
+def test_requirements_see_the_instance_type_and_the_pools_name_and_labels(requirement, matched):
     pools = pool(), pool("batch", labels={"team": "ml"}, requirements=[expression("required", "In", "yes")])
     overlays = [overlay(requirements=[requirement], price="1")]
     assert {each.name for each in pools if offered(overlays, pools, pool=each.name).hourly_price == 1} == matched

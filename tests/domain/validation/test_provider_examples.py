@@ -54,7 +54,7 @@ def test_every_other_instance_field_is_refused_too(field):
         ({names.INSTANCE_CLASS: "nanode"}, None),
     ],
 )
-def test_each_well_known_label_selects_the_cheapest_plan_that_has_it(selector, plan):
+def test_each_well_known_label_selects_the_cheapest_instance_type_that_has_it(selector, plan):
     on_demand = pool(requirements=[expression(names.CAPACITY_TYPE, "In", "on-demand")])
     launches = bought(on_demand, pod(nodeSelector=selector))
     assert [each.instance_type.name for each in launches] == ([plan] if plan else [])
