@@ -13,17 +13,15 @@ SYSTEM_TAINT = {"key": "CriticalAddonsOnly", "value": "true", "effect": "NoSched
 DAEMON_REQUESTS: dict[str, dict[str, str]] = {"calico-node": {"cpu": "250m"}, "kube-proxy": {}, "csi-linode-node": {}}
 STORAGE_CLASS = "linode-block-storage-retain"
 SPARE_VOLUMES = tuple(f"spare-volume-{number}" for number in range(5))
-PACKAGE = Path(__file__).parent
-# A wheel carries the chart's CRDs inside this package; a checkout has them only in the chart.
-CRD_FOLDERS = (PACKAGE / "crds", PACKAGE.parent / "charts" / "tenon" / "files" / "crds")
+# The worker's package data. It is found by its path, because the sandbox imports nothing of the product.
+CRD_FOLDER = Path(__file__).parents[1] / "worker" / "crds"
 
 
 def read_crds() -> list[Object]:
+    if not (files := sorted(CRD_FOLDER.rglob("*.yaml"))):
+        raise SandboxError(f"Tenon's CRDs are missing from {CRD_FOLDER}: reinstall Tenon.")
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    for folder in CRD_FOLDERS:
-        if files := sorted(folder.rglob("*.yaml")):
-            return [crd for file in files for crd in yaml.load_all(file.read_bytes(), loader) if crd]
-    raise SandboxError(f"Tenon's CRDs are missing from {CRD_FOLDERS[0]}: reinstall Tenon.")
+    return [crd for file in files for crd in yaml.load_all(file.read_bytes(), loader) if crd]
 
 
 async def install_block_storage(kube: Kube) -> None:
