@@ -1,88 +1,75 @@
-"""The CEL selectors that can be judged for a GPU that does not exist yet: simple tests joined by `&&`.
+"""Evaluates a DRA selector for a GPU that does not exist yet, of which only a few attributes are known.
 
-A full CEL engine would add little, since only a few attributes of such a GPU are known.
+An attribute that is not known is an error in CEL, which `&&` passes on unless another test is false.
 """
 
-import operator
 import re
-from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from domain.apis.quantity import parse_quantity
 from domain.cloudprovider.capacity import NVIDIA_DRIVER, GpuModel
 
-_TEXT = r"""(?:'[^'\\]*'|"[^"\\]*")"""
-_SUBJECT = (
-    rf"device\.(?:driver|(?P<table>attributes|capacity)\[(?P<domain>{_TEXT})\](?:\.(?P<name>\w+)|\[(?P<key>{_TEXT})\]))"
-)
-_AMOUNT = rf"\((?P<reader>quantity|semver)\((?P<amount>{_TEXT})\)\)"
-_TEST = re.compile(
-    rf"{_SUBJECT}(?:(?P<sign>==|!=)(?P<text>{_TEXT})|in\[(?P<texts>{_TEXT}(?:,{_TEXT})*)\]"
-    rf"|\.(?P<method>compareTo|isGreaterThan|isLessThan){_AMOUNT}(?:(?P<order>[<>]=?|[=!]=)0)?)"
-)
-_COMPARISONS: Mapping[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "isGreaterThan": operator.gt,
-    "isLessThan": operator.lt,
-}
+# The API server's own limit.
+_LONGEST = 10 * 1024
+# Nothing here loops or builds a value, so the work is bounded by the length of the expression.
+_OPERATORS = {"_&&_", "_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "_[_]", "@in"}
+_TEXT = re.compile(r"""(['"]).*?\1""")
+# `has(map.key)` and `key in map` would take an attribute that is not known for one that is absent.
+_PRESENCE_TEST = re.compile(r"\bhas\b|\bin\b(?!\s*\[)")
+# `['domain'].name` or `['domain']['name']`, and the dot of a method that is called on it.
+_FIELD = re.compile(r"""\[\s*['"]([^'"]*)['"]\s*\]\s*(?:\.\s*|\[\s*['"])(\w+)(?:['"]\s*\])?\s*(\.?)""")
 
 
 class UnmodelledError(ValueError):
-    """Completes "ResourceClaim X ..."."""
+    """Tenon cannot plan for a ResourceClaim. The message completes "ResourceClaim X ..."."""
+
+
+def _compare(left: Any, right: Any) -> int:
+    if isinstance(left, str):
+        raise TypeError("only quantities and versions have an order")
+    return int(left > right) - int(left < right)
+
+
+# Kubernetes' additions to CEL. A quantity is a number here, and a version is a list of numbers.
+_FUNCTIONS = {
+    "quantity": lambda text: float(parse_quantity(text)),
+    "semver": lambda text: [int(part) for part in text.split(".")],
+    "compareTo": _compare,
+    "isGreaterThan": lambda left, right: _compare(left, right) > 0,
+    "isLessThan": lambda left, right: _compare(left, right) < 0,
+}
 
 
 def selects(expression: str, gpu: GpuModel) -> bool:
-    """Raises UnmodelledError where the answer cannot be known before the node exists."""
-    # Parentheses around a test change nothing among `&&`s, and any other operator fails to match.
-    compact = re.sub(rf"({_TEXT})|\s+", lambda found: found[1] or "", expression)
-    tests = [_TEST.fullmatch(_unwrapped(clause)) for clause in compact.split("&&")]
-    if not all(tests):
-        raise UnmodelledError(f"has a selector that is more than simple tests joined by &&: {expression.strip()[:200]}")
-    unknown = None
-    for test in filter(None, tests):
-        try:
-            if not _holds(test, gpu):
-                return False
-        except UnmodelledError as error:
-            unknown = error
-    if unknown:
-        raise unknown
-    return True
-
-
-def _unwrapped(clause: str) -> str:
-    clause = clause.lstrip("(")
-    surplus = clause.count(")") - clause.count("(")
-    return clause.removesuffix(")" * surplus)
-
-
-def _holds(test: re.Match[str], gpu: GpuModel) -> bool:
-    value = _value(test, gpu)
-    if not test["method"] and isinstance(value, str):
-        listed = value in (text[1:-1] for text in re.findall(_TEXT, test["text"] or test["texts"]))
-        return listed != (test["sign"] == "!=")
+    """Returns whether the GPU matches. Raises UnmodelledError if that cannot be known before the node exists."""
+    program, fields = _compile(expression), _FIELD.findall(expression)
+    unreadable = UnmodelledError(f"has a comparison that Tenon cannot read: {expression.strip()[:200]}")
+    # Kubernetes fails on `memory != '20Gi'`, which plain CEL would call true.
+    ordered = {name for name, value in {**gpu.attributes, **gpu.capacity}.items() if not isinstance(value, str)}
+    if any(domain == NVIDIA_DRIVER and name in ordered and not method for domain, name, method in fields):
+        raise unreadable
+    known = {"attributes": {NVIDIA_DRIVER: gpu.attributes}, "capacity": {NVIDIA_DRIVER: gpu.capacity}}
     try:
-        if test["reader"] == "semver" and isinstance(value, tuple):
-            bound: object = tuple(map(int, test["amount"][1:-1].split(".")))
-        elif test["reader"] == "quantity" and isinstance(value, int):
-            bound = parse_quantity(test["amount"][1:-1])
-        else:
-            raise ValueError
-        return _COMPARISONS[test["order"] or test["method"]](value, bound)
-    except (ValueError, KeyError):
-        raise UnmodelledError(f"has a comparison that Tenon cannot read: {test[0][:200]}") from None
+        result = program.execute({"device": {"driver": NVIDIA_DRIVER, **known}, **_FUNCTIONS})
+    except KeyError as error:
+        (key,) = error.args
+        field = next((f"{domain}/{name}" for domain, name, _ in fields if key in (domain, name)), key)
+        raise UnmodelledError(f"selects by {field}, which is not known before a node exists") from None
+    except Exception:  # The library raises a different built-in class for each kind of failure.
+        raise unreadable from None
+    if not isinstance(result, bool):
+        raise unreadable
+    return result
 
 
-def _value(test: re.Match[str], gpu: GpuModel) -> object:
-    if not test["table"]:
-        return NVIDIA_DRIVER
-    domain, name = test["domain"][1:-1], test["name"] or test["key"][1:-1]
-    table: Mapping[str, object] = gpu.attributes if test["table"] == "attributes" else gpu.capacity
-    if domain != NVIDIA_DRIVER or name not in table:
-        raise UnmodelledError(f"selects by {domain}/{name}, which is not known before a node exists")
-    return table[name]
+def _compile(expression: str) -> Any:
+    # Imported here, as few clusters have selectors.
+    import cel
+
+    if len(expression) <= _LONGEST and not _PRESENCE_TEST.search(_TEXT.sub("''", expression)):
+        with suppress(ValueError):
+            program = cel.compile(expression)
+            if set(program.functions()) <= {*_OPERATORS, *_FUNCTIONS}:
+                return program
+    raise UnmodelledError(f"has a selector that is more than simple tests joined by &&: {expression.strip()[:200]}")

@@ -26,6 +26,22 @@ def test_karpenter_objects_get_the_verdict_of_the_api_server(kind):
     assert list(filter(None, wrong)) == []
 
 
+@pytest.mark.parametrize(
+    ("spec", "says"),
+    [
+        ({"price": "1", "priceAdjustment": None}, None),
+        ({"price": "1", "priceAdjustment": "+1"}, "cannot both be set"),
+        ({"capacity": {"\ud800": 1}}, "not valid Unicode"),
+    ],
+)
+def test_a_rule_takes_a_null_for_unset_and_names_what_it_cannot_read(spec, says):
+    body = {"metadata": {"name": "a"}, "spec": {"requirements": [], **spec}}
+
+    refusal = refusal_of(body, crd_shape(crd_of("NodeOverlay")))
+
+    assert says in refusal if says else refusal is None
+
+
 def checked_fields(shape, schema, schemas, path):
     """Each field that the API has wherever a shape names fields, and whether the shape refuses its name."""
     reference = schema.get("allOf", [schema])[0].get("$ref")
