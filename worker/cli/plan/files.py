@@ -1,14 +1,14 @@
-"""Files, folders and standard input to documents."""
+"""Reads files, folders and standard input into documents."""
 
-import codecs
 import json
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from domain.manifests.documents import Document
 from worker.cli.plan.yaml_documents import DEEPEST, YamlReader, whole_if_possible
@@ -41,7 +41,8 @@ class InputReader:
 
     def _documents_in(self, path: str, found_in_folder: bool) -> Iterator[Document]:
         source = source_name(path)
-        text = self._text_of(path)
+        # Files joined with `cat` keep their byte-order marks.
+        text = self._text_of(path).replace("\r\n", "\n").replace("\n\ufeff", "\n")
         values = _json_values(text, source)
         if values is not None:
             for number, value in enumerate(values, start=1):
@@ -51,20 +52,24 @@ class InputReader:
             yield Document(f"{source}:{line}", value, found_in_folder)
 
     def _text_of(self, path: str) -> str:
+        data = self._bytes_of(path)
         try:
-            if path == STANDARD_INPUT:
-                return _decode(self._read(sys.stdin.buffer, path), path)
-            with Path(path).open("rb") as file:
-                self._refuse_above(os.fstat(file.fileno()).st_size, path)
-                return _decode(self._read(file, path), path)
+            return data.decode(json.detect_encoding(data))
+        except UnicodeDecodeError as error:
+            line, name = data.count(b"\n", 0, error.start) + 1, error.encoding.upper()
+            raise UserError(f"{source_name(path)}:{line}: is not {name} text; save the file as UTF-8") from None
+
+    def _bytes_of(self, path: str) -> bytearray:
+        data = bytearray()
+        try:
+            if path != STANDARD_INPUT:
+                self._refuse_above(Path(path).stat().st_size, path)
+            with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else Path(path).open("rb") as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    data += chunk
+                    self._refuse_above(len(data), path)
         except OSError as error:
             raise UserError(f"{source_name(path)}: cannot be read: {error.strerror}") from None
-
-    def _read(self, file: BinaryIO, path: str) -> bytearray:
-        data = bytearray()
-        while chunk := file.read(_CHUNK_BYTES):
-            data += chunk
-            self._refuse_above(len(data), path)
         self._bytes_left -= len(data)
         return data
 
@@ -91,20 +96,8 @@ def _files_under(folder: str) -> list[str]:
     return found
 
 
-def _decode(data: bytearray, path: str) -> str:
-    encoding = json.detect_encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        name = codecs.lookup(encoding).name.removesuffix("-sig").upper()
-        raise UserError(f"{source_name(path)}:{line}: is not {name} text; save the file as UTF-8") from None
-    # Files joined with `cat` keep their byte-order marks.
-    return text.replace("\r\n", "\n").replace("\n\ufeff", "\n")
-
-
 def _json_values(text: str, source: str) -> list[Any] | None:
-    """The values of a JSON file or stream, or None for text that should be read as YAML."""
+    """Returns the values of a JSON file or stream, or None for text that should be read as YAML."""
     values, position = [], _after_space(text, 0)
     # No manifest starts with a slash, but JSON with comments does, and JSON's error is the one that explains it.
     if not text.startswith(("{", "[", "/"), position):

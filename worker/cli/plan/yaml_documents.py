@@ -1,13 +1,12 @@
-"""YAML as kubectl reads it, built from libyaml's events.
+"""Reads YAML as kubectl does. libyaml parses it, and this module builds the values from the parser's events.
 
-PyYAML's own loader disagrees with kubectl on `1e3`, `y`, `12:30` and dates, recurses in C on deep input, and
-cannot bound what aliases expand to.
+PyYAML's own loader disagrees with kubectl on `1e3`, `y`, `12:30`, dates and merges, cannot bound what aliases
+expand to, and keeps a node for every value of a document, which takes several times the memory for a large dump.
 """
 
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -29,7 +28,6 @@ _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(?P<oct
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _LONGEST_NUMBER = 100
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
-_MERGE = object()
 _HINTS = {
     "{{": "if this is a Helm template, render it with `helm template` first",
     "```": "remove the Markdown fence",
@@ -39,7 +37,7 @@ _HINTS = {
 
 
 def whole_if_possible(number: float) -> int | float:
-    """kubectl sends `3.0` and `1e3` on as whole numbers."""
+    """Returns `3.0` and `1e3` as whole numbers, which is how kubectl sends them."""
     return int(number) if number.is_integer() and abs(number) < 2**63 else number
 
 
@@ -47,8 +45,6 @@ def whole_if_possible(number: float) -> int | float:
 def _plain_scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
-    if text == "<<":
-        return _MERGE
     if text[0] not in "+-.0123456789" or len(text) > _LONGEST_NUMBER:
         return text
     digits = text.replace("_", "")
@@ -59,138 +55,107 @@ def _plain_scalar(text: str) -> Any:
     return text
 
 
-@dataclass(slots=True)
-class _Collection:
-    """A mapping or list that is still being read."""
-
-    value: Any
-    anchor: str | None
-    values_before: int
-    key: Any = None
-    # Keys that a merge brought, which a later line may override without remark.
-    merged: frozenset[str] = frozenset()
+def _is_plain(scalar: Any) -> bool:
+    """Returns whether the scalar's spelling decides its type, as it does without quotes or `!!str`."""
+    return bool(scalar.implicit[0] if scalar.tag is None else scalar.tag in _TYPED_TAGS)
 
 
-@dataclass
 class YamlReader:
-    source: str
-    notes: list[str]
-    _open: list[_Collection] = field(default_factory=list)
-    # Each anchor's value, and how many values it holds when written out.
-    _anchors: dict[str, tuple[Any, int]] = field(default_factory=dict)
-    _values: int = 0
-    _aliased_values: int = 0
+    def __init__(self, source: str, notes: list[str]) -> None:
+        self._source, self._notes = source, notes
+        # Each anchor's value, and how many values it holds when written out.
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = self._aliased_values = 0
 
     def documents(self, text: str) -> Iterator[tuple[int, Any]]:
-        """Each document with the line on which it starts."""
+        """Yields each document with the line on which it starts."""
         try:
-            yield from self._documents(_LOADER(text))
+            self._parser = _LOADER(text)
+            while self._next():
+                if type(self._event) is yaml.DocumentStartEvent:
+                    yield self._next().start_mark.line + 1, self._value(depth=0)
         except yaml.MarkedYAMLError as error:
             line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
             began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
             hint = _hint(text, error.problem_mark.line if error.problem_mark else 0)
-            raise UserError(f"{self.source}{line}: is not valid YAML: {error.problem}{began}{hint}") from None
+            raise UserError(f"{self._source}{line}: is not valid YAML: {error.problem}{began}{hint}") from None
         except yaml.reader.ReaderError as error:
-            raise UserError(f"{self.source}: is not valid YAML: {error.reason}, at byte {error.position}") from None
+            raise UserError(f"{self._source}: is not valid YAML: {error.reason}, at byte {error.position}") from None
 
-    def _documents(self, parser: Any) -> Iterator[tuple[int, Any]]:
-        first_line = 1
-        while (event := parser.get_event()) is not None:
-            kind = type(event)
-            if kind is yaml.ScalarEvent:
-                value = self._scalar(event)
-            elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-                self._begin(event, {} if kind is yaml.MappingStartEvent else [])
-                continue
-            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-                value = self._end()
-            elif kind is yaml.AliasEvent:
-                value = self._alias(event)
-            else:
-                if kind is yaml.DocumentStartEvent:
-                    first_line = parser.peek_event().start_mark.line + 1
-                continue
-            if self._open:
-                self._put(value, event)
-            else:
-                yield first_line, value
+    def _next(self) -> Any:
+        self._event: Any = self._parser.get_event()
+        return self._event
 
-    def _error(self, event: Any, problem: str) -> UserError:
-        return UserError(f"{self.source}:{event.start_mark.line + 1}: {problem}")
+    def _here(self, message: str) -> str:
+        return f"{self._source}:{self._event.start_mark.line + 1}: {message}"
 
-    def _scalar(self, event: Any) -> Any:
+    def _value(self, depth: int) -> Any:
+        """Builds the value that starts at the current event."""
+        event, values_before = self._event, self._values
+        if type(event) is yaml.AliasEvent:
+            return self._alias(str(event.anchor))
         self._values += 1
-        plain = event.implicit[0] if event.tag is None else event.tag in _TYPED_TAGS
-        value = _plain_scalar(event.value) if plain else event.value
-        if value is _MERGE and not (self._open and type(self._open[-1].value) is dict and self._open[-1].key is None):
-            value = event.value
-        if event.anchor and value is not _MERGE:
-            self._anchors[event.anchor] = value, 1
+        if type(event) is yaml.ScalarEvent:
+            value = _plain_scalar(event.value) if _is_plain(event) else event.value
+        elif depth >= DEEPEST:
+            raise UserError(self._here(f"is nested more than {DEEPEST} levels deep"))
+        elif type(event) is yaml.MappingStartEvent:
+            value = self._mapping(depth)
+        else:
+            value = []
+            while type(self._next()) is not yaml.SequenceEndEvent:
+                value.append(self._value(depth + 1))
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._values - values_before
         return value
 
-    def _begin(self, event: Any, empty: Any) -> None:
-        if len(self._open) >= DEEPEST:
-            raise self._error(event, f"is nested more than {DEEPEST} levels deep")
-        self._open.append(_Collection(empty, event.anchor, self._values))
-        self._values += 1
-
-    def _end(self) -> Any:
-        done = self._open.pop()
-        if done.anchor:
-            self._anchors[done.anchor] = done.value, self._values - done.values_before
-        return done.value
-
-    def _alias(self, event: Any) -> Any:
-        if event.anchor not in self._anchors:
-            raise self._error(event, f"the alias *{event.anchor} names no anchor that ends before it")
-        value, size = self._anchors[event.anchor]
+    def _alias(self, anchor: str) -> Any:
+        if anchor not in self._anchors:
+            raise UserError(self._here(f"the alias *{anchor} names no anchor that ends before it"))
+        value, size = self._anchors[anchor]
         self._values += size
         self._aliased_values += size
         if self._aliased_values > MOST_ALIASED_VALUES:
-            raise self._error(event, f"its aliases expand to more than {MOST_ALIASED_VALUES:,} values")
+            raise UserError(self._here(f"its aliases expand to more than {MOST_ALIASED_VALUES:,} values"))
         return value
 
-    def _put(self, value: Any, event: Any) -> None:
-        parent = self._open[-1]
-        if type(parent.value) is list:
-            parent.value.append(value)
-        elif parent.key is None:
-            parent.key = value if type(value) is str or value is _MERGE else self._key_text(value, event)
-        else:
-            key, parent.key = parent.key, None
-            if key is _MERGE:
-                self._merge(parent, value, event)
-                return
-            if key in parent.value and key not in parent.merged:
-                self._repeated(parent, key, event)
-            parent.value[key] = value
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        # Keys that a merge brought, which a later line may override without remark.
+        merged: set[str] = set()
+        while type(key_event := self._next()) is not yaml.MappingEndEvent:
+            key = self._value(depth + 1)
+            if type(key) is not str:
+                if isinstance(key, dict | list):
+                    raise UserError(self._here(f"a key must be text; {_HINTS['{{']}"))
+                key = "null" if key is None else str(key).lower()
+            self._next()
+            value = self._value(depth + 1)
+            if key == "<<" and type(key_event) is yaml.ScalarEvent and _is_plain(key_event):
+                self._merge(value, mapping, merged)
+                continue
+            if key in mapping and key not in merged:
+                # kubectl would silently drop the first of two objects that run together.
+                if depth == 0 and key in ("apiVersion", "kind", "metadata"):
+                    raise UserError(self._here(f"{key} appears twice; is a --- missing between two objects?"))
+                self._note_override(key)
+            mapping[key] = value
+        return mapping
 
-    def _key_text(self, key: Any, event: Any) -> str:
-        if isinstance(key, dict | list):
-            raise self._error(event, f"a key must be text; {_HINTS['{{']}")
-        return "null" if key is None else str(key).lower()
-
-    def _merge(self, parent: _Collection, value: Any, event: Any) -> None:
+    def _merge(self, sources: Any, mapping: dict[str, Any], merged: set[str]) -> None:
         incoming: dict[str, Any] = {}
-        for mapping in reversed(value) if isinstance(value, list) else [value]:
-            if not isinstance(mapping, dict):
-                raise self._error(event, "<< merges only mappings")
-            incoming |= mapping
+        for source in reversed(sources) if isinstance(sources, list) else [sources]:
+            if not isinstance(source, dict):
+                raise UserError(self._here("<< merges only mappings"))
+            incoming |= source
         # Unlike the YAML standard, kubectl lets a merge override the lines above it.
-        for key in sorted((incoming.keys() & parent.value.keys()) - parent.merged):
-            self._note_override(key, event)
-        parent.value |= incoming
-        parent.merged |= incoming.keys()
+        for key in sorted((incoming.keys() & mapping.keys()) - merged):
+            self._note_override(key)
+        mapping |= incoming
+        merged.update(incoming)
 
-    def _repeated(self, parent: _Collection, key: str, event: Any) -> None:
-        # kubectl would silently drop the first of two objects that run together.
-        if parent is self._open[0] and key in ("apiVersion", "kind", "metadata"):
-            raise self._error(event, f"{key} appears twice; is a --- missing between two objects?")
-        self._note_override(key, event)
-
-    def _note_override(self, key: str, event: Any) -> None:
-        place = f"{self.source}:{event.start_mark.line + 1}"
-        self.notes.append(f"{place}: {key} is set twice; the later one counts, as it does for kubectl.")
+    def _note_override(self, key: str) -> None:
+        self._notes.append(self._here(f"{key} is set twice; the later one counts, as it does for kubectl."))
 
 
 def _hint(text: str, line: int) -> str:

@@ -53,6 +53,7 @@ def test_a_folder_is_read_in_order_and_in_depth_without_hidden_or_other_files(tm
         pytest.param("in.json", f"[{'9' * 5000}]", "too many digits", id="long number"),
         ("in.json", "// pools\n{}", "in.json:1: is not valid JSON"),
         ("in.yaml", b"a: 1\nb: caf\xe9\n", "in.yaml:2: is not UTF-8 text"),
+        ("in.yaml", "a: 1\nb: 2".encode("utf-16")[:-1], "in.yaml:2: is not UTF-16"),
     ],
 )
 def test_a_broken_file_is_named(tmp_path, name, content, says):

@@ -44,6 +44,10 @@ def test_keys_become_text():
     assert read("{80: a, on: b}") == [{"80": "a", "true": "b"}]
 
 
+def test_only_a_bare_key_merges():
+    assert read("{'<<': {a: 1}, <<: {b: 2}}") == [{"<<": {"a": 1}, "b": 2}]
+
+
 def test_each_document_comes_with_its_first_line():
     assert list(YamlReader("in.yaml", []).documents("# about\na: 1\n---\n# about\n\nb: 2\n")) == [
         (2, {"a": 1}),
