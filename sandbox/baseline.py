@@ -8,7 +8,7 @@ from sandbox.errors import SandboxError
 from sandbox.kube import Kube, KubeError, Object
 from sandbox.tasks import together
 
-SYSTEM_PLAN = "g6-standard-2"
+SYSTEM_INSTANCE_TYPE = "g6-standard-2"
 SYSTEM_TAINT = {"key": "CriticalAddonsOnly", "value": "true", "effect": "NoSchedule"}
 DAEMON_REQUESTS: dict[str, dict[str, str]] = {"calico-node": {"cpu": "250m"}, "kube-proxy": {}, "csi-linode-node": {}}
 STORAGE_CLASS = "linode-block-storage-retain"
@@ -48,7 +48,7 @@ def daemon_sets() -> list[Object]:
 
 
 async def is_settled(kube: Kube, system_node: str) -> bool:
-    """Whether the system node is open, with all of its daemons ready."""
+    """Returns whether the system node has lost its startup taints, and all of its daemons are ready."""
     node = await kube.get("Node", system_node)
     if node is None or node["spec"].get("taints") != [SYSTEM_TAINT]:
         return False
@@ -62,7 +62,7 @@ def _is_ready(pod: Object) -> bool:
 
 
 def _block_storage() -> list[Object]:
-    """LKE's default class. Nothing here provisions, so a few volumes stand ready for its claims."""
+    """Returns LKE's default StorageClass, and a few volumes for its PVCs, because nothing here provisions one."""
     driver = "linodebs.csi.linode.com"
     storage_class: Object = {
         "kind": "StorageClass",

@@ -137,7 +137,7 @@ class Sandbox:
     async def _add_what_lke_provides(self) -> None:
         self.machines.start()
         usual_boot, self.machines.boot = self.machines.boot, AT_ONCE
-        pool = self.linode.add_pool(baseline.SYSTEM_PLAN, taints=[baseline.SYSTEM_TAINT])
+        pool = self.linode.add_pool(baseline.SYSTEM_INSTANCE_TYPE, taints=[baseline.SYSTEM_TAINT])
         self.machines.boot = usual_boot
         self.system_node = self.linode.instances[pool.nodes[0].instance_id].label
         await together(*map(self.kube.create, baseline.daemon_sets()))

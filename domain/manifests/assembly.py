@@ -1,4 +1,4 @@
-"""The cluster that the input describes, with a note for each gap that had to be filled."""
+"""Builds the cluster that the input describes, with a note for each gap that had to be filled."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,11 +25,10 @@ from domain.apis.workloads import (
     Service,
 )
 from domain.cloudprovider.instance_types import Catalog
-from domain.manifests.expansion import expand
+from domain.manifests.expansion import expand, with_priorities
 from domain.manifests.inventory import Inventory
-from domain.manifests.priorities import PriorityClass, with_priorities
+from domain.manifests.models import Deployment, Job, PriorityClass, ReplicaSet, StatefulSet
 from domain.manifests.volumes import settle_storage
-from domain.manifests.workloads import Deployment, Job, ReplicaSet, StatefulSet
 from domain.state.cluster import Cluster
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
@@ -43,14 +42,14 @@ class Assembly:
 
 def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
     notes = list(inventory.notes)
-    pools = _pools(inventory, notes)
-    claims = [claim for claim in inventory.of(NodeClaim) if claim.ours]
+    node_pools = _node_pools(inventory, notes)
+    node_claims = [node_claim for node_claim in inventory.of(NodeClaim) if node_claim.ours]
     cluster = Cluster(
         now=now,
         catalog=catalog,
-        node_classes=_node_classes(inventory, pools, claims, notes),
-        node_pools=pools,
-        node_claims=claims,
+        node_classes=_node_classes(inventory, node_pools, node_claims, notes),
+        node_pools=node_pools,
+        node_claims=node_claims,
         nodes=inventory.of(Node),
         daemon_sets=inventory.of(DaemonSet),
         deployments=[*inventory.of(DeploymentOutline), *(each.outline for each in inventory.of(Deployment))],
@@ -76,7 +75,7 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
         cluster,
         pods=with_priorities(expansion.pods, inventory.of(PriorityClass)),
         namespaces=_namespaces(inventory, expansion.pods),
-        pvcs=storage.claims,
+        pvcs=storage.pvcs,
         volumes=storage.volumes,
         storage_classes=storage.classes,
     )
@@ -84,18 +83,18 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
 
 
 def region_of(inventory: Inventory) -> str | None:
-    """The region that the input's nodes are in, if they agree on one."""
+    """Returns the region that the input's nodes are in, if they agree on one."""
     nodes = (*inventory.of(Node), *inventory.of(NodeClaim))
     regions = {region for node in nodes if (region := node.labels.get(names.REGION))}
     return regions.pop() if len(regions) == 1 else None
 
 
-def _pools(inventory: Inventory, notes: list[str]) -> list[NodePool]:
+def _node_pools(inventory: Inventory, notes: list[str]) -> list[NodePool]:
     if given := inventory.of(NodePool):
         notes.extend(
-            f"NodePool {pool.name} is left out: it names no LinodeNodeClass." for pool in given if not pool.ours
+            f"NodePool {each.name} is left out: it names no LinodeNodeClass." for each in given if not each.ours
         )
-        return [pool for pool in given if pool.ours]
+        return [node_pool for node_pool in given if node_pool.ours]
     notes.append("The input has no NodePool; one named default that allows every plan is assumed.")
     class_name = next((each.name for each in inventory.of(LinodeNodeClass)), "default")
     reference = NodeClassRef(group=names.LINODE, kind=names.NODE_CLASS_KIND, name=class_name)
@@ -104,12 +103,12 @@ def _pools(inventory: Inventory, notes: list[str]) -> list[NodePool]:
 
 
 def _node_classes(
-    inventory: Inventory, pools: Sequence[NodePool], claims: Sequence[NodeClaim], notes: list[str]
+    inventory: Inventory, node_pools: Sequence[NodePool], node_claims: Sequence[NodeClaim], notes: list[str]
 ) -> list[LinodeNodeClass]:
     # Where some classes are given, a missing one is more likely a misspelt name than a file left out.
     if given := inventory.of(LinodeNodeClass):
         return given
-    wanted = sorted({pool.class_name for pool in pools} | {claim.spec.node_class_ref.name for claim in claims})
+    wanted = sorted({each.class_name for each in node_pools} | {each.spec.node_class_ref.name for each in node_claims})
     if wanted and inventory.of(NodePool):
         notes.append(f"The input has no LinodeNodeClass; default settings are assumed for {', '.join(wanted)}.")
     return [LinodeNodeClass(metadata=ObjectMeta(name=name)) for name in wanted]
@@ -126,7 +125,7 @@ def _pod_owners(inventory: Inventory) -> Iterator[PodOwner]:
 
 
 def _scalables(inventory: Inventory) -> Iterator[Scalable]:
-    """Those of the files come before those of the running cluster, and so win."""
+    """Yields what a CapacityBuffer may refer to. The files' workloads come first, so they win over the cluster's."""
     models = {model.kind: model for model in SCALABLES}
     for each in (*inventory.of(Deployment), *inventory.of(StatefulSet), *inventory.of(ReplicaSet)):
         spec = ScalableSpec(template=each.spec.template, replicas=each.spec.replicas)
@@ -136,7 +135,7 @@ def _scalables(inventory: Inventory) -> Iterator[Scalable]:
 
 
 def _namespaces(inventory: Inventory, pods: Sequence[Pod]) -> list[Namespace]:
-    """Each with the label that the API server adds, which namespace selectors rely on."""
+    """Returns every namespace, with the name label that the API server adds and namespace selectors rely on."""
     given = {namespace.name: namespace.labels for namespace in inventory.of(Namespace)}
     return [
         Namespace(metadata=ObjectMeta(name=name, labels={**given.get(name, {}), _NAMESPACE_NAME: name}))

@@ -30,7 +30,7 @@ class Document:
 
 
 def without_lists(documents: Iterable[Document]) -> Iterator[Document]:
-    """The documents in order, with each list replaced by its items and the empty ones left out."""
+    """Yields the documents in order, with each list replaced by its items and the empty ones left out."""
     for document in documents:
         waiting = [document]
         while waiting:

@@ -1,4 +1,4 @@
-"""The pods that the input's workloads would make, and the volume claims that come with them."""
+"""Makes the pods that the input's workloads would make, as the API server would admit them, and their PVCs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,13 +9,22 @@ from domain.apis.pod import ClaimSource, Pod, PodSpec, PodStatus, PodTemplate, V
 from domain.apis.storage import PersistentVolumeClaim
 from domain.manifests.documents import ManifestError
 from domain.manifests.inventory import Inventory
-from domain.manifests.workloads import Deployment, HorizontalPodAutoscaler, Job, ReplicaSet, StatefulSet, Workload
+from domain.manifests.models import (
+    Deployment,
+    HorizontalPodAutoscaler,
+    Job,
+    PriorityClass,
+    ReplicaSet,
+    StatefulSet,
+    Workload,
+)
 from domain.pods.requests import with_admission_defaults
 from domain.state.cluster import Cluster
 
 # The most pods that Kubernetes itself supports in one cluster.
 MOST_PODS = 150_000
 
+_BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _UNSCHEDULABLE = (Condition(type="PodScheduled", status="False", reason="Unschedulable"),)
 _PENDING = PodStatus(conditions=_UNSCHEDULABLE)
 
@@ -30,7 +39,7 @@ class Expansion:
 
 
 def expand(inventory: Inventory, cluster: Cluster) -> Expansion:
-    """Every pod of the input, given or implied. `cluster` supplies the admission defaults."""
+    """Returns every pod of the input, given or implied. `cluster` supplies the admission defaults."""
     expansion = Expansion(pods=[_admitted(pod, cluster) for pod in inventory.of(Pod)])
     missing = list(_workloads_without_pods(inventory, expansion.notes))
     _refuse_too_many(inventory, missing)
@@ -40,7 +49,7 @@ def expand(inventory: Inventory, cluster: Cluster) -> Expansion:
             expansion.pods.append(_with_own_volumes(pod, workload, expansion.pvcs))
     for pod in expansion.pods:
         expansion.pvcs.extend(
-            _volume_claim(f"{pod.name}-{volume.name}", pod, volume.ephemeral.volume_claim_template)
+            _pvc(f"{pod.name}-{volume.name}", pod, volume.ephemeral.volume_claim_template)
             for volume in pod.spec.volumes
             if volume.ephemeral
         )
@@ -57,26 +66,40 @@ def _admitted(pod: Pod, cluster: Cluster) -> Pod:
     return pod.model_copy(update={"status": pod.status.model_copy(update={"conditions": _UNSCHEDULABLE})})
 
 
+def with_priorities(pods: Sequence[Pod], classes: Sequence[PriorityClass]) -> list[Pod]:
+    """Gives each new pod the priority of its class, which decides who is served under a spending cap."""
+    default = min((each.value for each in classes if each.global_default), default=0)
+    values = {"": default, **_BUILT_IN_PRIORITIES, **{each.name: each.value for each in classes}}
+    # Replicas share one spec, which planning relies on for its speed.
+    specs: dict[int, PodSpec] = {}
+
+    def admitted(pod: Pod) -> Pod:
+        spec = pod.spec
+        if pod.metadata.uid or spec.priority or not (priority := values.get(spec.priority_class_name)):
+            return pod
+        if id(spec) not in specs:
+            specs[id(spec)] = spec.model_copy(update={"priority": priority})
+        return pod.model_copy(update={"spec": specs[id(spec)]})
+
+    return [admitted(pod) for pod in pods]
+
+
 def _identity(workload: Workload) -> _Identity:
     return workload.kind, workload.namespace, workload.name
 
 
 def _workloads_without_pods(inventory: Inventory, notes: list[str]) -> Iterator[tuple[Workload, int]]:
-    census = _Census(inventory)
-    minimums = {
-        (
-            scaler.spec.scale_target_ref.kind,
-            scaler.namespace,
-            scaler.spec.scale_target_ref.name,
-        ): scaler.spec.min_replicas
-        for scaler in inventory.of(HorizontalPodAutoscaler)
-    }
+    counts = _PodCounts(inventory)
+    minimums = {}
+    for autoscaler in inventory.of(HorizontalPodAutoscaler):
+        target = autoscaler.spec.scale_target_ref
+        minimums[target.kind, autoscaler.namespace, target.name] = autoscaler.spec.min_replicas
     # StatefulSets go first, so that in a clash of names they keep theirs, which name their volumes too.
     for model in (StatefulSet, Deployment, ReplicaSet, Job):
         for workload in inventory.of(model):
-            if workload.deleting or census.deployment_of(workload):
+            if workload.deleting or counts.deployment_of(workload):
                 continue
-            wanted, present = workload.wanted, census.pods_of(workload)
+            wanted, present = workload.wanted, counts.pods_of(workload)
             if workload.spec.replicas is None and _identity(workload) in minimums:
                 wanted = minimums[_identity(workload)]
                 notes.append(f"{workload} sets no replicas, so it has its autoscaler's minimum of {wanted}.")
@@ -86,8 +109,8 @@ def _workloads_without_pods(inventory: Inventory, notes: list[str]) -> Iterator[
                 notes.append(f"{workload} asks for {wanted} pods, but the input has {present}; no more are planned.")
 
 
-class _Census:
-    """Which workloads have pods in the input. A dump may lack the ReplicaSets, or even the owner references."""
+class _PodCounts:
+    """Counts each workload's pods in the input. A dump may lack the ReplicaSets, or even the owner references."""
 
     def __init__(self, inventory: Inventory) -> None:
         self._deployments = inventory.objects[Deployment]
@@ -107,7 +130,7 @@ class _Census:
                     self._ownerless[pod.namespace, key, value].append(pod)
 
     def deployment_of(self, workload: Workload) -> str:
-        """The name of the Deployment in the input that stands for a ReplicaSet, or empty."""
+        """Returns the name of the Deployment in the input that owns a ReplicaSet, or an empty string."""
         owners = (owner.name for owner in workload.metadata.owner_references if owner.kind == "Deployment")
         return next((name for name in owners if f"{workload.namespace}/{name}" in self._deployments), "")
 
@@ -143,7 +166,7 @@ def _pod_names(workload: Workload, count: int, taken: set[str]) -> list[str]:
 
 
 def _replicas(workload: Workload, names: Sequence[str], cluster: Cluster) -> Iterator[Pod]:
-    """Replicas share one spec and one set of labels, so that the scheduler reads each once."""
+    """Yields pods that share one spec and one set of labels, so that the scheduler reads each once."""
     template = workload.spec.template
     labels = dict.fromkeys(workload.revision_labels, workload.name) | dict(template.metadata.labels)
     owner_kind = "ReplicaSet" if isinstance(workload, Deployment) else workload.kind
@@ -159,18 +182,18 @@ def _replicas(workload: Workload, names: Sequence[str], cluster: Cluster) -> Ite
         yield first.model_copy(update={"metadata": metadata.model_copy(update={"name": name})})
 
 
-def _with_own_volumes(pod: Pod, workload: Workload, claims: list[PersistentVolumeClaim]) -> Pod:
+def _with_own_volumes(pod: Pod, workload: Workload, pvcs: list[PersistentVolumeClaim]) -> Pod:
     if not workload.spec.volume_claim_templates:
         return pod
     volumes = {volume.name: volume for volume in pod.spec.volumes}
     for template in workload.spec.volume_claim_templates:
         name = template.metadata.name
-        claims.append(_volume_claim(f"{name}-{pod.name}", pod, template))
-        volumes[name] = Volume(name=name, persistent_volume_claim=ClaimSource(claim_name=claims[-1].name))
+        pvcs.append(_pvc(f"{name}-{pod.name}", pod, template))
+        volumes[name] = Volume(name=name, persistent_volume_claim=ClaimSource(claim_name=pvcs[-1].name))
     spec: PodSpec = pod.spec.model_copy(update={"volumes": tuple(volumes.values())})
     return pod.model_copy(update={"spec": spec})
 
 
-def _volume_claim(name: str, pod: Pod, template: VolumeClaimTemplate) -> PersistentVolumeClaim:
+def _pvc(name: str, pod: Pod, template: VolumeClaimTemplate) -> PersistentVolumeClaim:
     metadata = ObjectMeta(name=name, namespace=pod.namespace, annotations=template.metadata.annotations)
     return PersistentVolumeClaim(metadata=metadata, spec=template.spec)

@@ -1,4 +1,4 @@
-"""Documents to checked objects, one for each kind and name."""
+"""Checks documents and turns them into objects, keeping one for each kind and name."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -34,7 +34,7 @@ class Inventory:
         return self._sources[type(found), found.key]
 
     def add(self, found: KubeObject, source: str) -> None:
-        """A later object replaces an earlier one of its name, as it would when applied."""
+        """Adds an object. It replaces an earlier one of its name, as it would when applied."""
         known = self.objects[type(found)]
         if known.get(found.key, found) is not found and known[found.key] != found:
             title = f"{type(found).__name__} {found.key}"
@@ -46,7 +46,7 @@ class Inventory:
 def take_inventory(
     documents: Iterable[Document], crd_of: Callable[[str], Json], onto: Inventory | None = None
 ) -> Inventory:
-    """Raises ManifestError for the first object that the API server would refuse."""
+    """Collects the documents' objects. Raises ManifestError for the first object that the API server would refuse."""
 
     @cache
     def shape_of(name: str) -> Shape:
@@ -75,7 +75,7 @@ def _is_other_yaml(document: Document) -> bool:
 
 
 def _kind_of(document: Document) -> Kind | None:
-    """None for a kind that a plan has no use for."""
+    """Returns the document's kind, or None for a kind that a plan has no use for."""
     if not isinstance(document.body, dict):
         hint = "; it has no-break spaces where YAML needs plain ones" if "\xa0" in str(document.body) else ""
         raise document.error(f"is not a Kubernetes object: expected a mapping with apiVersion and kind{hint}")

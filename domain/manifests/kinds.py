@@ -16,12 +16,18 @@ from domain.apis.pod import Pod
 from domain.apis.storage import CsiNode, PersistentVolumeClaim, StorageClass
 from domain.apis.vpa import VerticalPodAutoscaler
 from domain.apis.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
-from domain.manifests.declared_volume import DeclaredVolume
 from domain.manifests.meta_shapes import LABEL_SELECTOR, LABELS, QUANTITIES, TEMPLATE_METADATA, kube_object
-from domain.manifests.pod_shapes import PLACEMENT_FIELDS, POD_SPEC, POD_TEMPLATE, TOLERATIONS, VOLUME_CLAIM_SPEC
-from domain.manifests.priorities import PriorityClass
+from domain.manifests.models import (
+    DeclaredVolume,
+    Deployment,
+    HorizontalPodAutoscaler,
+    Job,
+    PriorityClass,
+    ReplicaSet,
+    StatefulSet,
+)
+from domain.manifests.pod_shapes import PLACEMENT_FIELDS, POD_SPEC, POD_TEMPLATE, PVC_SPEC, TOLERATIONS
 from domain.manifests.shapes import ANY, BOOLEAN, TEXT, Shape, among, integer, list_of, matching, record, text
-from domain.manifests.workloads import Deployment, HorizontalPodAutoscaler, Job, ReplicaSet, StatefulSet
 
 
 @dataclass(frozen=True)
@@ -67,11 +73,11 @@ def _both_bounds(spec: Json) -> str | None:
 _REPLICATED = _workload(
     {"replicas": integer()}, unread="strategy paused progressDeadlineSeconds", misplaced="volumeClaimTemplates"
 )
-_CLAIM_TEMPLATE = record(
-    {"metadata": TEMPLATE_METADATA, "spec": VOLUME_CLAIM_SPEC}, required="metadata", unread="apiVersion kind status"
+_PVC_TEMPLATE = record(
+    {"metadata": TEMPLATE_METADATA, "spec": PVC_SPEC}, required="metadata", unread="apiVersion kind status"
 )
 _STATEFUL_SET = _workload(
-    {"replicas": integer(), "ordinals": record({"start": integer()}), "volumeClaimTemplates": list_of(_CLAIM_TEMPLATE)},
+    {"replicas": integer(), "ordinals": record({"start": integer()}), "volumeClaimTemplates": list_of(_PVC_TEMPLATE)},
     unread="serviceName podManagementPolicy updateStrategy persistentVolumeClaimRetentionPolicy",
 )
 _JOB = _workload(
@@ -136,7 +142,7 @@ KINDS: Mapping[str, Kind] = {
     "RuntimeClass": Kind("node.k8s.io/v1", RuntimeClass, _RUNTIME_CLASS),
     # Helm charts fall back to v1beta1 when they are rendered without a cluster.
     "PodDisruptionBudget": Kind("policy/v1", PodDisruptionBudget, _PDB, any_version=True),
-    "PersistentVolumeClaim": Kind("v1", PersistentVolumeClaim, kube_object({"spec": VOLUME_CLAIM_SPEC})),
+    "PersistentVolumeClaim": Kind("v1", PersistentVolumeClaim, kube_object({"spec": PVC_SPEC})),
     "PersistentVolume": Kind("v1", DeclaredVolume, _LOOSE),
     "StorageClass": Kind("storage.k8s.io/v1", StorageClass, _STORAGE_CLASS),
     "DeviceClass": Kind("resource.k8s.io/v1", DeviceClass, _LOOSE, any_version=True),

@@ -1,9 +1,10 @@
-"""The objects that make pods. The worker sees the pods, and of these only an outline of each Deployment."""
+"""The kinds that only the offline commands read. The worker sees their outcome: pods, priorities and bound volumes."""
 
 from typing import ClassVar
 
-from domain.apis.meta import Conditioned, LabelSelector, NamespacedObject, WireModel
+from domain.apis.meta import Conditioned, KubeObject, LabelSelector, NamespacedObject, ObjectMeta, WireModel
 from domain.apis.pod import PodTemplate, VolumeClaimTemplate
+from domain.apis.storage import PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec
 from domain.apis.workloads import DeploymentOutline, RolloutSpec
 
 
@@ -35,7 +36,7 @@ class Workload(NamespacedObject):
 
     @property
     def wanted(self) -> int:
-        """How many pods run at once."""
+        """Returns how many pods run at once."""
         return 1 if self.spec.replicas is None else self.spec.replicas
 
     def __str__(self) -> str:
@@ -85,3 +86,26 @@ class AutoscalerSpec(WireModel):
 
 class HorizontalPodAutoscaler(NamespacedObject):
     spec: AutoscalerSpec = AutoscalerSpec()
+
+
+class PriorityClass(KubeObject):
+    value: int = 0
+    global_default: bool = False
+
+
+class DeclaredVolumeSpec(PersistentVolumeSpec):
+    storage_class_name: str = ""
+    access_modes: tuple[str, ...] = ()
+    claim_ref: ObjectMeta | None = None
+
+
+class DeclaredVolume(PersistentVolume):
+    """A PersistentVolume with the fields that binding reads."""
+
+    spec: DeclaredVolumeSpec = DeclaredVolumeSpec()
+
+    def suits(self, pvc: PersistentVolumeClaim) -> bool:
+        if reserved := self.spec.claim_ref:
+            return (reserved.namespace, reserved.name) == (pvc.namespace, pvc.name)
+        same_class = self.spec.storage_class_name == pvc.spec.storage_class_name
+        return same_class and set(pvc.spec.access_modes) <= set(self.spec.access_modes)

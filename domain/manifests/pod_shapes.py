@@ -15,19 +15,7 @@ from domain.manifests.meta_shapes import (
     TEMPLATE_METADATA,
     clauses,
 )
-from domain.manifests.shapes import (
-    BOOLEAN,
-    TEXT,
-    Shape,
-    among,
-    integer,
-    list_of,
-    map_of,
-    record,
-    shown,
-    sized,
-    text,
-)
+from domain.manifests.shapes import BOOLEAN, TEXT, Shape, among, integer, list_of, map_of, record, shown, sized, text
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -134,7 +122,7 @@ TOLERATIONS = list_of(
     )
 )
 
-VOLUME_CLAIM_SPEC = record(
+PVC_SPEC = record(
     {
         "storageClassName": TEXT,
         "volumeName": TEXT,

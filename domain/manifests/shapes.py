@@ -37,8 +37,8 @@ class Shape:
     required: tuple[str, ...] = ()
     # Of a list's items or a map's values.
     each: "Shape | None" = None
-    # None refuses every unknown field. A set allows those that a newer Kubernetes may have added: all but
-    # misspellings and the set's members, which belong elsewhere.
+    # With None, every unknown field is refused. With a set, only misspellings and the set's members, which belong
+    # elsewhere, are refused, because a newer Kubernetes may have added the others.
     misplaced: frozenset[str] | None = None
     rules: tuple[Rule, ...] = ()
 
@@ -88,7 +88,7 @@ def _check_unknown(name: str, shape: Shape) -> None:
 
 
 def closest(word: str, known: Mapping[str, object]) -> str | None:
-    """The known word of which this one looks like a misspelling."""
+    """Returns the known word of which this one looks like a misspelling, if there is one."""
     by_lower_case = {each.lower(): each for each in known}
     plain = unicodedata.normalize("NFKC", word[:100]).lower()
     found = difflib.get_close_matches(plain, by_lower_case, n=1, cutoff=0.85)

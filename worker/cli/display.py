@@ -6,7 +6,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from worker.cli.printable import printable
+from worker.cli.output import printable
 
 _PIPE_WIDTH = 160
 

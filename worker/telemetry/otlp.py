@@ -18,7 +18,7 @@ _LAST_EXPORT_SECONDS = 2
 
 
 def start_provider(protocol: str) -> TracerProvider:
-    # It would log every retry and every dropped span, and quote a header that it cannot read.
+    # The SDK would log every retry and every dropped span, and quote a header that it cannot read.
     logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
     provider = TracerProvider(resource=_resource(), shutdown_on_exit=False)
     provider.add_span_processor(BatchSpanProcessor(_Reporting(_exporter(protocol))))
@@ -27,7 +27,7 @@ def start_provider(protocol: str) -> TracerProvider:
 
 
 def stop_provider(provider: TracerProvider) -> None:
-    # Its own wait for a collector that is down is 30 s, which is all the time that Kubernetes gives.
+    # The SDK's own wait for a collector that is down is 30 s, which is all the time that Kubernetes gives.
     last_export = threading.Thread(target=provider.shutdown, daemon=True)
     last_export.start()
     last_export.join(_LAST_EXPORT_SECONDS)
@@ -55,7 +55,7 @@ def _exporter(protocol: str) -> SpanExporter:
 
 
 class _Reporting(SpanExporter):
-    """One line when the collector stops taking spans, and one when it takes them again."""
+    """Logs one line when the collector stops taking spans, and one when it takes them again."""
 
     def __init__(self, exporter: SpanExporter) -> None:
         self._exporter = exporter

@@ -58,7 +58,7 @@ class _Destination(BaseSettings):
 
 
 class _Delivery(BaseSettings):
-    """Only checked: the SDK reads them itself."""
+    """Variables that Tenon only validates, because the SDK reads them itself."""
 
     otel_traces_exporter: Annotated[Literal["otlp", "none"], _Lower] = "otlp"
     otel_exporter_otlp_protocol: _Protocol | None = None
@@ -84,7 +84,7 @@ class _Delivery(BaseSettings):
 
 
 def chosen_protocol() -> str | None:
-    """None when no trace is to be sent."""
+    """Returns the OTLP protocol to use, or None when no trace is to be sent."""
     # A chart renders a value that is not set as an empty string, which the SDK would take for a value.
     for name in [name for name, value in os.environ.items() if name.startswith("OTEL_") and not value.strip()]:
         del os.environ[name]
@@ -96,7 +96,7 @@ def chosen_protocol() -> str | None:
     if how.otel_traces_exporter == "none":
         return None
     is_url = "://" in endpoint
-    # SDKs disagree on the default, but the port tells.
+    # SDKs disagree on the default protocol, so the port decides.
     usual = "http/protobuf" if is_url and urlsplit(endpoint).port != _GRPC_PORT else "grpc"
     protocol = how.otel_exporter_otlp_traces_protocol or how.otel_exporter_otlp_protocol or usual
     if protocol != "grpc" and not is_url:

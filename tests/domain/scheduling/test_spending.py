@@ -8,7 +8,8 @@ import pytest
 from domain.apis.names import MAX_HOURLY_PRICE
 from domain.cloudprovider.instance_types import Overlaid
 from domain.explain.why_kept import why_kept
-from domain.manifests.priorities import PriorityClass, with_priorities
+from domain.manifests.expansion import with_priorities
+from domain.manifests.models import PriorityClass
 from domain.scheduling.limits import over_limit, overdrawn
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.learned import State

@@ -14,13 +14,13 @@ from sandbox.cluster import Sandbox
 from sandbox.errors import SandboxError
 from sandbox.worker_process import WorkerProcess
 
-_PATIENCE_SECONDS = 180
+_TIMEOUT_SECONDS = 180
 
 
 class Narrator:
     def __init__(self, console: Console, sandbox: Sandbox, temporal: Client, worker: WorkerProcess) -> None:
-        self.claims: dict[str, int] = {}
-        """Each claim seen so far, with how many lines of its story have been told."""
+        # Each NodeClaim seen so far, with how many lines of its story have been printed.
+        self.node_claims: dict[str, int] = {}
         self._console = console
         self._sandbox = sandbox
         self._temporal = temporal
@@ -36,14 +36,14 @@ class Narrator:
         self._console.print(Text.assemble((elapsed, "dim"), (f"{about}  " if about else "", "cyan"), text))
 
     def all_are(self, phase: str) -> bool:
-        return all(self._phases.get(name) == phase for name in self.claims)
+        return all(self._phases.get(name) == phase for name in self.node_claims)
 
     async def until(self, condition: Callable[[], Awaitable[bool]], awaited: str) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         with self._console.status(f"Waiting for {awaited}") as spinner:
             while True:
                 met = await condition()
-                spinner.update(Text(f"Waiting for {await self._tell_news() or awaited}"))
+                spinner.update(Text(f"Waiting for {await self._print_new_lines() or awaited}"))
                 if met:
                     return
                 if self._worker.process.poll() is not None or time.monotonic() > deadline:
@@ -51,12 +51,12 @@ class Narrator:
                     raise SandboxError(f"The demo gave up waiting for {awaited}. The worker's log ends: {ending}")
                 await asyncio.sleep(0.25)
 
-    async def _tell_news(self) -> str:
-        """Returns what a node is waiting for, if one is on its way in or out."""
-        for claim in await self._sandbox.kube.list("NodeClaim"):
-            self.claims.setdefault(claim["metadata"]["name"], 0)
+    async def _print_new_lines(self) -> str:
+        """Prints the new lines of each node's story, and returns what a starting or leaving node waits for."""
+        for node_claim in await self._sandbox.kube.list("NodeClaim"):
+            self.node_claims.setdefault(node_claim["metadata"]["name"], 0)
         awaited = ""
-        for name, told in self.claims.items():
+        for name, told in self.node_claims.items():
             try:
                 status = await self._temporal.get_workflow_handle(claim_workflow_id(name)).query(STATUS)
             except RPCError:
@@ -64,6 +64,6 @@ class Narrator:
                 continue
             for line in status["story"][told:]:
                 self.say(line["text"], about=name)
-            self.claims[name], self._phases[name] = len(status["story"]), status["phase"]
+            self.node_claims[name], self._phases[name] = len(status["story"]), status["phase"]
             awaited = awaited or (status["waitingFor"] if status["phase"] != "Serving" else "")
         return awaited

@@ -47,12 +47,12 @@ async def _demo(console: Console, directory: Path, shown: asyncio.Event) -> None
             with console.status("Starting the worker"):
                 await worker.until_ready()
             narrator = Narrator(console, sandbox, await Client.connect(sandbox.temporal.address), worker)
-            pools_before = set(sandbox.linode.pools)
+            lke_pools_before = set(sandbox.linode.pools)
             await _scale_up(sandbox, narrator)
-            await _scale_down(sandbox, narrator, pools_before)
+            await _scale_down(sandbox, narrator, lke_pools_before)
             shown.set()
             if sys.stdin.isatty() and console.is_terminal:
-                _invite(console, sandbox, worker, next(iter(narrator.claims)))
+                _print_next_steps(console, sandbox, worker, next(iter(narrator.node_claims)))
                 await sandbox.supervise()
         finally:
             worker.kill()
@@ -73,9 +73,9 @@ async def _scale_up(sandbox: Sandbox, narrator: Narrator) -> None:
     narrator.say(f"All {manifests.REPLICAS} pods are running on {', '.join(sorted(set(await nodes_in_use())))}")
 
 
-async def _scale_down(sandbox: Sandbox, narrator: Narrator, pools_before: set[int]) -> None:
+async def _scale_down(sandbox: Sandbox, narrator: Narrator, lke_pools_before: set[int]) -> None:
     async def given_back() -> bool:
-        return set(sandbox.linode.pools) == pools_before and narrator.all_are("Deleted")
+        return set(sandbox.linode.pools) == lke_pools_before and narrator.all_are("Deleted")
 
     narrator.chapter("The Deployment is scaled to zero")
     await sandbox.kube.patch("Deployment", "web", {"spec": {"replicas": 0}}, "default")
@@ -86,8 +86,8 @@ async def _scale_down(sandbox: Sandbox, narrator: Narrator, pools_before: set[in
     )
 
 
-def _invite(console: Console, sandbox: Sandbox, worker: WorkerProcess, claim_name: str) -> None:
-    workflow = quote(claim_workflow_id(claim_name), safe="")
+def _print_next_steps(console: Console, sandbox: Sandbox, worker: WorkerProcess, node_claim_name: str) -> None:
+    workflow = quote(claim_workflow_id(node_claim_name), safe="")
     console.print("\nThe sandbox stays up until Ctrl-C.", style="bold")
     console.print(f"  That node's story:  {sandbox.temporal.ui_url}/namespaces/default/workflows/{workflow}")
     console.print(f"  The worker's log:   {worker.log}")

@@ -1,4 +1,4 @@
-"""The token, and the cluster as Linode knows it."""
+"""Checks the token's scopes, that new machines can join, and that a node is left for Tenon itself."""
 
 from collections.abc import Collection
 
@@ -33,9 +33,9 @@ def check_scopes(scopes: frozenset[str], *, observe_only: bool, mode: Mode = "lk
     return lacking or [ok("Linode accepts the token, and it has the scopes needed")]
 
 
-def check_scope_for_pools(scopes: frozenset[str], claims: Collection[NodeClaim]) -> list[Finding]:
-    """In instance mode, for the pools that were bought before it."""
-    pooled = [claim.name for claim in claims if launched_as_pool(claim)]
+def check_scope_for_pools(scopes: frozenset[str], node_claims: Collection[NodeClaim]) -> list[Finding]:
+    """Checks that, in instance mode, the token can still delete the LKE pools that were bought in `lke` mode."""
+    pooled = [node_claim.name for node_claim in node_claims if launched_as_pool(node_claim)]
     if pooled and scopes and scopes.isdisjoint({"*", "lke:read_write"}):
         cause = f"the token lacks lke:read_write, so it cannot delete the LKE pool of NodeClaim {some_of(pooled)}"
         return [failed(cause, "keep that scope until those claims have gone")]

@@ -1,4 +1,4 @@
-"""NodePools and classes that can launch nothing."""
+"""Looks for NodePools and classes that can launch nothing."""
 
 from collections.abc import Iterator
 
@@ -30,15 +30,17 @@ def check_names(cluster: Cluster) -> list[Finding]:
 
 def check_pools(cluster: Cluster, state: State, unreadable: list[str]) -> list[Finding]:
     return unless_any(
-        _pool_findings(cluster, state, unreadable), f"{counted(len(cluster.node_pools), 'NodePool')} ready"
+        _node_pool_findings(cluster, state, unreadable), f"{counted(len(cluster.node_pools), 'NodePool')} ready"
     )
 
 
-def _pool_findings(cluster: Cluster, state: State, unreadable: list[str]) -> Iterator[Finding]:
+def _node_pool_findings(cluster: Cluster, state: State, unreadable: list[str]) -> Iterator[Finding]:
     yield from (failed(error, "correct that field; until then Tenon sets the object aside") for error in unreadable)
     if not cluster.node_pools:
         yield warning("there is no NodePool, so nothing is bought", "apply one, such as examples/nodepool.yaml")
-    for pool in cluster.node_pools:
-        fix = f"mend the cause. After failed nodes, `tenon resume --node-pool {pool.name}` then tries again at once"
-        problems = {each.message for each in pool_conditions(pool, cluster, state) if each.status == "False"}
-        yield from (failed(f"NodePool {pool.name}: {problem}", fix) for problem in sorted(problems))
+    for node_pool in cluster.node_pools:
+        fix = (
+            f"mend the cause. After failed nodes, `tenon resume --node-pool {node_pool.name}` then tries again at once"
+        )
+        problems = {each.message for each in pool_conditions(node_pool, cluster, state) if each.status == "False"}
+        yield from (failed(f"NodePool {node_pool.name}: {problem}", fix) for problem in sorted(problems))

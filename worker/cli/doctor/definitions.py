@@ -1,7 +1,6 @@
-"""Whether the cluster's CRDs are this release's. The API server silently drops a field that its CRD lacks."""
+"""Checks that the cluster's CRDs are this release's. The API server silently drops a field that its CRD lacks."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pydantic import Field
 
@@ -24,21 +23,16 @@ _CRDS = kinds.Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "custo
 
 
 async def check_definitions(kube: KubeClient, gates: Gates) -> list[Finding]:
-    wanted: list[kinds.Kind[Any]] = [kinds.NODE_POOLS, kinds.NODE_CLAIMS, kinds.NODE_CLASSES]
     findings = []
-    for kind in [*wanted, kinds.OVERLAYS] if NODE_OVERLAY in gates else wanted:
-        ours = crd_of(kind.name)
+    for kind in ("NodePool", "NodeClaim", "LinodeNodeClass", *(["NodeOverlay"] if NODE_OVERLAY in gates else [])):
+        ours = crd_of(kind)
         name = ours["metadata"]["name"]
         installed = await kube.get(_CRDS, name)
         if installed is None:
             findings.append(failed(f"the CRD {name} is not installed", _INSTALL))
         elif installed.deleting:
-            findings.append(
-                failed(
-                    f"the CRD {name} is being deleted, and all of its objects with it",
-                    f"that cannot be undone; once it has gone, {_INSTALL}, and apply your manifests again",
-                )
-            )
+            fix = f"that cannot be undone; once it has gone, {_INSTALL}, and apply your manifests again"
+            findings.append(failed(f"the CRD {name} is being deleted, and all of its objects with it", fix))
         elif missing := missing_fields(ours["spec"], installed.spec):
             findings.append(warning(f"the CRD {name} is not this release's, and lacks {some_of(missing)}", _INSTALL))
     if CAPACITY_BUFFER in gates:
@@ -47,7 +41,7 @@ async def check_definitions(kube: KubeClient, gates: Gates) -> list[Finding]:
 
 
 async def _check_buffers(kube: KubeClient) -> list[Finding]:
-    """This CRD may be another autoscaler's, so no advice here replaces it."""
+    """Checks the CapacityBuffer CRD. It may be another autoscaler's, so the fix is never to replace it."""
     ours = crd_of(kinds.BUFFERS.name)
     name = ours["metadata"]["name"]
     installed = await kube.get(_CRDS, name)

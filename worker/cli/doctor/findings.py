@@ -1,4 +1,4 @@
-"""What the worker is meant to do, which can be known even when its token or cluster name is missing."""
+"""What a check reports, and the settings that the checks share."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from worker.settings import ConnectionSettings
 
 
 class Role(ConnectionSettings):
+    """The settings that say what the worker is to do. They can be read without its token or cluster name."""
+
     karpenter_mode: str = "lke"
     observe_only: bool = False
     leader_election_name: str = KARPENTER_LEASE
@@ -39,7 +41,7 @@ def skipped(message: str, fix: str = "") -> Finding:
 
 
 def from_error(error: UserError) -> Finding:
-    """Their messages end in the fix, after a semicolon."""
+    """Turns an error into a finding. A UserError's message ends in the fix, after a semicolon."""
     cause, semicolon, fix = " ".join(str(error).split()).rpartition("; ")
     return failed(cause, fix) if semicolon else failed(fix, "correct that, and run `tenon doctor` again")
 

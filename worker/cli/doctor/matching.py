@@ -1,4 +1,4 @@
-"""Whether claims, workflows, nodes and machines match one to one.
+"""Checks that NodeClaims, workflows, nodes and machines match one to one.
 
 They are read at different moments while nodes come and go, so what is on its way in or out is left out.
 """
@@ -34,10 +34,10 @@ _MENDS_ITSELF = "a running worker mends this within three minutes. If it stays, 
 
 
 def claims_and_nodes(cluster: Cluster) -> Iterator[Finding]:
-    settled = [claim for claim in cluster.node_claims if claim.registered and not claim.leaving]
-    if nodeless := [claim.name for claim in settled if cluster.node_of(claim) is None]:
+    settled = [node_claim for node_claim in cluster.node_claims if node_claim.registered and not node_claim.leaving]
+    if nodeless := [node_claim.name for node_claim in settled if cluster.node_of(node_claim) is None]:
         yield failed(f"NodeClaim {some_of(nodeless)} has lost its Node", _MENDS_ITSELF)
-    claimed = {claim.status.provider_id for claim in cluster.node_claims}
+    claimed = {node_claim.status.provider_id for node_claim in cluster.node_claims}
     for node in cluster.nodes:
         if names.REGISTERED in node.labels and names.NODE_CLASS in node.labels and node.spec.provider_id not in claimed:
             fix = f"restore its NodeClaim, or give it up with `kubectl drain {node.name} --ignore-daemonsets`"
@@ -46,67 +46,70 @@ def claims_and_nodes(cluster: Cluster) -> Iterator[Finding]:
 
 async def claims_and_machines(lke: LkeClient, instances: InstanceClient, kube: KubeClient) -> AsyncIterator[Finding]:
     # Machines first: a claim exists before its machine does, so a listed machine's claim cannot be missed.
-    pools = await _pools(lke)
+    lke_pools = await _lke_pools(lke)
     tagged = await instances.tagged(instances.ownership.uid_tag)
     plain = [PlainMachine(instances, each) for each in tagged if not is_a_copy(each)]
-    machines = [*(PoolMachine(lke, pool) for pool in pools), *plain]
-    claims = [claim for claim in (await kube.list(kinds.NODE_CLAIMS)).items if claim.ours]
+    machines = [*(PoolMachine(lke, lke_pool) for lke_pool in lke_pools), *plain]
+    node_claims = [node_claim for node_claim in (await kube.list(kinds.NODE_CLAIMS)).items if node_claim.ours]
     listed = {member.instance_id for machine in machines for member in machine.members}
-    for claim in claims:
-        number = instance_id(claim.status.provider_id)
-        if number is None or number in listed or claim.leaving:
+    for node_claim in node_claims:
+        number = instance_id(node_claim.status.provider_id)
+        if number is None or number in listed or node_claim.leaving:
             continue
-        instance, which = await instances.get(number), f"Linode {number} of NodeClaim {claim.name}"
+        instance, which = await instances.get(number), f"Linode {number} of NodeClaim {node_claim.name}"
         if instance is None:
             yield failed(f"{which} no longer exists", _MENDS_ITSELF)
         elif not instance.lke_cluster_id and not instances.is_ours(instance):
             fix = f"tag it {instances.ownership.uid_tag} if it is this cluster's, or Tenon can never delete it"
             yield failed(f"{which} lacks this cluster's tags", fix)
         elif instance.lke_cluster_id and all(
-            node.instance_id != number for pool in await _pools(lke) for node in pool.nodes
+            node.instance_id != number for lke_pool in await _lke_pools(lke) for node in lke_pool.nodes
         ):
-            yield failed(
-                f"{which} is in no pool with this cluster's tags",
-                "put the pool's tags back, as docs/lifecycle.md lists them, or Tenon can never delete it",
-            )
+            fix = "put the pool's tags back, as docs/lifecycle.md lists them, or Tenon can never delete it"
+            yield failed(f"{which} is in no pool with this cluster's tags", fix)
     for machine in machines:
         # It may have gone, and its claim after it, between the two lists.
         exists = lke.pool if machine.mode == "lke" else instances.get
-        if (why := _is_surplus(machine, claims)) and await exists(machine.id):
+        if (why := _why_surplus(machine, node_claims)) and await exists(machine.id):
             yield failed(f"{machine.title} {why}", "drain its node if it runs pods, and a running worker deletes it")
-    for provider, report in [*leftovers(lke, pools, claims), *await find_strays(instances, claims)]:
+    for provider, report in [*leftovers(lke, lke_pools, node_claims), *await find_strays(instances, node_claims)]:
         if await instances.get(instance_id(provider) or 0):
             yield warning(*report.split(". ", 1))
 
 
-async def _pools(lke: LkeClient) -> list[LkePool]:
+async def _lke_pools(lke: LkeClient) -> list[LkePool]:
     return await lke.pools() if lke.cluster.id else []
 
 
 async def claims_and_workflows(client: Client, kube: KubeClient, cluster: Cluster) -> AsyncIterator[Finding]:
     query = f"ExecutionStatus = 'Running' AND WorkflowType = '{NODE_CLAIM}'"
     listed = {each.id async for each in client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)}
-    claims = {claim_workflow_id(claim.name): claim for claim in cluster.node_claims}
+    node_claims = {claim_workflow_id(node_claim.name): node_claim for node_claim in cluster.node_claims}
     # The list lags, so each mismatch is confirmed at both ends.
     unattended = [
-        claim.name
-        for workflow_id, claim in claims.items()
-        if workflow_id not in listed and cluster.now - (claim.metadata.creation_timestamp or cluster.now) > _JUST_MADE
-        if not await running(client, workflow_id) and await kube.get(kinds.NODE_CLAIMS, claim.name)
+        node_claim.name
+        for workflow_id, node_claim in node_claims.items()
+        if workflow_id not in listed
+        and cluster.now - (node_claim.metadata.creation_timestamp or cluster.now) > _JUST_MADE
+        if not await running(client, workflow_id) and await kube.get(kinds.NODE_CLAIMS, node_claim.name)
     ]
     if unattended:
         yield failed(f"NodeClaim {some_of(unattended)} has no running workflow", _MENDS_ITSELF)
-    for workflow_id in sorted(listed - claims.keys()):
+    for workflow_id in sorted(listed - node_claims.keys()):
         if not await kube.get(kinds.NODE_CLAIMS, workflow_id.partition("/")[2]) and await running(client, workflow_id):
             fix = f"temporal workflow signal --workflow-id {workflow_id} --name changed"
             yield warning(f"the workflow {workflow_id} runs, but its NodeClaim has gone", fix)
 
 
-def _is_surplus(machine: Machine, claims: Sequence[NodeClaim]) -> str:
+def _why_surplus(machine: Machine, node_claims: Sequence[NodeClaim]) -> str:
     members = {member.instance_id for member in machine.members} - {None}
-    if machine.owner is None or any(instance_id(claim.status.provider_id) in members for claim in claims):
+    if machine.owner is None or any(
+        instance_id(node_claim.status.provider_id) in members for node_claim in node_claims
+    ):
         return ""
-    owner = next((claim for claim in claims if claim_key(claim.metadata.uid) == machine.owner), None)
+    owner = next(
+        (node_claim for node_claim in node_claims if claim_key(node_claim.metadata.uid) == machine.owner), None
+    )
     if owner is None:
         return "is billed, but no NodeClaim names it"
     record = launch_record(owner)

@@ -1,4 +1,4 @@
-"""Temporal: its namespace, Tenon's two lasting workflows, and a worker to run them."""
+"""Checks Temporal's namespace, Tenon's two standing workflows, and that a worker runs them."""
 
 from datetime import timedelta
 
@@ -37,12 +37,8 @@ async def check_temporal(session: Session, client: Client, cluster_name: str) ->
     )
     kept = reply.config.workflow_execution_retention_ttl.ToTimedelta()
     if kept < _SHORTEST_USEFUL_RETENTION:
-        findings.append(
-            warning(
-                f"`tenon why` forgets a node {format_duration(kept)} after it has gone",
-                f"temporal operator namespace update --namespace {namespace} --retention 720h",
-            )
-        )
+        fix = f"temporal operator namespace update --namespace {namespace} --retention 720h"
+        findings.append(warning(f"`tenon why` forgets a node {format_duration(kept)} after it has gone", fix))
     return unless_any(findings, f"a worker runs Tenon's workflows in the namespace {namespace}")
 
 
@@ -57,7 +53,7 @@ async def _misuse(described: WorkflowExecutionDescription, queue: str, cluster_n
 
 
 async def _is_polled(client: Client, queue: str) -> bool:
-    """Quicker than a query that nobody answers, though Temporal remembers a poller for minutes."""
+    """Returns whether a worker polled in the last minutes, which is quicker to learn than that a query times out."""
     request = DescribeTaskQueueRequest(
         namespace=client.namespace,
         task_queue=TaskQueue(name=queue),

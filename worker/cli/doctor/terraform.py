@@ -15,7 +15,7 @@ _LARGEST_BYTES = 256 * 2**20
 
 
 def read_clusters(source: str) -> list[Json]:
-    """The attributes of each `linode_lke_cluster` in a state file, or in what `terraform show -json` prints."""
+    """Returns the attributes of each `linode_lke_cluster` in a state file, or in `terraform show -json`'s output."""
     try:
         with sys.stdin.buffer if source == "-" else Path(source).open("rb") as file:
             content = file.read(_LARGEST_BYTES + 1)

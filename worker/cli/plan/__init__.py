@@ -57,6 +57,7 @@ def plan(
     if output is Output.JSON:
         print(json.dumps(report.to_json(), indent=2))
     else:
-        from worker.cli.plan.table import print_report
+        from worker.cli.display import print_parts
+        from worker.cli.plan.table import show_plan
 
-        print_report(report)
+        print_parts(show_plan(report))

@@ -1,4 +1,4 @@
-"""Reads files, folders and standard input into documents."""
+"""Reads the files, folders and standard input of `-f` and `--catalog`."""
 
 import json
 import os
@@ -10,7 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from domain.cloudprovider.linode_types import LinodeType
 from domain.manifests.documents import Document
+from domain.manifests.shapes import FieldError
 from worker.cli.plan.yaml_documents import DEEPEST, YamlReader, whole_if_possible
 from worker.errors import UserError
 
@@ -76,6 +80,28 @@ class InputReader:
     def _refuse_above(self, size: int, path: str) -> None:
         if size > self._bytes_left:
             raise UserError(f"{source_name(path)}: the input is larger than {MOST_BYTES // 2**30} GiB in all")
+
+
+def read_instance_types(path: str) -> tuple[LinodeType, ...]:
+    """Reads `--catalog`: pages of `GET /linode/types`, or the bare list that `linode-cli --json` prints."""
+    found = {each.id: each for page in InputReader().documents([path]) for each in _instance_types_in(page)}
+    if not found:
+        raise UserError(f"{source_name(path)}: lists no plans; --catalog takes a reply of GET /linode/types")
+    return tuple(found.values())
+
+
+def _instance_types_in(page: Document) -> Iterator[LinodeType]:
+    source, entries = page.source, page.body.get("data") if isinstance(page.body, dict) else page.body
+    if not isinstance(entries, list):
+        raise UserError(f"{source}: data: must be a list of plans; --catalog takes a reply of GET /linode/types")
+    for index, entry in enumerate(entries):
+        try:
+            yield LinodeType.model_validate(entry)
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            name = entry.get("id") if isinstance(entry, dict) else None
+            title = f"plan {name}: " if isinstance(name, str) else ""
+            raise UserError(f"{source}: {title}{FieldError(first['msg'], 'data', index, *first['loc'])}") from None
 
 
 def source_name(path: str) -> str:

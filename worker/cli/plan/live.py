@@ -4,22 +4,22 @@ import asyncio
 
 from activities.clients.kube.cache import ClusterCache
 from domain.apis.storage import PersistentVolume
-from domain.manifests.declared_volume import DeclaredVolume
 from domain.manifests.inventory import Inventory
-from worker.cli.plan.setting import Setting
+from domain.manifests.models import DeclaredVolume
+from worker.cli.plan.starting_point import StartingPoint
 from worker.cli.session import open_session
 
 
-def read_live() -> Setting:
+def read_live() -> StartingPoint:
     return asyncio.run(_read())
 
 
-async def _read() -> Setting:
+async def _read() -> StartingPoint:
     async with open_session(temporal="unused") as session:
         cache, worker_config = await session.watched()
     pauses = cache.state.pauses
     notes = [*session.notes, *(f"Planned as if it were over: {pause}." for pause in pauses)]
-    return Setting(
+    return StartingPoint(
         inventory=_inventory(cache),
         catalog=worker_config.catalog,
         # A pause is how one makes time to preview an edit, so it must not blank the preview.

@@ -1,4 +1,4 @@
-"""From files, and perhaps the cluster, to a report, by the worker's own scheduler."""
+"""Runs the worker's own scheduler on the files, and with `--live` on the cluster too, and returns a report."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +15,11 @@ from domain.scheduling.features import prepared
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
 from domain.state.learned import State
-from worker.cli.plan.catalog_file import read_plans
+from worker.cli.output import printable
 from worker.cli.plan.crds import crd_of
-from worker.cli.plan.files import InputReader, source_name
+from worker.cli.plan.files import InputReader, read_instance_types, source_name
 from worker.cli.plan.report import Report, report_of
-from worker.cli.plan.setting import Setting
-from worker.cli.printable import printable
+from worker.cli.plan.starting_point import StartingPoint
 from worker.errors import UserError
 from worker.settings import PlanningSettings
 
@@ -36,24 +35,24 @@ class PlanRequest:
 
 
 def make_plan(request: PlanRequest, settings: PlanningSettings) -> Report:
-    setting = _setting(request, settings)
+    start = _starting_point(request, settings)
     try:
-        assembly = _read_cluster(request, settings, setting)
+        assembly = _read_cluster(request, settings, start)
     except (ManifestError, UserError) as error:
         raise UserError(printable(str(error))) from None
-    cluster = prepared(replace(assembly.cluster, gates=setting.gates), setting.state)
-    options = setting.options if request.max_nodes is None else replace(setting.options, max_nodes=request.max_nodes)
+    cluster = prepared(replace(assembly.cluster, gates=start.gates), start.state)
+    options = start.options if request.max_nodes is None else replace(start.options, max_nodes=request.max_nodes)
     if request.disrupt:
-        change = preview(cluster, setting.state, options)
+        change = preview(cluster, start.state, options)
         return report_of(cluster, change.result, change.removed, [*assembly.notes, *_unclaimed(cluster)])
     result = plan_provisioning(cluster, options)
     notes = [*assembly.notes, *filter(None, [cost_of_preferences(result, cluster, options)])]
     return report_of(cluster, result, dict.fromkeys(result.surplus_claims, SURPLUS), notes)
 
 
-def _setting(request: PlanRequest, settings: PlanningSettings) -> Setting:
+def _starting_point(request: PlanRequest, settings: PlanningSettings) -> StartingPoint:
     if not request.live:
-        return Setting(Inventory(), None, State(), settings.gates, settings.scheduling_options())
+        return StartingPoint(Inventory(), None, State(), settings.gates, settings.scheduling_options())
     # Imported here, as an offline plan would spend longer loading the clients than planning.
     from worker.cli.plan.live import read_live
 
@@ -65,26 +64,23 @@ def _unclaimed(cluster: Cluster) -> Iterator[str]:
         yield f"Nodes with no NodeClaim in the input are never removed: {len(unclaimed):,}, such as {unclaimed[0]}."
 
 
-def _read_cluster(request: PlanRequest, settings: PlanningSettings, setting: Setting) -> Assembly:
+def _read_cluster(request: PlanRequest, settings: PlanningSettings, start: StartingPoint) -> Assembly:
     reader = InputReader()
-    inventory = take_inventory(reader.documents(request.paths), crd_of, setting.inventory)
+    inventory = take_inventory(reader.documents(request.paths), crd_of, start.inventory)
     # Often the sign of a command that failed earlier in a pipe, which must not pass for a cost of nothing.
     if request.paths and not reader.found_anything:
         raise UserError(f"{', '.join(map(source_name, request.paths))}: is empty; there is nothing to plan")
     chosen_region = settings.region if "region" in settings.model_fields_set else None
-    catalog = setting.catalog or Catalog(
+    catalog = start.catalog or Catalog(
         linode_types=() if request.catalog else recorded_types(),
         region=chosen_region or region_of(inventory) or settings.region,
         memory_overhead=settings.vm_memory_overhead_percent,
     )
-    plans = read_plans(request.catalog) if request.catalog else catalog.linode_types
-    assembly = assemble(
-        inventory, replace(catalog, linode_types=plans, region=request.region or catalog.region), datetime.now(UTC)
-    )
-    return Assembly(
-        assembly.cluster,
-        [*setting.notes, *assembly.notes, *_general_notes(request, inventory), *reader.notes],
-    )
+    instance_types = read_instance_types(request.catalog) if request.catalog else catalog.linode_types
+    catalog = replace(catalog, linode_types=instance_types, region=request.region or catalog.region)
+    assembly = assemble(inventory, catalog, datetime.now(UTC))
+    notes = [*start.notes, *assembly.notes, *_general_notes(request, inventory), *reader.notes]
+    return Assembly(assembly.cluster, notes)
 
 
 def _general_notes(request: PlanRequest, inventory: Inventory) -> Iterator[str]:

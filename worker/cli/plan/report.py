@@ -1,4 +1,4 @@
-"""A plan as plain values, which the table and the JSON both show."""
+"""The result of `tenon plan`, which the table and the JSON both show."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from domain.apis.meta import Json
 from domain.apis.pod import Pod
 from domain.explain.capacity_buffers import BufferReport, buffer_reports
 from domain.explain.notes import feature_notes
-from domain.scheduling.results import Results
+from domain.scheduling.results import Launch, Results
 from domain.state.cluster import Cluster
 from domain.validation.node_pool import pool_problem
 
@@ -22,28 +22,18 @@ class Cost:
         return Cost(round(self.hourly + other.hourly, 6), round(self.monthly + other.monthly, 6))
 
 
-@dataclass(frozen=True)
-class NewNode:
-    pool: str
-    plan: str
-    cost: Cost
-    pods: Sequence[Pod]
-    overlay_price: float | None
-
-
-@dataclass(frozen=True)
-class Removal:
-    node: str
-    reason: str
+def cost_of(launch: Launch) -> Cost:
+    return Cost(launch.instance_type.billed_price, launch.instance_type.monthly_price)
 
 
 @dataclass(frozen=True)
 class Report:
     region: str
-    launches: Sequence[NewNode]
+    launches: Sequence[Launch]
     # The pending or moved pods that fit on each node that is there already, or on its way.
     existing: Mapping[str, Sequence[Pod]]
-    removals: Sequence[Removal]
+    # Each node that would be removed, and why.
+    removals: Sequence[tuple[str, str]]
     left_out: Sequence[tuple[Pod, str]]
     before: Cost
     after: Cost
@@ -52,19 +42,9 @@ class Report:
 
     def to_json(self) -> Json:
         return {
-            "launch": [
-                {
-                    "nodePool": node.pool,
-                    "instanceType": node.plan,
-                    "hourlyPrice": node.cost.hourly,
-                    "monthlyPrice": node.cost.monthly,
-                    **({} if node.overlay_price is None else {"overlayHourlyPrice": node.overlay_price}),
-                    "pods": [pod.key for pod in node.pods],
-                }
-                for node in self.launches
-            ],
+            "launch": [_launch_json(launch) for launch in self.launches],
             "existing": [{"node": node, "pods": [pod.key for pod in pods]} for node, pods in self.existing.items()],
-            "remove": [{"node": removal.node, "reason": removal.reason} for removal in self.removals],
+            "remove": [{"node": node, "reason": reason} for node, reason in self.removals],
             "unschedulable": [{"pod": pod.key, "reason": reason} for pod, reason in self.left_out],
             "totalHourlyPrice": {"before": self.before.hourly, "after": self.after.hourly},
             "totalMonthlyPrice": {"before": self.before.monthly, "after": self.after.monthly},
@@ -74,56 +54,58 @@ class Report:
         }
 
 
+def _launch_json(launch: Launch) -> Json:
+    cost, overlay_price = cost_of(launch), launch.instance_type.overlaid.price
+    return {
+        "nodePool": launch.pool.name,
+        "instanceType": launch.instance_type.name,
+        "hourlyPrice": cost.hourly,
+        "monthlyPrice": cost.monthly,
+        **({} if overlay_price is None else {"overlayHourlyPrice": overlay_price}),
+        "pods": [pod.key for pod in launch.pods],
+    }
+
+
 def report_of(cluster: Cluster, result: Results, reasons: Mapping[str, str], notes: Sequence[str]) -> Report:
-    """`reasons` says why each claim that goes does so."""
-    launches = [
-        NewNode(
-            pool=launch.pool.name,
-            plan=launch.instance_type.name,
-            cost=Cost(launch.instance_type.billed_price, launch.instance_type.monthly_price),
-            pods=launch.pods,
-            overlay_price=launch.instance_type.overlaid.price,
-        )
-        for launch in result.launches
-    ]
-    going = (claim for claim in cluster.node_claims if claim.name in reasons)
-    removals = [Removal((cluster.node_of(claim) or claim).name, reasons[claim.name]) for claim in going]
+    """Builds the report. `reasons` has the name of each NodeClaim that would be removed, and why."""
+    going = (node_claim for node_claim in cluster.node_claims if node_claim.name in reasons)
+    removals = [((cluster.node_of(node_claim) or node_claim).name, reasons[node_claim.name]) for node_claim in going]
     costs = _node_costs(cluster)
-    removed = {removal.node for removal in removals}
+    removed = {node for node, _ in removals}
     kept = [cost for name, cost in costs.items() if cost and name not in removed]
     buffers = buffer_reports(cluster, result) if cluster.buffers else []
     return Report(
         region=cluster.catalog.region,
-        launches=launches,
+        launches=result.launches,
         existing={placement.node: placement.pods for placement in result.existing},
         removals=removals,
         left_out=[*((refusal.pod, refusal.reason) for refusal in result.unschedulable), *_gated(cluster)],
         before=sum(filter(None, costs.values()), Cost()),
-        after=sum([*kept, *(node.cost for node in launches)], Cost()),
+        after=sum([*kept, *map(cost_of, result.launches)], Cost()),
         buffers=buffers,
         notes=[
             *map(str, buffers),
             *notes,
             *feature_notes(cluster),
-            *_unusable_pools(cluster, result),
+            *_unusable_node_pools(cluster, result),
             *_unpriced(costs),
         ],
     )
 
 
 def _node_costs(cluster: Cluster) -> dict[str, Cost | None]:
-    """By node, or by claim until it has one. None where the catalogue has no price."""
+    """Returns the cost of each node, and of each NodeClaim without one. It is None where no price is known."""
     region = cluster.catalog.region
     prices = {
-        plan.id: Cost(hourly, plan.monthly_price_in(region))
-        for plan in cluster.catalog.linode_types
-        if (hourly := plan.price_in(region).hourly) is not None
+        instance_type.id: Cost(hourly, instance_type.monthly_price_in(region))
+        for instance_type in cluster.catalog.linode_types
+        if (hourly := instance_type.price_in(region).hourly) is not None
     }
-    plans = {node.name: node.labels.get(names.INSTANCE_TYPE, "") for node in cluster.nodes}
-    for claim in cluster.node_claims:
-        name = (cluster.node_of(claim) or claim).name
-        plans[name] = plans.get(name) or claim.instance_type
-    return {name: prices.get(plan) for name, plan in plans.items()}
+    instance_types = {node.name: node.labels.get(names.INSTANCE_TYPE, "") for node in cluster.nodes}
+    for node_claim in cluster.node_claims:
+        name = (cluster.node_of(node_claim) or node_claim).name
+        instance_types[name] = instance_types.get(name) or node_claim.instance_type
+    return {name: prices.get(instance_type) for name, instance_type in instance_types.items()}
 
 
 def _gated(cluster: Cluster) -> Iterator[tuple[Pod, str]]:
@@ -132,12 +114,12 @@ def _gated(cluster: Cluster) -> Iterator[tuple[Pod, str]]:
             yield pod, f"waits for the scheduling gate {pod.spec.scheduling_gates[0].name}"
 
 
-def _unusable_pools(cluster: Cluster, result: Results) -> Iterator[str]:
-    for pool in cluster.node_pools:
-        if problem := pool_problem(pool, cluster):
-            yield f"NodePool {pool.name} cannot launch nodes: {problem.message}."
-        elif pool.name in result.pools_without_instance_types:
-            yield f"NodePool {pool.name} cannot launch nodes: no plan meets its requirements."
+def _unusable_node_pools(cluster: Cluster, result: Results) -> Iterator[str]:
+    for node_pool in cluster.node_pools:
+        if problem := pool_problem(node_pool, cluster):
+            yield f"NodePool {node_pool.name} cannot launch nodes: {problem.message}."
+        elif node_pool.name in result.pools_without_instance_types:
+            yield f"NodePool {node_pool.name} cannot launch nodes: no plan meets its requirements."
 
 
 def _unpriced(costs: Mapping[str, Cost | None]) -> Iterator[str]:

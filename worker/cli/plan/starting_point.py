@@ -11,7 +11,7 @@ from domain.state.options import SchedulingOptions
 
 
 @dataclass(frozen=True)
-class Setting:
+class StartingPoint:
     inventory: Inventory
     catalog: Catalog | None
     state: State

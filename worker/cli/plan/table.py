@@ -1,4 +1,4 @@
-"""A plan for people. Nodes and pods are grouped, so that ten thousand pods fit on a screen or two."""
+"""Shows a plan to people. Nodes and pods are grouped, so that ten thousand pods fit on a screen or two."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,18 +9,15 @@ from rich.text import Text
 
 from domain.apis.formatting import counted, workloads_of
 from domain.apis.pod import Pod
-from worker.cli.display import heading, plain, print_parts, table
-from worker.cli.plan.report import Cost, NewNode, Report
+from domain.scheduling.results import Launch
+from worker.cli.display import heading, plain, table
+from worker.cli.plan.report import Cost, Report, cost_of
 
 _MOST_ROWS = 20
 _NUMBERS = ("Nodes", "Per hour", "Per month")
 
 
-def print_report(report: Report) -> None:
-    print_parts(_parts(report))
-
-
-def _parts(report: Report) -> Iterator[RenderableType]:
+def show_plan(report: Report) -> Iterator[RenderableType]:
     if report.launches:
         yield heading(f"Launch {counted(len(report.launches), 'node')} in {report.region}")
         yield _launches(report.launches)
@@ -33,7 +30,7 @@ def _parts(report: Report) -> Iterator[RenderableType]:
         yield from _capped(("Node", "Pods"), rows)
     if report.removals:
         yield heading(f"\nRemove {counted(len(report.removals), 'node')}")
-        yield from _capped(("Node", "Reason"), [(removal.node, removal.reason) for removal in report.removals])
+        yield from _capped(("Node", "Reason"), report.removals)
     if report.left_out:
         yield heading(f"\n{counted(len(report.left_out), 'pod')} left out", "bold red")
         yield from _left_out(report.left_out)
@@ -44,17 +41,15 @@ def _parts(report: Report) -> Iterator[RenderableType]:
         yield from _more(len(report.notes))
 
 
-def _launches(nodes: Sequence[NewNode]) -> Table:
+def _launches(launches: Sequence[Launch]) -> Table:
     groups = defaultdict(list)
-    for node in nodes:
-        groups[node.pool, node.plan].append(node)
+    for launch in launches:
+        groups[launch.pool.name, launch.instance_type.name].append(launch)
     rows = []
-    for (pool, plan), group in sorted(groups.items()):
-        pods = [pod for node in group for pod in node.pods]
-        cost = sum((node.cost for node in group), Cost())
-        rows.append(
-            (pool, plan, f"{len(group):,}", _hourly(cost), _monthly(cost), workloads_of(pods) if pods else "none")
-        )
+    for names, group in sorted(groups.items()):
+        pods = [pod for launch in group for pod in launch.pods]
+        cost = sum(map(cost_of, group), Cost())
+        rows.append((*names, f"{len(group):,}", _hourly(cost), _monthly(cost), workloads_of(pods) if pods else "none"))
     return table(("NodePool", "Plan", "Nodes", "Per hour", "Per month", "Pods"), rows, _NUMBERS)
 
 

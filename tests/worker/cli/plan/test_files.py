@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from worker.cli.plan.catalog_file import read_plans
-from worker.cli.plan.files import MOST_BYTES, InputReader
+from worker.cli.plan.files import MOST_BYTES, InputReader, read_instance_types
 from worker.errors import UserError
 
 
@@ -81,7 +80,7 @@ PLAN = {"id": "g6-standard-2", "class": "standard", "vcpus": 2, "memory": 4096, 
 
 @pytest.mark.parametrize("reply", [{"data": [PLAN], "page": 1}, [PLAN]])
 def test_a_catalogue_is_a_reply_or_its_list(tmp_path, reply):
-    assert [plan.id for plan in read_plans(str(saved(tmp_path, json.dumps(reply))))] == ["g6-standard-2"]
+    assert [plan.id for plan in read_instance_types(str(saved(tmp_path, json.dumps(reply))))] == ["g6-standard-2"]
 
 
 @pytest.mark.parametrize(
@@ -94,4 +93,4 @@ def test_a_catalogue_is_a_reply_or_its_list(tmp_path, reply):
 )
 def test_a_broken_catalogue_is_refused(tmp_path, reply, says):
     with pytest.raises(UserError, match=says):
-        read_plans(str(saved(tmp_path, json.dumps(reply))))
+        read_instance_types(str(saved(tmp_path, json.dumps(reply))))
