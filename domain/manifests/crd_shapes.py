@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
+from domain.apis.cel import compile_cel
 from domain.apis.meta import Json
 from domain.manifests.meta_shapes import QUANTITY, kube_object
 from domain.manifests.shapes import Rule, Shape, among, between, matching, sized
@@ -48,10 +49,7 @@ def _rules(schema: Json) -> Iterator[Rule]:
 
 @cache
 def _cel_rule(expression: str, message: str) -> Rule:
-    # Imported here, as a plan of workloads alone has no use for it.
-    import cel
-
-    program = cel.compile(expression)
+    program = compile_cel(expression)
 
     # The NodeClaims of a dump repeat the same few requirements.
     @lru_cache(maxsize=4096)

@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from domain.apis.cel import compile_cel
 from domain.apis.quantity import parse_quantity
 from domain.cloudprovider.capacity import NVIDIA_DRIVER, GpuModel
 
@@ -64,12 +65,9 @@ def selects(expression: str, gpu: GpuModel) -> bool:
 
 
 def _compile(expression: str) -> Any:
-    # Imported here, as few clusters have selectors.
-    import cel
-
     if len(expression) <= _LONGEST and not _PRESENCE_TEST.search(_TEXT.sub("''", expression)):
         with suppress(ValueError):
-            program = cel.compile(expression)
+            program = compile_cel(expression)
             if set(program.functions()) <= {*_OPERATORS, *_FUNCTIONS}:
                 return program
     raise UnmodelledError(f"has a selector that is more than simple tests joined by &&: {expression.strip()[:200]}")

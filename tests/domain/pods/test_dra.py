@@ -147,13 +147,14 @@ def test_among_instance_types_that_an_overlay_prices_alike_the_lowest_bill_wins(
         (f"{MEMORY}.compareTo(quantity('lots')) > 0", None),
     ],
 )
-def test_simple_selectors_are_judged_and_the_rest_are_not_guessed(expression, selected):
+def test_simple_selectors_are_judged_and_the_rest_are_not_guessed(expression, selected, caplog):
     ada = gpu_model(next(each for each in CATALOG.linode_types if each.id == ONE))
     if selected is None:
         with pytest.raises(UnmodelledError):
             selects(expression, ada)
     else:
         assert selects(expression, ada) == selected
+    assert caplog.records == []
 
 
 def test_a_selector_drops_the_instance_types_whose_gpus_fail_it():

@@ -103,13 +103,9 @@ async def claims_and_workflows(client: Client, kube: KubeClient, cluster: Cluste
 
 def _why_surplus(machine: Machine, node_claims: Sequence[NodeClaim]) -> str:
     members = {member.instance_id for member in machine.members} - {None}
-    if machine.owner is None or any(
-        instance_id(node_claim.status.provider_id) in members for node_claim in node_claims
-    ):
+    if machine.owner is None or any(instance_id(each.status.provider_id) in members for each in node_claims):
         return ""
-    owner = next(
-        (node_claim for node_claim in node_claims if claim_key(node_claim.metadata.uid) == machine.owner), None
-    )
+    owner = next((each for each in node_claims if claim_key(each.metadata.uid) == machine.owner), None)
     if owner is None:
         return "is billed, but no NodeClaim names it"
     record = launch_record(owner)
