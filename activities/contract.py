@@ -46,7 +46,7 @@ class ClaimRef(BaseModel, frozen=True):
 
 
 class ClaimView(WireModel):
-    """The little that a node's workflow knows of its claim."""
+    """What a node's workflow shows of its claim."""
 
     node_pool: str = ""
     instance_type: str = ""
@@ -67,10 +67,12 @@ class ClaimView(WireModel):
 
 
 class Step(BaseModel, frozen=True):
-    """What one look at the world found. With nothing to wait for, the step is done."""
+    """The result of one step of a node's life. With nothing to wait for, the step is done."""
 
     # Completes "waiting for ...".
     waiting_for: str = ""
+    # A `WaitReason`, as text so that a worker can read one that a later release adds.
+    wait_reason: str = ""
     # No watch will tell when the wait ends, so it has to be polled.
     polling: bool = False
     recheck: timedelta | None = None
@@ -116,6 +118,8 @@ class ProvisioningRound(BaseModel, frozen=True):
     more: bool = False
     unschedulable_pods: int = 0
     pauses: tuple[Pause, ...] = ()
+    # How soon another round is due even if nothing changes.
+    recheck: timedelta | None = None
 
 
 class SchedulingInput(BaseModel, frozen=True):
@@ -154,7 +158,9 @@ class Progress(BaseModel, frozen=True):
     # Empty once no pod is left to steer.
     waiting_for: str = ""
     evicted: int = 0
+    # Whether a pause covers all of the nodes, and whether one covers any.
     paused: bool = False
+    any_paused: bool = False
 
 
 class Suspect(BaseModel, frozen=True):

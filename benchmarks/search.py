@@ -10,8 +10,7 @@ from statistics import median
 
 from benchmarks.workloads import generate, pending_cluster
 from domain.apis.nodepool import Budget, DisruptionSettings
-from domain.disruption.candidates import find_candidates
-from domain.disruption.proposal import Proposal
+from domain.disruption.candidates import Proposal, find_candidates
 from domain.disruption.search import propose
 from domain.explain.preview import carried_out
 from domain.scheduling.scheduler import plan_provisioning

@@ -21,8 +21,13 @@ _LONGEST_HISTORY = 1500
 _SHORTEST_WAIT = timedelta(milliseconds=1)
 
 
+def is_signal_driven() -> bool:
+    """False in a standing workflow's run that release 0.1.0 began, which polls until it continues as new."""
+    return workflow.patched("signal-driven")
+
+
 async def call(step: Callable[..., Awaitable[ResultT]], *arguments: object, summary: str, timing: Timing) -> ResultT:
-    """Retries without end: every step is safe to repeat, and giving up would leave a machine unattended."""
+    """Runs an activity and retries it without end, since giving up would leave a machine unattended."""
     result: ResultT = await workflow.execute_activity_method(
         step,
         args=arguments,
@@ -35,7 +40,7 @@ async def call(step: Callable[..., Awaitable[ResultT]], *arguments: object, summ
 
 
 async def wait_until(condition: Callable[[], object], *, at_most: timedelta | None, summary: str) -> bool:
-    """False if the time ran out first."""
+    """Waits for the condition, and returns False if the time ran out first."""
     if condition():
         return True
     try:
@@ -52,3 +57,8 @@ async def wait_until(condition: Callable[[], object], *, at_most: timedelta | No
 def history_is_long() -> bool:
     info = workflow.info()
     return info.get_current_history_length() > _LONGEST_HISTORY or info.is_continue_as_new_suggested()
+
+
+def history_is_overdue() -> bool:
+    """Whether a run should have continued as new by now, and so must be stuck in a step while signals arrive."""
+    return workflow.info().get_current_history_length() > _LONGEST_HISTORY * 4 / 3

@@ -9,9 +9,11 @@ from temporalio.common import RawValue
 from activities import contract
 from activities.contract import DisruptionInput, DisruptionPlan, Verdict
 from activities.disruption.activities import DisruptionActivities
+from activities.disruption.mover import PodMover
 from domain.apis.decision import Member
 from domain.apis.duration import format_duration
 from domain.apis.formatting import dollars_per_hour, literal
+from domain.nodeclaim.actions import WaitReason
 from workflows.calls import ResultT, call, history_is_long, wait_until
 
 
@@ -28,7 +30,7 @@ class DisruptionWorkflow:
         self._drafts = start.plan.replacements
         self._decision = start.plan.decision
         self._phase = "Starting"
-        self._note = ""
+        self._note = self._wait_reason = ""
         self._woken = False
         self._admitted = False
 
@@ -45,7 +47,7 @@ class DisruptionWorkflow:
                 await self._request_replacements()
             if stage != "draining" and self._decision.replacements:
                 await self._await_replacements()
-                await self._judge(
+                await self._check(
                     DisruptionActivities.recheck_fit, self._decision, "Check the fit against the real nodes"
                 )
         except _UndoError as undo:
@@ -63,7 +65,8 @@ class DisruptionWorkflow:
 
     @workflow.query(name=contract.STATUS, description="The decision and how far it has come")
     def status(self) -> dict[str, object]:
-        return {"phase": self._phase, "note": self._note, "summary": self._decision.summary, **self._decision.to_wire()}
+        progress = {"phase": self._phase, "note": self._note, "waitReason": self._wait_reason}
+        return {**progress, "summary": self._decision.summary, **self._decision.to_wire()}
 
     async def _validate(self) -> None:
         # Drift needs no second thoughts. A node that looks empty or underused may be between two waves of pods.
@@ -72,13 +75,13 @@ class DisruptionWorkflow:
             await wait_until(
                 lambda: False, at_most=self._timing.validation, summary="Waiting for the load to hold still"
             )
-        await self._judge(DisruptionActivities.validate_decision, self._plan(), "Check that the decision still holds")
+        await self._check(DisruptionActivities.validate_decision, self._plan(), "Check that the decision still holds")
 
     async def _taint(self) -> None:
         self._show("Tainting", "closing the nodes to new pods")
         await self._call(DisruptionActivities.taint_candidates, self._decision, "Close the nodes to new pods")
         await wait_until(lambda: False, at_most=self._timing.binding_settle, summary="Letting bindings under way land")
-        await self._judge(DisruptionActivities.validate_decision, self._plan(), "Reread the nodes' pods")
+        await self._check(DisruptionActivities.validate_decision, self._plan(), "Reread the nodes' pods")
 
     async def _request_replacements(self) -> None:
         if self._decision.replacements:
@@ -91,7 +94,7 @@ class DisruptionWorkflow:
 
     async def _await_replacements(self) -> None:
         deadline = workflow.now() + self._timing.replacement_deadline
-        while awaited := await self._judge(
+        while awaited := await self._check(
             DisruptionActivities.check_replacements, self._decision, "Check the replacements"
         ):
             if workflow.now() >= deadline:
@@ -104,16 +107,17 @@ class DisruptionWorkflow:
         if self._decision.reason != "Empty":
             await self._move_pods()
             await self._call(DisruptionActivities.finish_moving, self._decision, "Leave the rest to the nodes' drains")
-        while awaited := await self._judge(DisruptionActivities.check_drains, self._decision, "Check the drains"):
+        while awaited := await self._check(DisruptionActivities.check_drains, self._decision, "Check the drains"):
             await self._await_change("Draining", awaited, self._timing.safety_net)
             self._shorten_history()
 
     async def _move_pods(self) -> None:
-        """Gives up when no pod could be evicted for a while, since a stuck move would hold up the next."""
+        """Moves the pods. It gives up when none could be evicted for a while, or it would hold up the next move."""
         timing, last_progress = self._timing, workflow.now()
         while workflow.now() - last_progress <= timing.moving_patience:
             self._woken = False
-            step = await self._call(DisruptionActivities.move_pods, self._decision, "Move pods to one of their nodes")
+            step = await self._call(PodMover.move_pods, self._decision, "Move pods to one of their nodes")
+            self._wait_reason = WaitReason.PAUSED if step.any_paused else ""
             if not step.waiting_for:
                 return
             if step.evicted:
@@ -130,8 +134,8 @@ class DisruptionWorkflow:
         if history_is_long():
             workflow.continue_as_new(DisruptionInput(plan=DisruptionPlan(decision=self._decision), timing=self._timing))
 
-    async def _judge(self, step: Callable[..., Awaitable[Verdict]], argument: object, summary: str) -> str:
-        """Returns what is still awaited."""
+    async def _check(self, step: Callable[..., Awaitable[Verdict]], argument: object, summary: str) -> str:
+        """Runs a step that may undo the decision, and returns what it still waits for."""
         self._woken = False
         verdict = await self._call(step, argument, summary)
         if verdict.undo:

@@ -9,11 +9,13 @@ from temporalio.common import RawValue
 
 from activities import contract
 from activities.contract import HousekeepingInput, Sweep
-from activities.housekeeping.activities import HousekeepingActivities
+from activities.housekeeping.activities import Housekeeper
+from activities.housekeeping.garbage_collection import GarbageCollector
+from activities.housekeeping.resumption import WorkResumer
 from domain.apis.formatting import literal
 from domain.apis.meta import format_time
 from domain.state.timing import Timing
-from workflows.calls import call, history_is_long, wait_until
+from workflows.calls import call, history_is_long, is_signal_driven, wait_until
 from workflows.signals import read_model
 
 
@@ -27,9 +29,11 @@ class HousekeepingWorkflow:
         self._worker_starts = 0
         self._swept = Sweep()
         self._last_sweep = ""
+        self._signal_driven = False
 
     @workflow.run
     async def run(self, start: HousekeepingInput) -> None:
+        self._signal_driven = is_signal_driven()
         # Side by side, so that an outage of Linode, which stalls the sweep, stalls nothing else.
         chores = [
             self._refresh_statuses(),
@@ -56,23 +60,26 @@ class HousekeepingWorkflow:
     async def _refresh_statuses(self) -> None:
         while True:
             self._changed = False
-            summary = "Bring statuses and tags up to date"
-            await call(HousekeepingActivities.refresh_statuses, summary=summary, timing=self._timing)
-            await wait_until(lambda: self._changed, at_most=self._timing.status_period, summary="Waiting for a change")
+            summary, rest = "Bring statuses and tags up to date", self._timing.status_period
+            if self._signal_driven:
+                recheck = await call(Housekeeper.update_statuses, summary=summary, timing=self._timing)
+                rest = min(recheck or self._timing.resync_period, self._timing.resync_period)
+            else:
+                await call(Housekeeper.refresh_statuses, summary=summary, timing=self._timing)
+            await wait_until(lambda: self._changed, at_most=rest, summary="Waiting for a change")
 
     async def _resume_work(self) -> None:
         while True:
-            await call(
-                HousekeepingActivities.resume_work, summary="Resume work that has no workflow", timing=self._timing
+            await call(WorkResumer.resume_work, summary="Resume work that has no workflow", timing=self._timing)
+            # In between, the leader looks for lost work by itself, which Temporal neither stores nor bills.
+            await self._rest(
+                None if self._signal_driven else self._timing.supervision_period, "Waiting to look for lost work"
             )
-            await self._rest(self._timing.supervision_period, "Waiting to look for lost work")
 
     async def _sweep(self) -> None:
         while True:
             summary = "Match Linode's machines with the NodeClaims"
-            swept = await call(
-                HousekeepingActivities.sweep_orphans, self._suspects, summary=summary, timing=self._timing
-            )
+            swept = await call(GarbageCollector.sweep, self._suspects, summary=summary, timing=self._timing)
             self._suspects, self._swept, self._last_sweep = swept.suspects, swept, format_time(workflow.now())
             lines = [f"- {literal(report)}" for report in (*swept.reports, *swept.leftovers)]
             workflow.set_current_details("\n".join(lines) or "No orphans")
@@ -83,7 +90,7 @@ class HousekeepingWorkflow:
                 rest = min(rest, max(self._timing.orphan_settle, self._timing.poll))
             await self._rest(rest, "Waiting to look for orphans")
 
-    async def _rest(self, period: timedelta, summary: str) -> None:
-        """A worker that starts cuts it short: things may have been lost while none ran."""
+    async def _rest(self, period: timedelta | None, summary: str) -> None:
+        """Waits for the period, or until a worker becomes the leader, since things may have been lost meanwhile."""
         starts = self._worker_starts
         await wait_until(lambda: self._worker_starts != starts, at_most=period, summary=summary)

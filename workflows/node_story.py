@@ -18,15 +18,15 @@ class NodeStory:
         self.view = start.view or ClaimView()
         self.phase = start.phase
         self.phase_since = start.phase_since or now
-        self.waiting_for = ""
+        self.waiting_for = self.wait_reason = ""
         self.lines = list(start.story)
 
     def enter(self, phase: str, now: datetime) -> None:
         if phase != self.phase:
-            self.phase, self.phase_since, self.waiting_for = phase, now, ""
+            self.phase, self.phase_since, self.waiting_for, self.wait_reason = phase, now, "", ""
 
     def record(self, step: Step, now: datetime) -> None:
-        self.waiting_for = step.waiting_for
+        self.waiting_for, self.wait_reason = step.waiting_for, step.wait_reason
         if step.claim is not None:
             if not self.lines:
                 self.add(_opening(step.claim), now)
@@ -47,6 +47,7 @@ class NodeStory:
             "phase": self.phase,
             "phaseSince": format_time(self.phase_since),
             "waitingFor": self.waiting_for,
+            "waitReason": self.wait_reason,
             **self.view.model_dump(mode="json", by_alias=True, exclude={"pauses"}),
             "story": [{"at": format_time(line.at), "text": line.text} for line in self.lines],
         }

@@ -25,11 +25,11 @@ class Phase:
     summary: str
 
 
-LAUNCHING = Phase(phases.LAUNCHING, NodeClaimActivities.launch_pool, "Buy the machine, and see that it starts")
-REGISTERING = Phase(phases.REGISTERING, NodeClaimActivities.register_node, "See whether the machine has joined")
-INITIALIZING = Phase(phases.INITIALIZING, NodeClaimActivities.initialize_node, "See whether the node is ready for pods")
-SERVING = Phase(phases.SERVING, NodeClaimActivities.review_node, "Check for expiry, drift and pauses")
-DRAINING = Phase(phases.DRAINING, NodeClaimActivities.drain_node, "Evict the node's pods")
+LAUNCHING = Phase(phases.LAUNCHING, NodeClaimActivities.launch, "Buy the machine, and see that it starts")
+REGISTERING = Phase(phases.REGISTERING, NodeClaimActivities.register, "See whether the machine has joined")
+INITIALIZING = Phase(phases.INITIALIZING, NodeClaimActivities.initialize, "See whether the node is ready for pods")
+SERVING = Phase(phases.SERVING, NodeClaimActivities.check_expiration, "Check for expiry, drift and pauses")
+DRAINING = Phase(phases.DRAINING, NodeClaimActivities.drain, "Evict the node's pods")
 DETACHING = Phase(phases.DETACHING, NodeClaimActivities.await_volumes, "See whether its volumes have detached")
 DELETING = Phase(phases.DELETING, NodeClaimActivities.delete_machine, "Delete the machine, and confirm that it is gone")
 
@@ -81,7 +81,7 @@ class NodeClaimWorkflow:
         return self._inbox.unsaved_pauses()
 
     async def _bring_up_and_serve(self) -> None:
-        """A loop, since a machine that LKE recycles sends its claim back to the start."""
+        """Runs the phases up to a reason to leave. A machine that LKE recycles sends its claim back to the first."""
         while not (view := self._story.view).leaving_because:
             if not view.launched:
                 await self._complete(LAUNCHING)
@@ -125,7 +125,7 @@ class NodeClaimWorkflow:
     async def _save_pauses(self) -> None:
         if requests := tuple(self._inbox.unsaved):
             change = NodePauseChange(claim=self._start.claim, requests=requests)
-            await self._take(NodeClaimActivities.save_node_pause, change, "Save the pause or resume on the NodeClaim")
+            await self._take(NodeClaimActivities.save_pause, change, "Save the pause or resume on the NodeClaim")
             self._inbox.saved(requests)
 
     def _enter(self, phase: str) -> None:

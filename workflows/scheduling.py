@@ -2,18 +2,20 @@
 
 import asyncio
 from collections.abc import Sequence
+from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RawValue
 
 from activities import contract
 from activities.contract import Admission, SchedulingInput
-from activities.disruption.scheduling_activities import SchedulingActivities
+from activities.disruption.search import DisruptionSearch
+from activities.provisioning.provisioner import Provisioner
 from domain.apis.formatting import counted, literal
 from domain.apis.meta import format_time
 from domain.apis.pause import Pause
 from domain.state.timing import Timing
-from workflows.calls import call, history_is_long, wait_until
+from workflows.calls import call, history_is_long, history_is_overdue, is_signal_driven, wait_until
 from workflows.signals import PauseInbox, read_model
 
 
@@ -31,18 +33,23 @@ class SchedulingWorkflow:
         self._changed = False
         self._unschedulable_pods = 0
         self._last_round = ""
+        self._next_round = start.timing.provisioning_period
+        self._search_due = False
+        self._signal_driven = False
 
     @workflow.run
     async def run(self, start: SchedulingInput) -> None:
+        self._signal_driven = is_signal_driven()
         # Beside provisioning, so that a slow search for savings never delays a launch, or a pause.
         beside = [asyncio.create_task(self._disrupt()), asyncio.create_task(self._save_pauses())]
-        while not history_is_long():
-            await self._provision()
-            await self._await_batch()
-            for task in beside:
-                if task.done():
-                    task.result()
-        # A write that was left behind could land after the next run's. A search can simply be dropped.
+        if self._signal_driven:
+            rounds = asyncio.create_task(self._run_rounds(beside))
+            await workflow.wait_condition(lambda: rounds.done() or history_is_overdue())
+            if rounds.done():
+                rounds.result()
+        else:
+            await self._run_rounds(beside)
+        # A write that was left behind could land after the next run's. A plan or a search can simply be dropped.
         await workflow.wait_condition(lambda: not self._inbox.unsaved and not self._spending.locked())
         workflow.continue_as_new(
             SchedulingInput(
@@ -80,26 +87,37 @@ class SchedulingWorkflow:
     def unsaved_pauses(self) -> list[Pause]:
         return self._inbox.unsaved_pauses()
 
+    async def _run_rounds(self, beside: Sequence[asyncio.Task[None]]) -> None:
+        if self._signal_driven and self._changed:
+            # A worker has just started, perhaps in the middle of a burst of pods.
+            await self._await_batch()
+        while not history_is_long():
+            await self._provision()
+            await self._await_batch()
+            for task in beside:
+                if task.done():
+                    task.result()
+
     async def _provision(self) -> None:
         more = True
         while more:
             self._pods_pending = self._changed = False
             await self._admit_replacements()
             saves = self._saves
-            planned = await call(
-                SchedulingActivities.plan_nodes, summary="Plan nodes for waiting pods", timing=self._timing
-            )
+            planned = await call(Provisioner.plan_nodes, summary="Plan nodes for waiting pods", timing=self._timing)
             if saves == self._saves:
                 self._pauses = planned.pauses
             self._unschedulable_pods, self._last_round = planned.unschedulable_pods, format_time(workflow.now())
+            self._next_round = min(planned.recheck or self._timing.resync_period, self._timing.resync_period)
+            self._search_due = True
             self._show()
             more = bool(planned.admission and await self._admit(planned.admission)) and planned.more
 
     async def _await_batch(self) -> None:
-        """Returns when pods have stopped arriving, or else after a period."""
+        """Returns when pods have stopped arriving, or something else has changed, or a deadline has come."""
         await wait_until(
             lambda: self._pods_pending or self._changed or self._admissions,
-            at_most=self._timing.provisioning_period,
+            at_most=self._next_round if self._signal_driven else self._timing.provisioning_period,
             summary="Waiting for pods that need a node",
         )
         await self._admit_replacements()
@@ -121,23 +139,29 @@ class SchedulingWorkflow:
     async def _admit(self, admission: Admission) -> list[str]:
         summary = f"Create {counted(len(admission.manifests), 'NodeClaim')}"
         async with self._spending:
-            return await call(SchedulingActivities.create_claims, admission, summary=summary, timing=self._timing)
+            return await call(Provisioner.create_claims, admission, summary=summary, timing=self._timing)
 
     async def _disrupt(self) -> None:
         while True:
+            self._search_due = False
             summary = "Look for empty, drifted or underused nodes"
-            if plan := await call(SchedulingActivities.find_disruption, summary=summary, timing=self._timing):
+            if plan := await call(DisruptionSearch.find_disruption, summary=summary, timing=self._timing):
                 async with self._spending:
                     summary = plan.decision.summary
-                    await call(SchedulingActivities.reserve_disruption, plan, summary=summary, timing=self._timing)
-            await workflow.sleep(self._timing.disruption_period, summary="Waiting to look for savings again")
+                    await call(DisruptionSearch.reserve_disruption, plan, summary=summary, timing=self._timing)
+            earliest = workflow.now() + self._timing.disruption_period
+            if self._signal_driven and not plan:
+                # Whatever could change a search's answer also brings on a round of provisioning.
+                await workflow.wait_condition(lambda: self._search_due)
+            if (rest := earliest - workflow.now()) > timedelta(0):
+                await workflow.sleep(rest, summary="Waiting to look for savings again")
 
     async def _save_pauses(self) -> None:
         while True:
             await workflow.wait_condition(lambda: bool(self._inbox.unsaved))
             requests = tuple(self._inbox.unsaved)
             summary = "Save the pause or resume in Kubernetes"
-            self._pauses = await call(SchedulingActivities.save_pauses, requests, summary=summary, timing=self._timing)
+            self._pauses = await call(DisruptionSearch.save_pauses, requests, summary=summary, timing=self._timing)
             self._saves += 1
             self._inbox.saved(requests)
             self._show()

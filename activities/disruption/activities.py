@@ -1,7 +1,8 @@
 """The activities of a `disruption/<id>` workflow. Each rereads the decision's claims before it acts."""
 
 import asyncio
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -9,26 +10,29 @@ import structlog
 from temporalio import activity
 
 from activities.clients.kube import kinds
-from activities.clients.kube.client import parse
+from activities.clients.kube.client import KubeClient, parse
+from activities.clients.kube.events import EventRecorder
+from activities.clients.kube.state_store import StateStore
 from activities.clients.telemetry import instruments, tracing
-from activities.cluster import Services
-from activities.contract import ADMIT, SCHEDULING, Admission, DisruptionPlan, Progress, Verdict
-from activities.disruption import marks
-from activities.disruption.mover import Mover
-from activities.nodeclaim.handle import delete_claim, leaving_because
+from activities.clients.temporal import WorkflowClient
+from activities.cluster import ClusterReader
+from activities.contract import ADMIT, SCHEDULING, Admission, DisruptionPlan, Verdict
+from activities.disruption.marks import DecisionMarks
+from activities.nodeclaim.applier import Applier
 from activities.provisioning.drafts import annotated
 from domain.apis import names
 from domain.apis.decision import Decision, Member
+from domain.apis.deletion_reason import DeletionCause, DeletionReason, leaving_because
 from domain.apis.formatting import some_of
 from domain.apis.meta import Json
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.patches import annotations_patch
 from domain.disruption.validation import review
-from domain.pods.dra.counting import with_devices
+from domain.nodeclaim.actions import annotate
 from domain.scheduling.limits import overdrawn
 from domain.state.breakers import PoolHealth, Streak
-from domain.state.cluster import Cluster
-from domain.state.gates import DRA
+from domain.state.options import SchedulingOptions
+from domain.state.timing import Timing
 
 log = structlog.get_logger()
 
@@ -37,22 +41,29 @@ OVER_LIMIT = "OverLimit"
 Stage = Literal["new", "replacing", "draining"]
 
 
+@dataclass
 class DisruptionActivities:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._mover = Mover(services)
+    _kube: KubeClient
+    _reader: ClusterReader
+    _store: StateStore
+    _events: EventRecorder
+    _workflows: WorkflowClient
+    _marks: DecisionMarks
+    _applier: Applier
+    _options: SchedulingOptions
+    _timing: Timing
 
     @activity.defn(name="read_decision")
     async def read_decision(self, decision: Decision) -> Stage:
-        """How far the decision has come, going by its claims alone."""
-        candidates = await marks.live_members(self._services, decision, decision.candidates)
+        """Returns how far the decision has come, going by its claims alone."""
+        candidates = await self._candidates(decision)
         if not candidates or any(claim.retiring == decision.reason for claim in candidates):
             return "draining"
-        return "replacing" if await marks.live_members(self._services, decision, decision.replacements) else "new"
+        return "replacing" if await self._replacements(decision) else "new"
 
     @activity.defn(name="validate_decision")
     async def validate_decision(self, plan: DisruptionPlan) -> Verdict:
-        """Before anything is bought, with the replacements as drafts."""
+        """Checks the decision before anything is bought, with the replacements as drafts."""
         if len(plan.replacements) < len(plan.decision.replacements):
             return Verdict(decision=plan.decision, undo="its workflow was lost before the replacements were bought")
         return await self._review(
@@ -61,16 +72,12 @@ class DisruptionActivities:
 
     @activity.defn(name="taint_candidates")
     async def taint_candidates(self, decision: Decision) -> None:
-        for claim in await marks.live_members(self._services, decision, decision.candidates):
-            await marks.hold(self._services, claim, decision)
+        for claim in await self._candidates(decision):
+            await self._marks.taint(claim, decision)
             if decision.reason == "Underutilized":
-                cache, message = self._services.cache, f"disruption/{decision.id}: {decision.summary}"
-                node, pool = (
-                    cache.nodes.objects.get(claim.status.node_name),
-                    cache.node_pools.objects.get(claim.pool_name),
-                )
-                for about in (claim, node, pool):
-                    self._services.events.normal(about, "ConsolidationApproved", message)
+                message = f"disruption/{decision.id}: {decision.summary}"
+                self._tell(claim, "ConsolidationApproved", message)
+                self._events.normal(self._reader.node_pool_of(claim), "ConsolidationApproved", message)
         labels = instruments.decision_labels(decision)
         instruments.DECISIONS.labels(*labels).inc()
         for pool_name in {member.node_pool for member in decision.candidates}:
@@ -78,39 +85,37 @@ class DisruptionActivities:
 
     @activity.defn(name="request_replacements")
     async def request_replacements(self, plan: DisruptionPlan) -> None:
-        """Only `scheduling` spends, so it is asked to."""
+        """Asks `scheduling` to create the replacements, since only that workflow spends."""
         decision = plan.decision
         manifests = tuple(annotated(manifest, decision.to_annotation()) for manifest in plan.replacements)
         admission = Admission(
             manifests=manifests, planned_at=datetime.now(UTC), decision=decision.id, trace=tracing.hand_on()
         )
-        await self._services.workflows.signal(SCHEDULING, ADMIT, admission)
+        await self._workflows.signal(SCHEDULING, ADMIT, admission)
 
     @activity.defn(name="check_replacements")
     async def check_replacements(self, decision: Decision) -> Verdict:
-        services = self._services
-        if pauses := await services.live_pauses(await marks.live_members(services, decision, decision.candidates)):
+        if pauses := await self._reader.pauses(await self._candidates(decision)):
             return Verdict(decision=decision, undo=str(pauses[0]))
-        claims = {claim.name: claim for claim in await marks.live_members(services, decision, decision.replacements)}
+        claims = {claim.name: claim for claim in await self._replacements(decision)}
         for member in decision.replacements:
             if member.claim not in claims or claims[member.claim].leaving:
-                return await self._replacement_lost(decision, member, claims.get(member.claim))
+                return self._replacement_lost(decision, member, claims.get(member.claim))
         awaited = [claim for claim in claims.values() if not claim.initialized]
         for claim in awaited:
-            services.events.normal(claim, "DisruptionLaunching", f"Launching NodeClaim: {decision.reason}")
-            services.events.normal(claim, "DisruptionWaitingReadiness", "Waiting on readiness to continue disruption")
+            self._events.normal(claim, "DisruptionLaunching", f"Launching NodeClaim: {decision.reason}")
+            self._events.normal(claim, "DisruptionWaitingReadiness", "Waiting on readiness to continue disruption")
         waiting_for = f"replacements to be ready: {some_of([claim.name for claim in awaited])}" if awaited else ""
         return Verdict(decision=decision, waiting_for=waiting_for)
 
     @activity.defn(name="recheck_fit")
     async def recheck_fit(self, decision: Decision) -> Verdict:
-        """Against the real replacements, which may be smaller than they were predicted to be."""
+        """Checks the decision against the real replacements, which may be smaller than they were predicted to be."""
         return await self._review(decision, [], committed=True)
 
     @activity.defn(name="retire_candidates")
     async def retire_candidates(self, decision: Decision) -> None:
-        """From here on a pause holds the decision, and no longer undoes it."""
-        services = self._services
+        """Marks the candidates as leaving. From here on a pause makes the decision wait, and no longer undoes it."""
         retiring = {names.RETIRING: decision.reason, **decision.to_annotation()}
         if decision.reason != "Empty":
             retiring[names.MOVING] = decision.id
@@ -118,64 +123,52 @@ class DisruptionActivities:
         def retire(current: NodeClaim) -> Json:
             return {} if current.leaving else annotations_patch(current, retiring)
 
-        for claim in await marks.live_members(services, decision, decision.candidates):
-            await services.kube.update(kinds.NODE_CLAIMS, claim, retire)
-            for about in (claim, services.cache.nodes.objects.get(claim.status.node_name)):
-                services.events.normal(about, "DisruptionTerminating", f"Disrupting: {decision.summary}")
+        for claim in await self._candidates(decision):
+            await self._kube.update(kinds.NODE_CLAIMS, claim, retire)
+            self._tell(claim, "DisruptionTerminating", f"Disrupting: {decision.summary}")
         if decision.replacements:
-            for pool_name in {member.node_pool for member in decision.candidates}:
-                await services.update_health(pool_name, lambda health: health.with_replacements(Streak()))
-
-    @activity.defn(name="move_pods")
-    async def move_pods(self, decision: Decision) -> Progress:
-        return await self._mover.step(decision)
+            await self._update_health(decision, lambda health: health.with_replacements(Streak()))
 
     @activity.defn(name="finish_moving")
     async def finish_moving(self, decision: Decision) -> None:
         """Leaves whatever is still on the candidates to their own workflows."""
-        services = self._services
-        for claim in await marks.live_members(services, decision, decision.candidates):
-            await services.kube.update(
-                kinds.NODE_CLAIMS, claim, lambda current: annotations_patch(current, {names.MOVING: None})
-            )
-        await marks.lift_idle_reservations(services)
+        for claim in await self._candidates(decision):
+            await self._annotate(claim, {names.MOVING: None})
+        await self._marks.lift_idle_reservations()
 
     @activity.defn(name="check_drains")
     async def check_drains(self, decision: Decision) -> Verdict:
         """Keeps the replacements out of other decisions until the pods that they are for have left."""
-        services = self._services
-        candidates = await marks.live_members(services, decision, decision.candidates)
+        candidates = await self._candidates(decision)
         if leaving := [claim.name for claim in candidates if claim.leaving]:
             return Verdict(decision=decision, waiting_for=f"nodes to drain and go: {some_of(leaving)}")
-        for claim in (*candidates, *await marks.live_members(services, decision, decision.replacements)):
-            await marks.release(services, claim)
+        for claim in (*candidates, *await self._replacements(decision)):
+            await self._marks.release(claim)
         return Verdict(decision=decision)
 
     @activity.defn(name="undo_decision")
     async def undo_decision(self, verdict: Verdict) -> None:
-        services, decision = self._services, verdict.decision
+        decision = verdict.decision
         log.info("undoing decision", decision=decision.id, why=verdict.undo)
         if verdict.replacement_failed:
             # Before the candidates are released, or the next search could choose them again past the breaker.
-            for pool_name in {member.node_pool for member in decision.candidates}:
-                await services.update_health(pool_name, lambda health: self._after_failure(health, verdict))
-        for claim in await marks.live_members(services, decision, decision.replacements):
+            await self._update_health(decision, lambda health: self._after_failure(health, verdict))
+        for claim in await self._replacements(decision):
             if not claim.initialized and not claim.deleting:
-                await delete_claim(services, claim, f"disruption/{decision.id} was undone: {verdict.undo}")
-            elif not claim.leaving and overdrawn(claim, (await services.fresh_snapshot())[0], services.options):
-                # Drained rather than deleted, since it may have pods by now, and a pause must hold for them.
-                await services.kube.update(
-                    kinds.NODE_CLAIMS, claim, lambda current: annotations_patch(current, {names.RETIRING: OVER_LIMIT})
-                )
-            await marks.forget(services, claim)
-        for claim in await marks.live_members(services, decision, decision.candidates):
+                why = f"disruption/{decision.id} was undone: {verdict.undo}"
+                await self._applier.delete_claim(claim, DeletionReason(DeletionCause.DECISION_UNDONE, why))
+            elif not claim.leaving and await self._is_over_limit(claim):
+                # Drained rather than deleted, since it may have pods by now, and a pause must protect them.
+                await self._annotate(claim, {names.RETIRING: OVER_LIMIT})
+            await self._marks.forget(claim)
+        for claim in await self._candidates(decision):
             await self._drop(claim, decision, verdict.undo)
         if verdict.replacement_failed:
             instruments.FAILED_DECISIONS.labels(*instruments.decision_labels(decision)).inc()
 
-    async def _replacement_lost(self, decision: Decision, member: Member, claim: NodeClaim | None) -> Verdict:
+    def _replacement_lost(self, decision: Decision, member: Member, claim: NodeClaim | None) -> Verdict:
         now = datetime.now(UTC)
-        avoided = (await self._services.state.read()).avoided
+        avoided = self._reader.state.avoided
         if any(each.plan == member.plan and not each.node_pool and now < each.until for each in avoided):
             # No fault of the pool's, and the next search picks another plan.
             return Verdict(decision=decision, undo=f"{member.plan} is sold out")
@@ -183,20 +176,22 @@ class DisruptionActivities:
         return Verdict(decision=decision, undo=f"the replacement {member.claim} failed: {why}", replacement_failed=True)
 
     def _after_failure(self, health: PoolHealth, verdict: Verdict) -> PoolHealth:
-        hold = self._services.timing.breaker_hold
-        streak = health.replacements.after_failure(verdict.decision.id, verdict.undo, datetime.now(UTC), hold)
+        cooldown = self._timing.breaker_hold
+        streak = health.replacements.after_failure(verdict.decision.id, verdict.undo, datetime.now(UTC), cooldown)
         return health.with_replacements(streak)
 
     async def _review(self, decision: Decision, drafts: list[NodeClaim], *, committed: bool) -> Verdict:
-        services = self._services
-        candidates = await marks.live_members(services, decision, decision.candidates)
-        pauses = await services.live_pauses(candidates)
-        cluster, state = await services.fresh_snapshot()
-        cluster = await self._with_live_candidates(
-            replace(cluster, node_claims=[*cluster.node_claims, *drafts]), candidates
-        )
+        candidates = await self._candidates(decision)
+        pauses = await self._reader.pauses(candidates)
+        await self._reader.catch_up()
+        for name in filter(None, (claim.status.node_name for claim in candidates)):
+            # Into the snapshot: a protected pod may have been bound just before the taint, unseen by the watch.
+            await self._kube.get(kinds.NODES, name)
+            await self._kube.pods_on(name)
+        cluster, state = await self._reader.snapshot(), self._reader.state
+        cluster = replace(cluster, node_claims=[*cluster.node_claims, *drafts])
         state = state.model_copy(update={"pauses": (*state.pauses, *pauses)})
-        outcome = await asyncio.to_thread(review, decision, cluster, state, services.options, committed=committed)
+        outcome = await asyncio.to_thread(review, decision, cluster, state, self._options, committed=committed)
         kept = tuple(each for each in decision.candidates if each.claim in outcome.keep)
         if failed := len(decision.candidates) - len(kept):
             kind = instruments.consolidation_type(decision.reason, len(decision.candidates))
@@ -216,21 +211,28 @@ class DisruptionActivities:
         )
         return Verdict(decision=decision.model_copy(update={"candidates": kept, "pods_to_move": moving}))
 
-    async def _with_live_candidates(self, cluster: Cluster, candidates: list[NodeClaim]) -> Cluster:
-        """A protected pod may have been bound just before the taint, and the watch may not have shown it yet."""
-        node_names = {claim.status.node_name for claim in candidates if claim.status.node_name}
-        live_nodes = [await self._services.kube.get(kinds.NODES, name) for name in sorted(node_names)]
-        live_pods = {pod.key: pod for name in sorted(node_names) for pod in await self._services.kube.pods_on(name)}
-        other_pods = (pod for pod in cluster.pods if pod.spec.node_name not in node_names and pod.key not in live_pods)
-        cluster = replace(
-            cluster,
-            nodes=[*(node for node in cluster.nodes if node.name not in node_names), *filter(None, live_nodes)],
-            pods=[*other_pods, *live_pods.values()],
-        )
-        return with_devices(cluster) if DRA in cluster.gates else cluster
-
     async def _drop(self, claim: NodeClaim, decision: Decision, why: str) -> None:
         reason = "DisruptionBlocked" if decision.reason == "Drifted" else "ConsolidationRejected"
-        for about in (claim, self._services.cache.nodes.objects.get(claim.status.node_name)):
-            self._services.events.normal(about, reason, f"Called off disruption/{decision.id}: {why}")
-        await (marks.forget if claim.leaving else marks.release)(self._services, claim)
+        self._tell(claim, reason, f"Called off disruption/{decision.id}: {why}")
+        await (self._marks.forget if claim.leaving else self._marks.release)(claim)
+
+    async def _candidates(self, decision: Decision) -> list[NodeClaim]:
+        return await self._marks.members(decision, decision.candidates)
+
+    async def _replacements(self, decision: Decision) -> list[NodeClaim]:
+        return await self._marks.members(decision, decision.replacements)
+
+    async def _update_health(self, decision: Decision, change: Callable[[PoolHealth], PoolHealth]) -> None:
+        for pool_name in {member.node_pool for member in decision.candidates}:
+            await self._store.update_health(pool_name, await self._reader.snapshot(), change)
+
+    async def _annotate(self, claim: NodeClaim, annotations: Mapping[str, str | None]) -> None:
+        await self._kube.update(kinds.NODE_CLAIMS, claim, annotate(annotations).change)
+
+    async def _is_over_limit(self, claim: NodeClaim) -> bool:
+        await self._reader.catch_up()
+        return bool(overdrawn(claim, await self._reader.snapshot(), self._options))
+
+    def _tell(self, claim: NodeClaim, reason: str, message: str) -> None:
+        for about in (claim, self._reader.cached_node_of(claim)):
+            self._events.normal(about, reason, message)

@@ -1,88 +1,72 @@
-"""The marks that a decision leaves on its claims and Nodes, and their removal."""
+"""The annotations, conditions and taints that a decision leaves on its claims and Nodes, and their removal."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 
 from activities.clients.kube import kinds
-from activities.cluster import Services
-from activities.drain.drainer import reopening_patch
+from activities.clients.kube.cache import ClusterCache
+from activities.clients.kube.client import KubeClient
 from domain.apis import conditions, names
 from domain.apis.core import Node
-from domain.apis.decision import Decision, Member, decision_of, is_moving
-from domain.apis.meta import Condition, Json
+from domain.apis.decision import Decision, Member, belongs_to, is_moving
+from domain.apis.meta import Json
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
-from domain.apis.patches import annotations_patch, status_patch
-from domain.apis.taints import DISRUPTED, RESERVED, taints_patch
+from domain.apis.patches import annotations_patch
+from domain.apis.taints import DISRUPTED, RESERVED, reopening_patch, taints_patch
+from domain.nodeclaim.actions import SetStatus
 
 
-def belongs_to(claim: NodeClaim, decision: Decision) -> bool:
-    recorded = decision_of(claim)
-    return recorded is not None and recorded.id == decision.id
+class DecisionMarks:
+    def __init__(self, kube: KubeClient, cache: ClusterCache) -> None:
+        self._kube, self._cache = kube, cache
 
+    async def members(self, decision: Decision, members: Iterable[Member]) -> list[NodeClaim]:
+        """Reads the members that exist and still carry the decision, which is a step's mandate to touch them."""
+        claims = [await self._kube.get(kinds.NODE_CLAIMS, member.claim) for member in members]
+        return [claim for claim in claims if claim and belongs_to(claim, decision)]
 
-async def live_members(services: Services, decision: Decision, members: Iterable[Member]) -> list[NodeClaim]:
-    """Those that exist and still carry the decision, which is a step's mandate to touch them."""
-    claims = [await services.kube.get(kinds.NODE_CLAIMS, member.claim) for member in members]
-    return [claim for claim in claims if claim and belongs_to(claim, decision)]
-
-
-async def hold(services: Services, claim: NodeClaim, decision: Decision) -> None:
-    # The condition first: a taint without it would be taken for a leftover, and cleared.
-    await _set_reason(services, claim, [conditions.true(DISRUPTION_REASON, decision.reason, decision.summary)])
-    if claim.status.node_name and (node := await services.kube.get(kinds.NODES, claim.status.node_name)):
-        await services.kube.update(kinds.NODES, node, lambda current: taints_patch(current, add=[DISRUPTED]))
-
-
-async def release(services: Services, claim: NodeClaim) -> None:
-    """Returns a claim to ordinary life. The record goes last, so that an interrupted release is resumed."""
-    if claim.leaving:
-        return
-    if claim.status.node_name and (node := await services.kube.get(kinds.NODES, claim.status.node_name)):
-        await services.kube.update(kinds.NODES, node, reopening_patch)
-    if claim.status.condition(DISRUPTION_REASON):
-        await _set_reason(services, claim, [])
-    await forget(services, claim)
-
-
-async def forget(services: Services, claim: NodeClaim) -> None:
-    recorded = claim.annotations.get(names.DECISION)
-
-    def without_it(current: NodeClaim) -> Json:
-        same = current.annotations.get(names.DECISION) == recorded
-        return annotations_patch(current, {names.DECISION: None, names.MOVING: None}) if same else {}
-
-    await services.kube.update(kinds.NODE_CLAIMS, claim, without_it)
-
-
-async def reserve_only(services: Services, node_names: Collection[str]) -> None:
-    """Puts the reserved taint on these nodes, and takes it off every other."""
-
-    def change(node: Node) -> Json:
-        if node.name in node_names:
-            return taints_patch(node, add=[RESERVED])
-        return taints_patch(node, drop=lambda taint: taint.identity == RESERVED.identity)
-
-    # Live, since the watch may not show the last step's taints yet.
-    nodes = (await services.kube.list(kinds.NODES, on_unreadable=lambda _: None)).items
-    await asyncio.gather(*(services.kube.update(kinds.NODES, node, change) for node in nodes if change(node)))
-
-
-async def lift_idle_reservations(services: Services) -> None:
-    if not any(map(is_moving, await services.live_claims())):
-        await reserve_only(services, ())
-
-
-async def _set_reason(services: Services, claim: NodeClaim, reason: list[Condition]) -> None:
-    def change(current: NodeClaim) -> Json:
-        without = () if reason else (DISRUPTION_REASON,)
-        return status_patch(
-            current,
-            current.status,
-            reason,
-            now=datetime.now(UTC),
-            ready_when=conditions.CLAIM_READY_WHEN,
-            without=without,
+    async def taint(self, claim: NodeClaim, decision: Decision) -> None:
+        # The condition first: a taint without it would be taken for a leftover, and cleared.
+        await self._set_status(
+            claim, SetStatus([conditions.true(DISRUPTION_REASON, decision.reason, decision.summary)])
         )
+        await self._patch_node(claim, lambda node: taints_patch(node, add=[DISRUPTED]))
 
-    await services.kube.update(kinds.NODE_CLAIMS, claim, change, status=True)
+    async def release(self, claim: NodeClaim) -> None:
+        """Returns a claim to ordinary life. The record goes last, so that an interrupted release is resumed."""
+        if claim.leaving:
+            return
+        await self._patch_node(claim, reopening_patch)
+        if claim.status.condition(DISRUPTION_REASON):
+            await self._set_status(claim, SetStatus(without=[DISRUPTION_REASON]))
+        await self.forget(claim)
+
+    async def forget(self, claim: NodeClaim) -> None:
+        def without_it(current: NodeClaim) -> Json:
+            same = current.annotations.get(names.DECISION) == claim.annotations.get(names.DECISION)
+            return annotations_patch(current, {names.DECISION: None, names.MOVING: None}) if same else {}
+
+        await self._kube.update(kinds.NODE_CLAIMS, claim, without_it)
+
+    async def reserve_only(self, node_names: Collection[str]) -> None:
+        """Puts the reserved taint on these nodes, and takes it off every other."""
+
+        def change(node: Node) -> Json:
+            if node.name in node_names:
+                return taints_patch(node, add=[RESERVED])
+            return taints_patch(node, drop=lambda taint: taint.identity == RESERVED.identity)
+
+        nodes = filter(change, self._cache.nodes.objects.values())
+        await asyncio.gather(*(self._kube.update(kinds.NODES, node, change) for node in nodes))
+
+    async def lift_idle_reservations(self) -> None:
+        if not any(map(is_moving, self._cache.node_claims.objects.values())):
+            await self.reserve_only(())
+
+    async def _patch_node(self, claim: NodeClaim, change: Callable[[Node], Json]) -> None:
+        if claim.status.node_name and (node := await self._kube.get(kinds.NODES, claim.status.node_name)):
+            await self._kube.update(kinds.NODES, node, change)
+
+    async def _set_status(self, claim: NodeClaim, status: SetStatus) -> None:
+        await self._kube.update(kinds.NODE_CLAIMS, claim, lambda it: status.patch(it, datetime.now(UTC)), status=True)

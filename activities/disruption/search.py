@@ -1,101 +1,152 @@
-"""Choosing the next disruption, and reserving its budget."""
+"""The `scheduling` workflow's part in disruption: it chooses the next one, reserves its budget, and saves pauses."""
 
 import asyncio
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 import structlog
+from temporalio import activity
 
 from activities.clients.kube import kinds
+from activities.clients.kube.client import KubeClient
+from activities.clients.kube.events import EventRecorder
+from activities.clients.kube.informer import Informer
+from activities.clients.kube.state_store import StateStore
 from activities.clients.telemetry import tracing
 from activities.clients.telemetry.instruments import SEARCH_SECONDS, consolidation_type
-from activities.cluster import Services
+from activities.clients.temporal import WorkflowClient
+from activities.cluster import ClusterReader
 from activities.contract import DisruptionPlan
-from activities.disruption.events import report_blocks, report_candidates, report_unconsolidatable
-from activities.disruption.search_throttle import SearchThrottle
 from activities.provisioning.drafts import draft, name_launches, random_suffix
 from domain.apis import names
-from domain.apis.decision import REASONS, Decision, Member, decision_of
+from domain.apis.decision import REASONS, Decision, Member, belongs_to, decision_of
 from domain.apis.patches import annotations_patch
-from domain.disruption.candidates import Candidates, find_candidates
-from domain.disruption.loop_guard import LOOP_GUARD_MESSAGE, MoveHistory, extended
-from domain.disruption.proposal import Proposal
+from domain.apis.pause import Pause, PauseRequest
+from domain.apis.pod import Pod
+from domain.disruption.candidates import Candidates, Proposal, find_candidates
+from domain.disruption.hourly_billing import is_due
+from domain.disruption.loop_guard import LOOP_GUARD_MESSAGE, MoveHistory, with_move
 from domain.disruption.search import eligible_candidates, propose, with_capacity_buffers
 from domain.disruption.simulation import SEARCH_AGAIN_SECONDS
+from domain.pods.protection import do_not_disrupt, do_not_disrupt_for, has_invalid_do_not_disrupt
 from domain.state.cluster import Cluster
+from domain.state.options import SchedulingOptions
+from domain.state.timing import Timing
+from domain.validation.annotations import mistakes
+
+# A launch takes one `batch_idle` to gather its pods, and less than two more to reach its create call.
+_BATCH_IDLES_A_LAUNCH = 3
 
 log = structlog.get_logger()
 
+# For what stays true for a pod's whole life. Kubernetes keeps an event for an hour.
+_RARELY = timedelta(minutes=50)
 
-class Searcher:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._right_of_way = SearchThrottle(services.cache.pods, services.timing)
-        self._streak: MoveHistory | None = None
-        self._fruitless: tuple[object, float] | None = None
+# A mistake in a large workload's template must not crowd out every other event.
+_MOST_PODS_TOLD = 20
 
-    async def search(self) -> DisruptionPlan | None:
-        services, yielder = self._services, self._right_of_way.for_one_search()
-        await asyncio.to_thread(yielder.give_way)
-        cluster = await services.snapshot()
-        view = await asyncio.to_thread(eligible_candidates, cluster, services.cache.state, services.options)
-        report_blocks(services, view, cluster)
-        if not view.candidates:
+
+class SearchThrottle:
+    def __init__(self, pods: Informer[Pod], timing: Timing) -> None:
+        # In this search. It is limited, or a cluster that always has a new pod would never be searched.
+        self.waited_seconds = 0.0
+        self._most_seconds = timing.batch_max.total_seconds()
+        self._launch_seconds = _BATCH_IDLES_A_LAUNCH * timing.batch_idle.total_seconds()
+        self._launching_until = 0.0
+        pods.on_change(self._on_pod)
+
+    def wait(self) -> None:
+        """Blocks while a launch is under way, so it is for the search's own thread."""
+        while (seconds := min(self._launching_until - time.monotonic(), self._most_seconds - self.waited_seconds)) > 0:
+            time.sleep(seconds)
+            self.waited_seconds += seconds
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if starts_waiting(old, new):
+            self._launching_until = time.monotonic() + self._launch_seconds
+
+
+def starts_waiting(old: Pod | None, new: Pod | None) -> bool:
+    return new is not None and new.unschedulable and not (old and old.unschedulable)
+
+
+@dataclass
+class DisruptionSearch:
+    _kube: KubeClient
+    _reader: ClusterReader
+    _store: StateStore
+    _events: EventRecorder
+    _workflows: WorkflowClient
+    _throttle: SearchThrottle
+    _options: SchedulingOptions
+    _moves: MoveHistory | None = None
+    # The search is the dearest thing the worker does, and a cluster that has not changed gives the same answer.
+    _skip_if_unchanged: tuple[int, float] = 0, 0
+
+    @activity.defn(name="find_disruption")
+    async def find_disruption(self) -> DisruptionPlan | None:
+        started, throttle = time.monotonic(), self._throttle
+        throttle.waited_seconds = 0
+        await asyncio.to_thread(throttle.wait)
+        cluster = await self._reader.snapshot()
+        found = await asyncio.to_thread(eligible_candidates, cluster, self._reader.state, self._options)
+        report_blocks(self._events, found, cluster)
+        unchanged, until = self._skip_if_unchanged
+        if not found.candidates or ((fingerprint := _fingerprint(found, cluster)) == unchanged and started < until):
             return None
-        # The search is the dearest thing the worker does, and a cluster that has not changed gives the same answer.
-        situation = _situation(view, cluster)
-        if self._fruitless and self._fruitless[0] == situation and time.monotonic() < self._fruitless[1]:
-            return None
-        cluster, state = await services.fresh_snapshot()
-        began, options = time.monotonic() - yielder.waited_seconds, services.options
-        findings = await asyncio.to_thread(
-            lambda: propose(
-                cluster, eligible_candidates(cluster, state, options), options, before_each_trial=yielder.give_way
-            )
-        )
-        proposal = findings.proposal
-        _time_search(proposal, view, time.monotonic() - yielder.waited_seconds - began)
-        kept = findings.unconsolidatable
+        began = time.monotonic() - throttle.waited_seconds
+        findings = await asyncio.to_thread(propose, cluster, found, self._options, before_each_simulation=throttle.wait)
+        proposal, kept = findings.proposal, findings.unconsolidatable
+        _time_search(proposal, found, time.monotonic() - throttle.waited_seconds - began)
         if proposal and proposal.reason == "Underutilized":
-            self._streak = await asyncio.to_thread(extended, self._streak, proposal, cluster)
-            if self._streak.futile:
+            self._moves = await asyncio.to_thread(with_move, self._moves, proposal, cluster)
+            if self._moves.tripped:
                 kept, proposal = {each.name: LOOP_GUARD_MESSAGE for each in proposal.candidates}, None
         if proposal is None:
-            report_unconsolidatable(services, kept, cluster)
-            self._fruitless = situation, time.monotonic() + SEARCH_AGAIN_SECONDS
+            report_unconsolidatable(self._events, kept, cluster)
+            self._skip_if_unchanged = fingerprint, started + SEARCH_AGAIN_SECONDS
             return None
         return _plan(proposal, cluster)
 
+    @activity.defn(name="reserve_disruption")
+    async def reserve_disruption(self, plan: DisruptionPlan) -> bool:
+        """Records the decision on its candidates, which spends their budget, and starts its workflow."""
+        await self._reader.catch_up()
+        decision, cluster, state = plan.decision, await self._reader.snapshot(), self._reader.state
+        claims = [claim for member in decision.candidates if (claim := cluster.node_claim(member.claim))]
+        # A retry finds some of them recorded already. The decision's own validation then has the last word.
+        if not any(belongs_to(claim, decision) for claim in claims):
+            found = await asyncio.to_thread(lambda: with_capacity_buffers(find_candidates(cluster, state), cluster))
+            chosen = (each for each in found.eligible(decision.reason) if each.name in {claim.name for claim in claims})
+            if len(found.within_budget(chosen, decision.reason)) < len(decision.candidates):
+                return False
+        record = {**decision.to_annotation(), names.TRACE: tracing.hand_on() or None}
+        for claim in claims:
+            await self._kube.update(
+                kinds.NODE_CLAIMS, claim, lambda it: {} if decision_of(it) else annotations_patch(it, record)
+            )
+        await self._workflows.start_decision(plan)
+        if decision.reason != "Drifted":
+            report_candidates(self._events, decision, cluster)
+        log.info("decided to disrupt", decision=decision.id, summary=decision.summary)
+        return True
 
-async def reserve(services: Services, plan: DisruptionPlan) -> bool:
-    """Records the decision on its candidates, which spends their budget, and starts its workflow."""
-    decision = plan.decision
-    cluster, state = await services.fresh_snapshot()
-    claims = [claim for member in decision.candidates if (claim := cluster.node_claim(member.claim))]
-    # A retry finds some of them recorded already. The decision's own validation then has the last word.
-    if not any((recorded := decision_of(claim)) and recorded.id == decision.id for claim in claims):
-        view = await asyncio.to_thread(lambda: with_capacity_buffers(find_candidates(cluster, state), cluster))
-        chosen = {claim.name for claim in claims}
-        allowed = view.within_budget(
-            (each for each in view.eligible(decision.reason) if each.name in chosen), decision.reason
-        )
-        if len(allowed) < len(decision.candidates):
-            return False
-    record = {**decision.to_annotation(), names.TRACE: tracing.hand_on() or None}
-    for claim in claims:
-        await services.kube.update(
-            kinds.NODE_CLAIMS, claim, lambda current: {} if decision_of(current) else annotations_patch(current, record)
-        )
-    await services.workflows.start_decision(plan)
-    if decision.reason != "Drifted":
-        report_candidates(services, decision, cluster)
-    log.info("decided to disrupt", decision=decision.id, summary=decision.summary)
-    return True
+    @activity.defn(name="save_pauses")
+    async def save_pauses(self, requests: tuple[PauseRequest, ...]) -> tuple[Pause, ...]:
+        """Saves the pauses and resumes in Kubernetes, and returns every pause in force."""
+        state = await self._store.update(lambda state: state.after_pause_requests(requests, datetime.now(UTC)))
+        return state.all_pauses(await self._reader.snapshot(even_if_stale=True))
 
 
 def _plan(proposal: Proposal, cluster: Cluster) -> DisruptionPlan:
-    def member(claim: str, pool: str, plan: str) -> Member:
-        billed, overlaid = cluster.catalog.hourly_price(plan) or 0, cluster.catalog.overlay_price(plan, pool)
-        return Member(claim=claim, node_pool=pool, plan=plan, hourly_price=billed, overlay_price=overlaid)
+    def member(claim: str, pool: str, instance_type: str) -> Member:
+        billed, overlaid = (
+            cluster.catalog.hourly_price(instance_type) or 0,
+            cluster.catalog.overlay_price(instance_type, pool),
+        )
+        return Member(claim=claim, node_pool=pool, plan=instance_type, hourly_price=billed, overlay_price=overlaid)
 
     launches = name_launches(proposal.launches, cluster)
     decision = Decision(
@@ -112,21 +163,21 @@ def _plan(proposal: Proposal, cluster: Cluster) -> DisruptionPlan:
     return DisruptionPlan(decision=decision, replacements=drafts, trace=tracing.hand_on())
 
 
-def _time_search(proposal: Proposal | None, view: Candidates, seconds: float) -> None:
+def _time_search(proposal: Proposal | None, found: Candidates, seconds: float) -> None:
     # A search that finds nothing has gone on to the last reason that has candidates.
-    reason = proposal.reason if proposal else next(filter(view.eligible, reversed(REASONS)))
-    candidates = proposal.candidates if proposal else view.eligible(reason)
+    reason = proposal.reason if proposal else next(filter(found.eligible, reversed(REASONS)))
+    candidates = proposal.candidates if proposal else found.eligible(reason)
     SEARCH_SECONDS.labels(reason.lower(), consolidation_type(reason, len(candidates))).observe(seconds)
 
 
-def _situation(view: Candidates, cluster: Cluster) -> int:
-    """A fingerprint of all that a search depends on."""
+def _fingerprint(found: Candidates, cluster: Cluster) -> int:
+    """Returns a hash of all that a search depends on."""
     versioned = (*cluster.node_pools, *cluster.node_classes, *cluster.daemon_sets, *cluster.pdbs, *cluster.overlays)
     buffered = (*cluster.buffers, *cluster.pod_templates, *cluster.scalables) if cluster.buffers else ()
     return hash(
         (
-            frozenset((each.name, each.reasons) for each in view.candidates),
-            frozenset(view.budget.items()),
+            frozenset((each.name, each.reasons, is_due(each, cluster)) for each in found.candidates),
+            frozenset(found.budget.items()),
             frozenset((each.metadata.uid, each.metadata.generation) for each in (*versioned, *buffered)),
             # A cap or a way of billing is an annotation, which changes no generation.
             frozenset((each.name, *each.annotations.items()) for each in cluster.node_pools),
@@ -142,3 +193,50 @@ def _situation(view: Candidates, cluster: Cluster) -> int:
             frozenset(each.metadata.resource_version for each in cluster.resource_slices),
         )
     )
+
+
+def report_blocks(events: EventRecorder, found: Candidates, cluster: Cluster) -> None:
+    for name, standing in found.kept.items():
+        claim = cluster.node_claim(name)
+        if claim and standing.blocked:
+            for about in (claim, cluster.node_of(claim)):
+                events.normal(about, "DisruptionBlocked", f"Not disrupted: {standing.why}")
+    for pool_name, reason in {(each.pool.name, reason) for each in found.candidates for reason in each.reasons}:
+        if found.budget[pool_name, reason] == 0:
+            message = f"No allowed disruptions for disruption reason {reason}"
+            events.normal(cluster.node_pool(pool_name), "DisruptionBlocked", message, quiet=timedelta(minutes=1))
+    for pod in cluster.pods:
+        if names.DO_NOT_DISRUPT in pod.annotations and pod.active:
+            _report_protection(events, pod, cluster)
+    report_mistakes(events, cluster)
+
+
+def report_unconsolidatable(events: EventRecorder, reasons: Mapping[str, str], cluster: Cluster) -> None:
+    for name, why in reasons.items():
+        if claim := cluster.node_claim(name):
+            for about in (claim, cluster.node_of(claim)):
+                events.normal(about, "Unconsolidatable", f"Kept: {why}", quiet=timedelta(minutes=15))
+
+
+def report_candidates(events: EventRecorder, decision: Decision, cluster: Cluster) -> None:
+    for member in decision.candidates:
+        if claim := cluster.node_claim(member.claim):
+            for about in (claim, cluster.node_of(claim)):
+                events.normal(about, "ConsolidationCandidate", f"disruption/{decision.id}: {decision.summary}")
+
+
+def _report_protection(events: EventRecorder, pod: Pod, cluster: Cluster) -> None:
+    if has_invalid_do_not_disrupt(pod):
+        message = f'{names.DO_NOT_DISRUPT} must be "true" or a duration such as 30m, so this pod is not protected'
+        events.warning(pod, "InvalidDoNotDisruptAnnotation", message, quiet=_RARELY)
+    elif do_not_disrupt_for(pod) and pod.status.start_time:
+        if protection := do_not_disrupt(pod, cluster.now):
+            events.normal(pod, "DoNotDisruptUntil", protection, quiet=_RARELY)
+        else:
+            events.normal(pod, "DoNotDisruptGracePeriodElapsed", "The pod may now be disrupted", quiet=_RARELY)
+
+
+def report_mistakes(events: EventRecorder, cluster: Cluster) -> None:
+    for mistake in mistakes(cluster):
+        for about in mistake.on[:_MOST_PODS_TOLD]:
+            events.warning(about, "InvalidAnnotation", mistake.message, quiet=_RARELY)

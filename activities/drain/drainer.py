@@ -1,6 +1,5 @@
-"""Taking the pods off a Node, one batch at a time, through the Eviction API."""
+"""Takes one batch of pods off a node. Every drain goes through here, and so through the same check of the pause."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import structlog
@@ -8,100 +7,85 @@ import structlog
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
+from activities.clients.kube.events import EventRecorder
 from activities.clients.telemetry.instruments import DRAINED_PODS, EVICTIONS, SURGES
-from activities.cluster import Services
-from activities.drain.surge import remove_pods
-from domain.apis import names
-from domain.apis.core import Node
+from activities.cluster import ClusterReader
+from activities.drain.surge import Surge
 from domain.apis.decision import decision_of
-from domain.apis.meta import Json, format_time
+from domain.apis.meta import format_time
 from domain.apis.pod import Pod
 from domain.apis.surge_record import handed_over
-from domain.apis.taints import DISRUPTED, taints_patch
-from domain.nodeclaim.drain import next_batch
-from domain.pods.surge import AWAITING_SURGE_POD
+from domain.apis.taints import closing_patch
+from domain.nodeclaim.actions import Wait, WaitReason
+from domain.nodeclaim.drain import CloseNode, Drain, DrainBatch, DrainResult, decide_drain
+from domain.state.timing import Timing
 
 log = structlog.get_logger()
 
-_OUR_EXCLUSION = "karpenter"
 # Karpenter's word for every drain that no decision began.
 _INVOLUNTARY = "Forceful Termination"
 
 
-async def drain_batch(services: Services, node: Node, why: str) -> str:
-    """Closes the node and evicts what may go now. Returns what is still awaited, or nothing once it is drained."""
-    return await evict_batch(services, node, await close_and_list(services, node), why, deadline=None)
+class Drainer:
+    def __init__(
+        self, kube: KubeClient, reader: ClusterReader, events: EventRecorder, surge: Surge, timing: Timing
+    ) -> None:
+        self._kube, self._reader, self._events, self._surge, self._timing = kube, reader, events, surge, timing
 
+    async def drain(self, drain: Drain) -> DrainResult:
+        pods = await self._kube.pods_on(drain.node.name)
+        pauses = await self._reader.pauses([drain.claim]) if drain.claim and drain.heeds_pauses(pods) else ()
+        match decide_drain(drain, pods, pauses, self._timing, datetime.now(UTC)):
+            case CloseNode():
+                await self._kube.update(kinds.NODES, drain.node, closing_patch)
+                return await self.drain(drain.after_closing(self._timing, datetime.now(UTC)))
+            case DrainBatch() as batch:
+                return await self._apply(drain, batch)
+            case result:
+                return result
 
-async def close_and_list(services: Services, node: Node) -> tuple[Pod, ...]:
-    await close_node(services, node)
-    return await services.kube.pods_on(node.name)
+    async def _apply(self, drain: Drain, batch: DrainBatch) -> DrainResult:
+        for pod, grace_seconds in batch.delete:
+            await self._delete(drain, pod, grace_seconds)
+        staying = await self._surge.remove(batch.evict, drain.claim, lambda pod: self._evict(drain, pod))
+        awaited = batch.explain((pod, staying[pod.key].why) for pod in batch.evict if pod.key in staying)
+        if drain.only is None and (batch.protected or not all(each.expected for each in staying.values())):
+            self._events.warning(drain.node, "FailedDraining", f"Failed to drain node, waiting for {awaited}")
+        evicted = tuple(pod for pod in batch.evict if pod.key not in staying)
+        surged = (pod for pod in batch.evict if pod.key in staying and staying[pod.key].expected)
+        wait = Wait(WaitReason.PODS_LEAVING, awaited, polling=True)
+        return DrainResult(wait, evicted=evicted, surged=tuple(pod for pod in surged if not handed_over(pod)))
 
-
-async def evict_batch(services: Services, node: Node, pods: Sequence[Pod], why: str, deadline: datetime | None) -> str:
-    batch = next_batch(pods, now=datetime.now(UTC), deadline=deadline, stuck_after=services.timing.stuck_pod)
-    for pod, grace in batch.delete:
-        log.info("deleting pod at the deadline", pod=pod.key, node=node.name)
-        await services.kube.delete(kinds.PODS, pod, grace_seconds=grace)
+    async def _delete(self, drain: Drain, pod: Pod, grace_seconds: int) -> None:
+        log.info("deleting pod at the deadline", pod=pod.key, node=drain.node.name)
+        await self._kube.delete(kinds.PODS, pod, grace_seconds=grace_seconds)
         if not pod.deleting:
-            _count_drained(services, pod)
-        message = (
-            f"Deleting the pod to meet the node's termination time of {format_time(deadline or datetime.now(UTC))}"
-        )
-        services.events.normal(pod, "Disrupted", f"{message}, which bypasses its PDB and do-not-disrupt annotation")
-    refusals = await remove_pods(services, batch.evict, lambda pod: evict(services, pod, why))
-    awaited = batch.explain(refusals)
-    if batch.protected or any(refusal != AWAITING_SURGE_POD for _, refusal in refusals):
-        services.events.warning(node, "FailedDraining", f"Failed to drain node, waiting for {awaited}")
-    return awaited
+            _count_drained(drain)
+        deadline = format_time(drain.deadline or datetime.now(UTC))
+        message = f"Deleting the pod to meet the node's termination time of {deadline}"
+        self._events.normal(pod, "Disrupted", f"{message}, which bypasses its PDB and do-not-disrupt annotation")
+
+    async def _evict(self, drain: Drain, pod: Pod) -> str | None:
+        """Evicts the pod, or returns the refusal."""
+        surging = handed_over(pod) is not None
+        try:
+            # Had it just been handed back, its ReplicaSet would be removing the surge pod.
+            evicted = await self._kube.evict(pod, if_unchanged=surging)
+        except KubeError as error:
+            if error.status == 0:
+                raise
+            EVICTIONS.labels(error.status).inc()
+            # 429 is a spent PDB and 500 several PDBs. A webhook may say anything, and must not hold up other pods.
+            return str(error)
+        EVICTIONS.labels(200 if evicted else 404).inc()
+        if evicted:
+            SURGES.labels("moved").inc(surging)
+            _count_drained(drain)
+            log.info("evicted pod", pod=pod.key, node=pod.spec.node_name)
+            self._events.normal(pod, "Evicted", f"Evicted pod from Node {pod.spec.node_name}: {drain.why}")
+        return None
 
 
-async def runs_workloads(kube: KubeClient, node: Node) -> bool:
-    return any(pod.reschedulable for pod in await kube.pods_on(node.name))
-
-
-async def close_node(services: Services, node: Node) -> None:
-    await services.kube.update(kinds.NODES, node, _closing_patch)
-
-
-def reopening_patch(node: Node) -> Json:
-    patch = taints_patch(node, drop=lambda taint: taint.identity == DISRUPTED.identity)
-    if node.labels.get(names.EXCLUDE_FROM_LOAD_BALANCERS) == _OUR_EXCLUSION:
-        patch["metadata"] = {"labels": {names.EXCLUDE_FROM_LOAD_BALANCERS: None}}
-    return patch
-
-
-def _closing_patch(node: Node) -> Json:
-    patch = taints_patch(node, add=[DISRUPTED])
-    if names.EXCLUDE_FROM_LOAD_BALANCERS not in node.labels:
-        patch["metadata"] = {"labels": {names.EXCLUDE_FROM_LOAD_BALANCERS: _OUR_EXCLUSION}}
-    return patch
-
-
-async def evict(services: Services, pod: Pod, why: str) -> str | None:
-    """Returns the refusal, if there is one."""
-    surging = handed_over(pod) is not None
-    try:
-        # Had it just been handed back, its ReplicaSet would be removing the twin.
-        evicted = await services.kube.evict(pod, if_unchanged=surging)
-    except KubeError as error:
-        if error.status == 0:
-            raise
-        EVICTIONS.labels(error.status).inc()
-        # 429 is a spent PDB and 500 several PDBs. A webhook may say anything, and must not hold up other pods.
-        return str(error)
-    EVICTIONS.labels(200 if evicted else 404).inc()
-    if evicted:
-        SURGES.labels("moved").inc(surging)
-        _count_drained(services, pod)
-        log.info("evicted pod", pod=pod.key, node=pod.spec.node_name)
-        services.events.normal(pod, "Evicted", f"Evicted pod from Node {pod.spec.node_name}: {why}")
-    return None
-
-
-def _count_drained(services: Services, pod: Pod) -> None:
-    claims = (
-        claim for claim in services.cache.node_claims.objects.values() if claim.status.node_name == pod.spec.node_name
-    )
-    decision = next(filter(None, map(decision_of, claims)), None)
+def _count_drained(drain: Drain) -> None:
+    decision = decision_of(drain.claim) if drain.claim and drain.claim.status.node_name == drain.node.name else None
     DRAINED_PODS.labels(decision.reason if decision else _INVOLUNTARY).inc()

@@ -6,13 +6,18 @@ import time
 import structlog
 
 from activities.clients.kube import kinds
-from activities.clients.linode.errors import LinodeError
-from activities.clients.linode.models import Instance, instance_id
-from activities.cluster import Services
+from activities.clients.kube.client import KubeClient
+from activities.clients.kube.events import EventRecorder
+from activities.clients.linode.instances import InstanceClient
+from activities.clients.linode.models import Instance, LkeCluster
 from domain.apis import names
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.patches import annotations_patch
+from domain.cloudprovider.errors import LinodeError
+from domain.cloudprovider.machine import instance_id
 from domain.cloudprovider.tags import instance_tags
+from domain.state.cluster import Cluster
+from domain.state.timing import Timing
 from domain.validation.node_class import class_problem
 
 log = structlog.get_logger()
@@ -22,12 +27,15 @@ _MOST_A_ROUND = 25
 
 
 class InstanceTagger:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(
+        self, kube: KubeClient, events: EventRecorder, instances: InstanceClient, lke: LkeCluster, timing: Timing
+    ) -> None:
+        self._kube, self._events, self._instances, self._lke, self._timing = kube, events, instances, lke, timing
         self._retry_at: dict[str, float] = {}
 
-    async def tag_instances(self) -> None:
-        cluster, now = await self._services.snapshot(), time.monotonic()
+    async def tag_instances(self, cluster: Cluster) -> bool:
+        """Tags some of the instances that are due, and returns whether one has failed and is to be tried again."""
+        now = time.monotonic()
         self._retry_at = {uid: moment for uid, moment in self._retry_at.items() if moment > now}
         due = [
             (claim, wanted)
@@ -42,24 +50,25 @@ class InstanceTagger:
             try:
                 await self._tag(claim, wanted)
             except LinodeError as error:
-                self._retry_at[claim.metadata.uid] = now + self._services.timing.sweep_period.total_seconds()
-                self._services.events.warning(claim, "TaggingFailed", str(error))
-                return
+                self._retry_at[claim.metadata.uid] = now + self._timing.sweep_period.total_seconds()
+                self._events.warning(claim, "TaggingFailed", str(error))
+                break
+        return bool(self._retry_at)
 
     async def _tag(self, claim: NodeClaim, user_tags: list[str]) -> None:
-        instances, number = self._services.instances, instance_id(claim.status.provider_id)
+        instances, number = self._instances, instance_id(claim.status.provider_id)
         instance = None if number is None else await instances.get(number)
         if instance and (own_tags := self._own_tags(instance, claim)):
             withdrawn = set(_last_applied(claim)).difference(user_tags)
             tags = [*(tag for tag in instance.tags if tag not in withdrawn), *own_tags, *user_tags]
             if set(tags) != set(instance.tags):
-                await instances.tag(instance, list(dict.fromkeys(tags)))
+                await instances.tag(instance.id, list(dict.fromkeys(tags)))
         applied = {names.TAGGED: "true", names.LAST_APPLIED_USER_TAGS: json.dumps(user_tags, separators=(",", ":"))}
-        await self._services.kube.update(kinds.NODE_CLAIMS, claim, lambda current: annotations_patch(current, applied))
+        await self._kube.update(kinds.NODE_CLAIMS, claim, lambda current: annotations_patch(current, applied))
 
     def _own_tags(self, instance: Instance, claim: NodeClaim) -> list[str]:
-        """Empty for an instance that is not this cluster's."""
-        instances, cluster = self._services.instances, self._services.lke.cluster
+        """Returns the tags that Tenon itself gives the instance, or none if that is not this cluster's."""
+        instances, cluster = self._instances, self._lke
         if instances.is_ours(instance):
             return instances.ownership.descriptive_tags(claim)
         return instance_tags(claim, cluster.label) if cluster.id and instance.lke_cluster_id == cluster.id else []

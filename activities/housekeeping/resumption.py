@@ -1,17 +1,27 @@
 """Finds work that has lost its workflow, and marks that have lost their decision."""
 
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
 
 import structlog
+from temporalio import activity
+from temporalio.service import RPCError
 
 from activities.clients.kube import kinds
-from activities.cluster import Services
+from activities.clients.kube.client import KubeClient
+from activities.clients.kube.errors import KubeError
+from activities.clients.kube.state_store import StateStore
+from activities.clients.temporal import WorkflowClient
+from activities.cluster import ClusterReader
 from activities.contract import CHANGED, DisruptionPlan, claim_workflow_id, decision_workflow_id
-from activities.disruption import marks
+from activities.disruption.marks import DecisionMarks
 from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.decision import decision_of
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
+from domain.state.options import SchedulingOptions, WorkerConfig
 
 log = structlog.get_logger()
 
@@ -19,41 +29,53 @@ log = structlog.get_logger()
 _STARTING = timedelta(seconds=5)
 
 
-async def nudge_claim(services: Services, name: str) -> None:
-    """Wakes the claim's workflow, or starts one."""
-    if await services.workflows.signal(claim_workflow_id(name), CHANGED):
-        return
-    # Live, or the watch's copy of a claim that has just ended would start an empty second run.
-    claim = await services.kube.get(kinds.NODE_CLAIMS, name)
-    # One that Tenon has released can linger under someone else's finalizer.
-    if claim and claim.ours and not (claim.deleting and names.TERMINATION_FINALIZER not in claim.metadata.finalizers):
-        await services.workflows.start_claim(claim)
+@dataclass
+class WorkResumer:
+    _kube: KubeClient
+    _reader: ClusterReader
+    _store: StateStore
+    _workflows: WorkflowClient
+    _marks: DecisionMarks
+    _options: SchedulingOptions
 
+    async def wake_or_start(self, claim_name: str) -> None:
+        if await self._workflows.signal(claim_workflow_id(claim_name), CHANGED):
+            return
+        # Live, or the cache's copy of a claim that has just ended would start an empty second run.
+        claim = await self._kube.get(kinds.NODE_CLAIMS, claim_name)
+        # One that Tenon has released can linger under someone else's finalizer.
+        if claim and claim.ours and (not claim.deleting or names.TERMINATION_FINALIZER in claim.metadata.finalizers):
+            await self._workflows.start_claim(claim)
 
-async def resume_work(services: Services) -> None:
-    cluster = await services.snapshot()
-    running = await services.workflows.running_ids()
-    for claim in cluster.node_claims:
-        node = cluster.node_of(claim)
-        # A serving node has no timer of its own, so one that should be leaving is woken in case a signal was lost.
-        if claim_workflow_id(claim.name) not in running or claim.leaving or (node and node.deleting):
-            await nudge_claim(services, claim.name)
-        if _has_leftover_marks(claim, node):
-            await _clear_marks(services, claim, node)
-    if any(node.has_taint(names.RESERVED_TAINT) for node in cluster.nodes):
-        await marks.lift_idle_reservations(services)
-    decisions = {decision.id: decision for claim in cluster.node_claims if (decision := decision_of(claim))}
-    for decision in decisions.values():
-        lost = decision_workflow_id(decision.id) not in running and cluster.now - decision.decided_at > _STARTING
-        if lost and await marks.live_members(services, decision, (*decision.candidates, *decision.replacements)):
-            await services.workflows.start_decision(DisruptionPlan(decision=decision))
+    async def resume_periodically(self, period: timedelta, may_act: Callable[[], bool]) -> None:
+        while True:
+            await asyncio.sleep(period.total_seconds())
+            try:
+                if may_act():
+                    await self.resume_work()
+            except (KubeError, RPCError) as error:
+                log.warning("lost work was not looked for", error=str(error))
+            except Exception:  # As in an activity, a fault is tried again rather than end the worker.
+                log.exception("lost work was not looked for")
 
-
-async def _clear_marks(services: Services, claim: NodeClaim, node: Node | None) -> None:
-    live = await services.kube.get(kinds.NODE_CLAIMS, claim.name)
-    if live and _has_leftover_marks(live, node):
-        log.info("clearing marks that no decision owns", nodeclaim=claim.name)
-        await marks.release(services, live)
+    @activity.defn(name="resume_work")
+    async def resume_work(self) -> None:
+        cluster, running = await self._reader.snapshot(), await self._workflows.running_ids()
+        for claim in cluster.node_claims:
+            node = cluster.node_of(claim)
+            # A serving node has no timer, so one that should be leaving is woken in case a signal was lost.
+            if claim_workflow_id(claim.name) not in running or claim.leaving or (node and node.deleting):
+                await self.wake_or_start(claim.name)
+            live = await self._kube.get(kinds.NODE_CLAIMS, claim.name) if _has_leftover_marks(claim, node) else None
+            if live and _has_leftover_marks(live, node):
+                log.info("clearing marks that no decision owns", nodeclaim=claim.name)
+                await self._marks.release(live)
+        await self._marks.lift_idle_reservations()
+        for decision in {each.id: each for claim in cluster.node_claims if (each := decision_of(claim))}.values():
+            lost = decision_workflow_id(decision.id) not in running and cluster.now - decision.decided_at > _STARTING
+            if lost and await self._marks.members(decision, (*decision.candidates, *decision.replacements)):
+                await self._workflows.start_decision(DisruptionPlan(decision=decision))
+        await self._store.publish(WorkerConfig.of(self._reader.catalog, self._options, cluster.gates))
 
 
 def _has_leftover_marks(claim: NodeClaim, node: Node | None) -> bool:

@@ -1,56 +1,63 @@
 """Carries taint edits from classes and pools to running nodes."""
 
+from collections.abc import Iterable
+
 from activities.clients.kube import kinds
-from activities.clients.linode.errors import LinodeError
-from activities.cloudprovider.lke import PoolMachine
-from activities.cloudprovider.modes import find_machines
-from activities.cluster import Services
+from activities.clients.kube.client import KubeClient
+from activities.clients.kube.events import EventRecorder
+from activities.clients.linode.lke import LkeClient
+from activities.cloudprovider.providers import CloudProviders
+from activities.cluster import ClusterReader
 from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.launch_record import launch_record
+from domain.apis.meta import Taint
 from domain.apis.nodeclaim import NodeClaim
-from domain.apis.patches import annotations_patch
+from domain.cloudprovider.errors import LinodeError
 from domain.cloudprovider.lke_pool_request import lke_taints
+from domain.nodeclaim.actions import annotate
 from domain.nodeclaim.taint_propagation import last_sent_to_lke, lke_taints_after, node_patch, sent_to_lke, would_evict
-from domain.scheduling.effective_taints import effective_claim
+from domain.scheduling.features import effective_claim
 from domain.state.cluster import Cluster
 
 
-async def propagate_taints(services: Services) -> None:
-    cluster = await services.snapshot_as_written()
-    for claim in cluster.node_claims:
-        node = cluster.node_of(claim)
-        if node and claim.registered and not claim.deleting and node.labels.get(names.DO_NOT_SYNC_TAINTS) != "true":
-            await _propagate(services, claim, node, cluster)
+class TaintPropagator:
+    def __init__(
+        self, kube: KubeClient, reader: ClusterReader, events: EventRecorder, lke: LkeClient, providers: CloudProviders
+    ) -> None:
+        self._kube, self._reader, self._events, self._lke, self._providers = kube, reader, events, lke, providers
 
+    async def propagate(self, claims_as_written: Iterable[NodeClaim], cluster: Cluster) -> bool:
+        """Updates the nodes that are behind, and returns whether any was, since LKE may need another try."""
+        behind = False
+        for claim in claims_as_written:
+            node, effective = cluster.node_of(claim), effective_claim(claim, cluster)
+            synced = node and node.labels.get(names.DO_NOT_SYNC_TAINTS) != "true"
+            if node and effective and synced and claim.ours and claim.registered and not claim.deleting:
+                behind |= await self._propagate(claim, effective, node)
+        return behind
 
-async def _propagate(services: Services, claim: NodeClaim, node: Node, cluster: Cluster) -> None:
-    effective = effective_claim(claim, cluster)
-    if effective is None:
-        return
-    wanted, sent = lke_taints(effective.spec.taints), last_sent_to_lke(claim, lke_taints(claim.spec.taints))
-    record = launch_record(claim)
-    lke_is_behind = sent != set(map(str, wanted)) and not (record and record.mode == "instance")
-    if not lke_is_behind and not node_patch(node, claim, effective):
-        return
-    if would_evict(node, effective) and (pauses := await services.live_pauses([claim])):
-        services.events.normal(node, "TaintPropagationPaused", f"A NoExecute taint waits, since {pauses[0]}")
-        return
-    # LKE first, or it would put back a taint that has just been taken off the Node.
-    if lke_is_behind:
+    async def _propagate(self, claim: NodeClaim, effective: NodeClaim, node: Node) -> bool:
+        wanted, sent = lke_taints(effective.spec.taints), last_sent_to_lke(claim, lke_taints(claim.spec.taints))
+        record = launch_record(claim)
+        lke_is_behind = sent != set(map(str, wanted)) and not (record and record.mode == "instance")
+        if not lke_is_behind and not node_patch(node, claim, effective):
+            return False
+        if would_evict(node, effective) and (pauses := await self._reader.pauses([claim])):
+            self._events.normal(node, "TaintPropagationPaused", f"A NoExecute taint waits, since {pauses[0]}")
+            return False
         try:
-            await _update_lke(services, claim, sent, effective)
+            # LKE first, or it would put back a taint that has just been taken off the Node.
+            if lke_is_behind:
+                await self._update_lke(claim, sent, wanted)
         except LinodeError as error:
-            services.events.warning(claim, "TaintPropagationFailed", f"The LKE pool still has its old taints: {error}")
-    await services.kube.update(kinds.NODES, node, lambda current: node_patch(current, claim, effective))
+            self._events.warning(claim, "TaintPropagationFailed", f"The LKE pool still has its old taints: {error}")
+        await self._kube.update(kinds.NODES, node, lambda current: node_patch(current, claim, effective))
+        return True
 
-
-async def _update_lke(services: Services, claim: NodeClaim, sent: set[str], effective: NodeClaim) -> None:
-    wanted = lke_taints(effective.spec.taints)
-    for machine in (await find_machines(services, claim)).machines:
-        # A pool that several nodes share is left alone, as one of them may be paused.
-        if isinstance(machine, PoolMachine) and machine.owner:
-            await services.lke.taint_pool(machine.pool, lke_taints_after(machine.pool.taints, sent, wanted))
-    await services.kube.update(
-        kinds.NODE_CLAIMS, claim, lambda current: annotations_patch(current, sent_to_lke(wanted))
-    )
+    async def _update_lke(self, claim: NodeClaim, sent: set[str], wanted: list[Taint]) -> None:
+        for machine in (await self._providers.find(claim)).machines:
+            # A pool that several nodes share is left alone, as one of them may be paused.
+            if machine.mode == "lke" and machine.owner:
+                await self._lke.taint_pool(machine.id, lke_taints_after(machine.taints, sent, wanted))
+        await self._kube.update(kinds.NODE_CLAIMS, claim, annotate(sent_to_lke(wanted)).change)

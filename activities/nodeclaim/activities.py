@@ -1,52 +1,147 @@
-"""The steps under the names that a node's history shows."""
+"""The activities of a `nodeclaim/<name>` workflow, under the names that its history shows."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from temporalio import activity
 
-from activities.cluster import Services
-from activities.contract import ClaimRef, NodePauseChange, Step
-from activities.nodeclaim import joining, launch, serving, termination
-from activities.nodeclaim.first_look import first_look
-from activities.nodeclaim.handle import run_step
-from activities.nodeclaim.startup_gate import GateOpener
+from activities.clients.kube import kinds
+from activities.clients.kube.client import KubeClient
+from activities.cluster import ClusterReader
+from activities.contract import ClaimRef, ClaimView, NodePauseChange, Step
+from activities.nodeclaim.adoption import Adopter
+from activities.nodeclaim.applier import Applied, Applier, ClaimGoneError
+from activities.nodeclaim.launch import Launcher
+from activities.nodeclaim.startup_gate import StartupGate
+from activities.nodeclaim.termination import Terminator
+from domain.apis import names
+from domain.apis.decision import decision_of
+from domain.apis.deletion_reason import DeletionCause, DeletionReason, leaving_because
+from domain.apis.launch_record import expected_node_name
+from domain.apis.nodeclaim import DRIFTED
+from domain.apis.pause import after_requests, signalled_pause
+from domain.nodeclaim.actions import DeleteClaim, Happened, PatchNode, Wait, annotate
+from domain.nodeclaim.expiration import decide_expiration, is_past_expiry
+from domain.nodeclaim.initialization import decide_initialization, may_open_gate
+from domain.nodeclaim.registration import decide_registration
+from domain.nodeclaim.startup_gate import opening_patch
+from domain.state.options import SchedulingOptions
+from domain.state.timing import Timing
+
+_LONGEST_TEXT = 500
 
 
+@dataclass
 class NodeClaimActivities:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._opener = GateOpener(services)
+    _kube: KubeClient
+    _reader: ClusterReader
+    _applier: Applier
+    _adopter: Adopter
+    _launcher: Launcher
+    _gate: StartupGate
+    _terminator: Terminator
+    _options: SchedulingOptions
+    _timing: Timing
 
     @activity.defn(name="read_claim")
     async def read_claim(self, ref: ClaimRef) -> Step:
-        return await run_step(self._services, ref, first_look)
+        return await self._run(ref, self._adopter.adopt_if_restored)
 
     @activity.defn(name="launch_pool")
-    async def launch_pool(self, ref: ClaimRef) -> Step:
-        return await run_step(self._services, ref, launch.launch)
+    async def launch(self, ref: ClaimRef) -> Step:
+        return await self._run(ref, self._launcher.launch)
 
     @activity.defn(name="register_node")
-    async def register_node(self, ref: ClaimRef) -> Step:
-        return await run_step(self._services, ref, joining.register)
+    async def register(self, ref: ClaimRef) -> Step:
+        return await self._run(ref, self._register)
 
     @activity.defn(name="initialize_node")
-    async def initialize_node(self, ref: ClaimRef) -> Step:
-        return await run_step(self._services, ref, lambda handle: joining.initialize(handle, self._opener))
+    async def initialize(self, ref: ClaimRef) -> Step:
+        return await self._run(ref, self._initialize)
 
     @activity.defn(name="review_node")
-    async def review_node(self, ref: ClaimRef) -> Step:
-        return await run_step(self._services, ref, serving.serve)
+    async def check_expiration(self, ref: ClaimRef) -> Step:
+        return await self._run(ref, self._check_expiration)
 
     @activity.defn(name="save_node_pause")
-    async def save_node_pause(self, change: NodePauseChange) -> Step:
-        return await run_step(self._services, change.claim, lambda handle: serving.save_pause(handle, change.requests))
+    async def save_pause(self, change: NodePauseChange) -> Step:
+        def save(seen: Applied) -> Awaitable[Applied]:
+            after = after_requests(filter(None, [signalled_pause(seen.claim)]), change.requests, datetime.now(UTC))
+            text = after[0].model_dump_json(by_alias=True) if after else None
+            return self._applier.apply(seen, [annotate({names.SIGNALLED_PAUSE: text})])
+
+        return await self._run(change.claim, save)
 
     @activity.defn(name="drain_node")
-    async def drain_node(self, ref: ClaimRef) -> Step:
-        return await run_step(self._services, ref, termination.drain)
+    async def drain(self, ref: ClaimRef) -> Step:
+        return await self._run(ref, self._terminator.drain)
 
     @activity.defn(name="await_volumes")
     async def await_volumes(self, ref: ClaimRef) -> Step:
-        return await run_step(self._services, ref, termination.await_volumes)
+        return await self._run(ref, self._terminator.await_volumes)
 
     @activity.defn(name="delete_machine")
     async def delete_machine(self, ref: ClaimRef) -> Step:
-        return await run_step(self._services, ref, termination.delete_machine)
+        return await self._run(ref, self._terminator.delete_machine)
+
+    async def _register(self, seen: Applied) -> Applied:
+        return await self._applier.apply(
+            seen, decide_registration(seen, await self._reader.snapshot(), datetime.now(UTC))
+        )
+
+    async def _initialize(self, seen: Applied) -> Applied:
+        if seen.node and may_open_gate(seen, datetime.now(UTC)):
+            happened = await self._gate.open(seen.claim, seen.node)
+            seen = await self._applier.apply(seen, [PatchNode(opening_patch), Happened(happened)])
+        actions = decide_initialization(seen, await self._reader.snapshot(), self._options, datetime.now(UTC))
+        # In a thread, since it may have to place the pending pods.
+        return await self._applier.apply(seen, await asyncio.to_thread(list, actions))
+
+    async def _check_expiration(self, seen: Applied) -> Applied:
+        claim, now = seen.claim, datetime.now(UTC)
+        # A pause or a worker's start wakes every node at once, and only an expired one acts on what it reads.
+        pauses = await self._reader.pauses([claim], live=is_past_expiry(claim, now))
+        return await self._applier.apply(seen, decide_expiration(claim, self._reader.node_pool_of(claim), pauses, now))
+
+    async def _run(self, ref: ClaimRef, step: Callable[[Applied], Awaitable[Applied]]) -> Step:
+        """Reads the claim and its Node from the API server, and runs the step unless the claim has gone."""
+        claim = await self._kube.get(kinds.NODE_CLAIMS, ref.name)
+        if claim is None or claim.metadata.uid != ref.uid or not claim.ours:
+            return Step()
+        seen = Applied(claim, await self._reader.node_of(claim), self._timing)
+        try:
+            if seen.node.deleting if seen.node else claim.registered:
+                if recycled := await self._adopter.adopt_if_recycled(seen):
+                    return await self._step(recycled)
+                reason = DeletionReason(DeletionCause.NODE_DELETED, "its Node was deleted")
+                seen = await self._applier.apply(seen, [DeleteClaim(reason)])
+            return await self._step(await step(seen))
+        except ClaimGoneError:
+            return Step()
+
+    async def _step(self, seen: Applied) -> Step:
+        claim, drift, decision = seen.claim, seen.claim.status.condition(DRIFTED), decision_of(seen.claim)
+        view = ClaimView(
+            node_pool=claim.pool_name,
+            instance_type=claim.instance_type,
+            hourly_price=self._reader.catalog.hourly_price(claim.instance_type),
+            node=claim.status.node_name or expected_node_name(claim),
+            provider_id=claim.status.provider_id,
+            bought_for=claim.annotations.get(names.BOUGHT_FOR, "")[:_LONGEST_TEXT],
+            launched=claim.launched,
+            registered=claim.registered,
+            initialized=claim.initialized,
+            deleting=claim.deleting,
+            leaving_because=leaving_because(claim)[:_LONGEST_TEXT],
+            drift=(drift.message or drift.reason) if drift else "",
+            decision=f"disruption/{decision.id} ({decision.summary})" if decision else "",
+            expires_at=claim.expires_at,
+            pauses=await self._reader.pauses([claim], live=False),
+        )
+        step, wait = Step(happened=". ".join(seen.happened), claim=view), seen.next
+        if not isinstance(wait, Wait):
+            return step
+        waiting = {"waiting_for": wait.message, "wait_reason": wait.reason}
+        return step.model_copy(update={**waiting, "recheck": wait.recheck, "polling": wait.polling})

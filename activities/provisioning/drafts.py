@@ -31,8 +31,8 @@ def name_launches(launches: Iterable[Launch], cluster: Cluster) -> dict[str, Lau
 def draft(name: str, launch: Launch, cluster: Cluster, annotations: Mapping[str, str] = {}) -> Json:
     manifest = claim_manifest(launch, name, cluster)
     purpose = workloads_of(launch.pods) if launch.pods else f"the replicas of NodePool {launch.pool.name}"
-    if launch.headroom:
-        room = f"the room of CapacityBuffer {some_of(sorted(set(map(buffer_key, launch.headroom))))}"
+    if launch.buffer_pods:
+        room = f"the room of CapacityBuffer {some_of(sorted(set(map(buffer_key, launch.buffer_pods))))}"
         purpose = f"{purpose}, and {room}" if launch.pods else room
     manifest["metadata"]["annotations"] |= {names.BOUGHT_FOR: purpose, **annotations}
     return manifest

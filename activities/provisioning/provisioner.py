@@ -5,30 +5,37 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 import structlog
+from temporalio import activity
 
 from activities.clients.kube import kinds
+from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
+from activities.clients.kube.events import EventRecorder
+from activities.clients.kube.kinds import BUFFERS
 from activities.clients.telemetry import tracing
 from activities.clients.telemetry.instruments import PLANNING_SECONDS, POD_DECISION_SECONDS, UNFINISHED_PLANNING
-from activities.cluster import Services
+from activities.clients.temporal import WorkflowClient
+from activities.cluster import ClusterReader
 from activities.contract import ADMITTED, Admission, ProvisioningRound, decision_workflow_id
-from activities.provisioning.capacity_buffers import write_buffer_statuses
 from activities.provisioning.drafts import annotated, draft, name_launches
-from domain.apis import names
+from domain.apis import conditions, names
 from domain.apis.decision import decision_of
 from domain.apis.meta import Json
-from domain.apis.nodeclaim import NodeClaim
+from domain.apis.nodeclaim import READY, NodeClaim
 from domain.apis.patches import annotations_patch
-from domain.apis.pause import pauses_covering
 from domain.apis.pod import Pod
+from domain.disruption.deadlines import until_next_deadline
+from domain.explain.capacity_buffers import BufferReport, buffer_reports
 from domain.scheduling.limits import over_limit
 from domain.scheduling.results import Results
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
+from domain.state.options import SchedulingOptions
+from domain.state.timing import Timing
 
 log = structlog.get_logger()
 
@@ -42,94 +49,144 @@ _OLDEST_PLAN = timedelta(seconds=30)
 _LONGEST_BACKLOG_FOR_NOMINATIONS = 100
 
 
-async def plan_round(services: Services) -> ProvisioningRound:
-    cluster = await services.snapshot()
-    if not _might_need_nodes(cluster):
-        return ProvisioningRound(pauses=(await services.state.read()).all_pauses(cluster))
-    cluster, state = await services.fresh_snapshot()
-    result = await _plan(services, cluster)
-    pauses = state.all_pauses(cluster)
-    for claim in filter(None, map(cluster.node_claim, result.surplus_claims)):
-        if not pauses_covering(claim, pauses, cluster.now):
-            await services.kube.patch(kinds.NODE_CLAIMS, claim, annotations_patch(claim, {names.RETIRING: SCALED_DOWN}))
-    manifests = _drafts(services, result, cluster)
-    _report(services, result, cluster)
-    await write_buffer_statuses(services, result, cluster)
-    admission = None
-    if manifests:
-        tracing.keep({"tenon.launches": len(manifests), "tenon.unschedulable_pods": len(result.unschedulable)})
-        admission = Admission(manifests=manifests, planned_at=datetime.now(UTC), trace=tracing.hand_on())
-    return ProvisioningRound(
-        admission=admission,
-        more=len(manifests) < len(result.launches),
-        unschedulable_pods=len(result.unschedulable),
-        pauses=pauses,
-    )
+@dataclass
+class Provisioner:
+    _kube: KubeClient
+    _reader: ClusterReader
+    _events: EventRecorder
+    _workflows: WorkflowClient
+    _options: SchedulingOptions
+    _timing: Timing
+    # For the gauges: when the last round was planned, and how many pods it found no node for.
+    last_round: tuple[datetime, int] | None = None
+
+    @activity.defn(name="plan_nodes")
+    async def plan_nodes(self) -> ProvisioningRound:
+        cluster, state = await self._reader.snapshot(), self._reader.state
+        results = await self._solve(cluster) if _might_need_nodes(cluster) else Results()
+        for claim in filter(None, map(cluster.node_claim, results.surplus_claims)):
+            if not await self._reader.pauses([claim]):
+                await self._kube.patch(
+                    kinds.NODE_CLAIMS, claim, annotations_patch(claim, {names.RETIRING: SCALED_DOWN})
+                )
+        manifests, admission = self._drafts(results, cluster), None
+        self._report(results, cluster)
+        await write_buffer_statuses(self._kube, results, cluster)
+        if manifests:
+            tracing.keep({"tenon.launches": len(manifests), "tenon.unschedulable_pods": len(results.unschedulable)})
+            admission = Admission(manifests=manifests, planned_at=datetime.now(UTC), trace=tracing.hand_on())
+        deadline = await asyncio.to_thread(until_next_deadline, cluster, state, self._options, self._timing)
+        # What waiting pods and leaving nodes need changes with the clock in too many ways to foresee.
+        period = self._timing.provisioning_period if manifests or _has_pods_to_place(cluster) else None
+        self.last_round = cluster.now, len(results.unschedulable)
+        return ProvisioningRound(
+            admission=admission,
+            more=len(manifests) < len(results.launches),
+            unschedulable_pods=len(results.unschedulable),
+            pauses=state.all_pauses(cluster),
+            recheck=min(filter(None, (deadline, period)), default=None),
+        )
+
+    @activity.defn(name="create_claims")
+    async def create_claims(self, admission: Admission) -> list[str]:
+        """Creates the claims that the limits allow, and returns the names of those that now exist."""
+        await self._reader.catch_up()
+        cluster, admitted = await self._reader.snapshot(), []
+        decisions = {each.id for each in filter(None, map(decision_of, cluster.node_claims))}
+        if admission.decision and admission.decision not in decisions:
+            # Undone since it asked.
+            return []
+        for manifest, wanted in _readable(admission.manifests):
+            if cluster.node_claim(wanted.name) is None:
+                if refusal := self._refusal(admission, wanted, cluster) or await self._create(manifest):
+                    log.warning("NodeClaim not created", nodeclaim=wanted.name, why=refusal)
+                    self._events.warning(cluster.node_pool(wanted.pool_name), "NodeClaimNotCreated", refusal)
+                    continue
+                log.info("created NodeClaim", nodeclaim=wanted.name, plan=wanted.instance_type)
+                cluster = replace(cluster, node_claims=[*cluster.node_claims, wanted])
+            admitted.append(wanted.name)
+        if admission.decision:
+            await self._workflows.signal(decision_workflow_id(admission.decision), ADMITTED)
+        return admitted
+
+    async def _solve(self, cluster: Cluster) -> Results:
+        began = time.monotonic()
+        UNFINISHED_PLANNING.set_function(lambda: time.monotonic() - began)
+        try:
+            with PLANNING_SECONDS.time():
+                return await asyncio.to_thread(plan_provisioning, cluster, self._options)
+        finally:
+            UNFINISHED_PLANNING.set_function(lambda: 0)
+
+    def _drafts(self, results: Results, cluster: Cluster) -> tuple[Json, ...]:
+        manifests: list[Json] = []
+        size = 0
+        for name, launch in name_launches(results.launches, cluster).items():
+            manifest = draft(name, launch, cluster)
+            size += len(json.dumps(manifest))
+            if manifests and size > _LARGEST_ADMISSION_BYTES:
+                break
+            manifests.append(manifest)
+            self._tell_nominated(launch.pods, f"nodeclaim/{name}")
+            _time_decisions(launch.pods)
+        return tuple(manifests)
+
+    def _report(self, results: Results, cluster: Cluster) -> None:
+        for refusal in results.unschedulable:
+            message = f"Failed to schedule pod: {refusal.reason}"
+            self._events.warning(refusal.pod, "FailedScheduling", message, quiet=timedelta(minutes=5))
+        for pool in map(cluster.node_pool, results.pools_without_instance_types):
+            message = "No available plan meets the NodePool's requirements"
+            self._events.warning(pool, "NoCompatibleInstanceTypes", message, quiet=timedelta(minutes=1))
+        for placement in results.existing:
+            place = f"nodeclaim/{placement.claim}" if placement.claim else f"node/{placement.node}"
+            self._tell_nominated(placement.pods, place)
+
+    def _tell_nominated(self, pods: Iterable[Pod], place: str) -> None:
+        for pod in pods:
+            if pod.unschedulable and self._events.backlog < _LONGEST_BACKLOG_FOR_NOMINATIONS:
+                self._events.normal(pod, "Nominated", f"Pod should schedule on: {place}")
+
+    def _refusal(self, admission: Admission, wanted: NodeClaim, cluster: Cluster) -> str | None:
+        # Replacements stay valid for as long as their decision does, which rechecks the fit before it evicts.
+        if not admission.decision and datetime.now(UTC) - admission.planned_at > _OLDEST_PLAN:
+            return "the plan is out of date, and will be made again"
+        pool = cluster.node_pool(wanted.pool_name)
+        if pool is None or pool.deleting:
+            return f"NodePool {wanted.pool_name} has been deleted"
+        return over_limit(wanted, cluster, self._options)
+
+    async def _create(self, manifest: Json) -> str | None:
+        # The signaler starts the claim's workflow, and finds the trace on the claim.
+        if trace := tracing.hand_on():
+            manifest = annotated(manifest, {names.TRACE: trace})
+        try:
+            if await self._kube.create(kinds.NODE_CLAIMS, manifest) is None:
+                # An earlier attempt's call landed late. Reading the claim puts it into the next round's snapshot.
+                await self._kube.get(kinds.NODE_CLAIMS, manifest["metadata"]["name"])
+        except KubeError as error:
+            if error.is_transient:
+                raise
+            # One pool whose claims the API server or a webhook refuses must not hold up the others.
+            return f"Kubernetes refused the NodeClaim: {error}"
+        return None
 
 
-async def admit(services: Services, admission: Admission) -> list[str]:
-    """Creates the claims that the limits allow, and returns the names of those that now exist."""
-    cluster, _ = await services.fresh_snapshot()
-    if admission.decision and not any(
-        each.id == admission.decision for each in filter(None, map(decision_of, cluster.node_claims))
-    ):
-        # Undone since it asked.
-        return []
-    admitted = []
-    for manifest, wanted in _readable(admission.manifests):
-        if cluster.node_claim(wanted.name) is None:
-            if refusal := _refusal(admission, wanted, cluster, services) or await _create(services, manifest):
-                log.warning("NodeClaim not created", nodeclaim=wanted.name, why=refusal)
-                services.events.warning(cluster.node_pool(wanted.pool_name), "NodeClaimNotCreated", refusal)
-                continue
-            log.info("created NodeClaim", nodeclaim=wanted.name, plan=wanted.instance_type)
-            cluster = replace(cluster, node_claims=[*cluster.node_claims, wanted])
-        admitted.append(wanted.name)
-    if admission.decision:
-        await services.workflows.signal(decision_workflow_id(admission.decision), ADMITTED)
-    return admitted
+def _has_pods_to_place(cluster: Cluster) -> bool:
+    leaving = any(claim.leaving for claim in cluster.node_claims) or any(node.deleting for node in cluster.nodes)
+    return leaving or any(pod.unschedulable for pod in cluster.pods)
 
 
-async def _plan(services: Services, cluster: Cluster) -> Results:
-    began = time.monotonic()
-    UNFINISHED_PLANNING.set_function(lambda: time.monotonic() - began)
-    try:
-        with PLANNING_SECONDS.time():
-            return await asyncio.to_thread(plan_provisioning, cluster, services.options)
-    finally:
-        UNFINISHED_PLANNING.set_function(lambda: 0)
+def _might_need_nodes(cluster: Cluster) -> bool:
+    return _has_pods_to_place(cluster) or any(pool.static for pool in cluster.node_pools) or bool(cluster.buffers)
 
 
 def _readable(manifests: Iterable[Json]) -> Iterator[tuple[Json, NodeClaim]]:
-    """They can come in a signal, and one that raised would be retried for ever with all spending locked."""
+    """Skips what is no NodeClaim. It came in a signal, and raising would be retried for ever with spending locked."""
     for manifest in manifests:
         with suppress(ValueError):
             if (claim := NodeClaim.model_validate(manifest)).name:
                 yield manifest, claim
-
-
-def _might_need_nodes(cluster: Cluster) -> bool:
-    return (
-        any(pod.unschedulable for pod in cluster.pods)
-        or any(claim.leaving for claim in cluster.node_claims)
-        or any(node.deleting for node in cluster.nodes)
-        or any(pool.static for pool in cluster.node_pools)
-        or bool(cluster.buffers)
-    )
-
-
-def _drafts(services: Services, result: Results, cluster: Cluster) -> tuple[Json, ...]:
-    manifests: list[Json] = []
-    size = 0
-    for name, launch in name_launches(result.launches, cluster).items():
-        manifest = draft(name, launch, cluster)
-        size += len(json.dumps(manifest))
-        if manifests and size > _LARGEST_ADMISSION_BYTES:
-            break
-        manifests.append(manifest)
-        _tell_nominated(services, launch.pods, f"nodeclaim/{name}")
-        _time_decisions(launch.pods)
-    return tuple(manifests)
 
 
 def _time_decisions(pods: Iterable[Pod]) -> None:
@@ -139,45 +196,31 @@ def _time_decisions(pods: Iterable[Pod]) -> None:
             POD_DECISION_SECONDS.observe(max(0, (now - tried.last_transition_time).total_seconds()))
 
 
-def _report(services: Services, result: Results, cluster: Cluster) -> None:
-    for refusal in result.unschedulable:
-        message = f"Failed to schedule pod: {refusal.reason}"
-        services.events.warning(refusal.pod, "FailedScheduling", message, quiet=timedelta(minutes=5))
-    for name in result.pools_without_instance_types:
-        message = "No available plan meets the NodePool's requirements"
-        services.events.warning(
-            cluster.node_pool(name), "NoCompatibleInstanceTypes", message, quiet=timedelta(minutes=1)
-        )
-    for placement in result.existing:
-        place = f"nodeclaim/{placement.claim}" if placement.claim else f"node/{placement.node}"
-        _tell_nominated(services, placement.pods, place)
+async def write_buffer_statuses(kube: KubeClient, result: Results, cluster: Cluster) -> None:
+    for report in buffer_reports(cluster, result) if cluster.buffers else ():
+        if changes := _changes(report, cluster):
+            try:
+                await kube.patch(BUFFERS, report.sized.buffer, {"status": changes}, status=True)
+            except KubeError as error:
+                # The CRD may be someone else's, and a status that it refuses must not hold up a launch.
+                log.warning("status not written", error=str(error))
 
 
-def _tell_nominated(services: Services, pods: Iterable[Pod], place: str) -> None:
-    for pod in pods:
-        if pod.unschedulable and services.events.backlog < _LONGEST_BACKLOG_FOR_NOMINATIONS:
-            services.events.normal(pod, "Nominated", f"Pod should schedule on: {place}")
-
-
-def _refusal(admission: Admission, wanted: NodeClaim, cluster: Cluster, services: Services) -> str | None:
-    # Replacements hold for as long as their decision does, which rechecks the fit before it evicts.
-    if not admission.decision and datetime.now(UTC) - admission.planned_at > _OLDEST_PLAN:
-        return "the plan is out of date, and will be made again"
-    pool = cluster.node_pool(wanted.pool_name)
-    if pool is None or pool.deleting:
-        return f"NodePool {wanted.pool_name} has been deleted"
-    return over_limit(wanted, cluster, services.options)
-
-
-async def _create(services: Services, manifest: Json) -> str | None:
-    # A watch starts the claim's workflow, perhaps on another replica, and finds the trace there.
-    if trace := tracing.hand_on():
-        manifest = annotated(manifest, {names.TRACE: trace})
-    try:
-        await services.kube.create(kinds.NODE_CLAIMS, manifest)
-    except KubeError as error:
-        if error.is_transient:
-            raise
-        # One pool whose claims the API server or a webhook refuses must not hold up the others.
-        return f"Kubernetes refused the NodeClaim: {error}"
-    return None
+def _changes(report: BufferReport, cluster: Cluster) -> Json:
+    buffer = report.sized.buffer
+    merged = conditions.merged(
+        buffer.status.conditions,
+        report.conditions,
+        ready_when=(),
+        generation=buffer.metadata.generation,
+        now=cluster.now,
+    )
+    wanted = {
+        "podTemplateRef": buffer.spec.pod_template_ref and buffer.spec.pod_template_ref.to_wire(),
+        "podTemplateGeneration": report.sized.generation,
+        "replicas": len(report.sized.pods),
+        "provisioningStrategy": buffer.spec.provisioning_strategy,
+        "conditions": [each.to_wire() for each in merged if each.type != READY],
+    }
+    written = buffer.status.to_wire()
+    return {name: value for name, value in wanted.items() if written.get(name) != value}

@@ -41,14 +41,14 @@ async def _run(workload: Workload, directory: Path, log: Path) -> list[str]:
         guarded = sorted(workload.replicas, key=lambda app: -workload.replicas[app])[:_GUARDED_DEPLOYMENTS]
         try:
             async with asyncio.timeout(_LONGEST_RUN_SECONDS), asyncio.TaskGroup() as tasks:
-                watches = [tasks.create_task(witness.watch_pods()), tasks.create_task(witness.watch_claims())]
+                informers = [tasks.create_task(witness.watch_pods()), tasks.create_task(witness.watch_claims())]
                 await stage.build()
                 for app in guarded:
                     spec = {"selector": {"matchLabels": {"app": app}}, "maxUnavailable": 1}
                     await sandbox.kube.apply(manifest("policy/v1", "PodDisruptionBudget", app, spec))
                 failures = await _settle("packed by first-fit", workload, stage, witness, guarded)
                 failures += await _settle("replicas halved", workload.halved(), stage, witness, guarded)
-                for watch in watches:
+                for watch in informers:
                     watch.cancel()
         finally:
             stage.stop_worker()

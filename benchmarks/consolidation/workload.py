@@ -13,15 +13,14 @@ from domain.apis.quantity import CPU, MEMORY, PODS
 from domain.cloudprovider.instance_types import Catalog
 from domain.cloudprovider.linode_types import recorded_types
 from domain.manifests.assembly import assemble
-from domain.manifests.documents import Document
-from domain.manifests.inventory import take_inventory
+from domain.manifests.inventory import Document, take_inventory
 from domain.pods.requests import spec_requests
 from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
 from sandbox.baseline import daemon_sets
-from worker.cli.plan.crds import crd_of
+from worker.cli.plan.files import crd_of
 
 CATALOG = Catalog(recorded_types())
 

@@ -74,3 +74,8 @@ def is_candidate(claim: NodeClaim) -> bool:
 def is_moving(claim: NodeClaim) -> bool:
     """Whether the claim's decision is evicting its pods, so that its own drain has to wait."""
     return names.MOVING in claim.annotations and bool(claim.retiring) and not claim.deleting and is_candidate(claim)
+
+
+def belongs_to(claim: NodeClaim, decision: Decision) -> bool:
+    recorded = decision_of(claim)
+    return recorded is not None and recorded.id == decision.id

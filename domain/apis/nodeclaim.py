@@ -1,12 +1,13 @@
 """NodeClaim: the request for one node, and the record of how it is going."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from pydantic import Field
 
 from domain.apis import names
-from domain.apis.duration import DurationText, parse_nillable
-from domain.apis.meta import Conditioned, Expression, KubeObject, Taint, Time, WireModel
+from domain.apis.duration import DurationText, format_duration, parse_duration, parse_nillable
+from domain.apis.meta import Conditioned, Expression, KubeObject, Taint, Time, WireModel, format_time
 from domain.apis.quantity import ResourceList
 
 READY = "Ready"
@@ -20,6 +21,8 @@ DRAINED = "Drained"
 VOLUMES_DETACHED = "VolumesDetached"
 INSTANCE_TERMINATING = "InstanceTerminating"
 CONSISTENT_STATE_FOUND = "ConsistentStateFound"
+
+Annotations = dict[str, str | None]
 
 
 class NodeClassRef(WireModel):
@@ -106,3 +109,41 @@ class NodeClaim(KubeObject):
     def expires_at(self) -> datetime | None:
         lifetime, created = parse_nillable(self.spec.expire_after), self.metadata.creation_timestamp
         return None if lifetime is None or created is None else created + lifetime
+
+
+def deadline_once_running(claim: NodeClaim, now: datetime) -> datetime | None:
+    """Returns the claim's termination deadline, or the one that it gets if its clock starts now."""
+    if (stamped := termination_deadline(claim)) or claim.grace_period is None:
+        return stamped
+    start, left = claim.metadata.deletion_timestamp or now, claim.grace_period
+    with suppress(ValueError):
+        start, left = now, parse_duration(claim.annotations.get(names.GRACE_LEFT, ""))
+    return (start + left).replace(microsecond=0)
+
+
+def run_clock(claim: NodeClaim, now: datetime) -> Annotations:
+    """The annotations to change so that the claim has its deadline. It is stamped once."""
+    if termination_deadline(claim) or (deadline := deadline_once_running(claim, now)) is None:
+        return {}
+    return {names.TERMINATION_TIMESTAMP: format_time(deadline), names.GRACE_LEFT: None}
+
+
+def stop_clock(claim: NodeClaim, paused_at: datetime) -> Annotations:
+    if claim.grace_period is None:
+        return {}
+    deadline, deleted_at = termination_deadline(claim), claim.metadata.deletion_timestamp
+    if deadline is None and deleted_at and names.GRACE_LEFT not in claim.annotations:
+        # A deletion starts the clock, whether or not its deadline has been stamped.
+        deadline = deleted_at + claim.grace_period
+    if deadline is None:
+        return {}
+    left = min(max(deadline - paused_at, timedelta(0)), claim.grace_period)
+    return {names.TERMINATION_TIMESTAMP: None, names.GRACE_LEFT: format_duration(left)}
+
+
+def termination_deadline(claim: NodeClaim) -> datetime | None:
+    try:
+        deadline = datetime.fromisoformat(claim.annotations.get(names.TERMINATION_TIMESTAMP, ""))
+    except ValueError:
+        return None
+    return deadline if deadline.tzinfo else None

@@ -8,9 +8,14 @@ from domain.apis.meta import Condition, Conditioned, Json, KubeObject
 
 
 def annotations_patch(current: KubeObject, wanted: Mapping[str, str | None]) -> Json:
-    """None removes an annotation."""
+    """Returns a patch that sets the annotations, and removes those that are given as None."""
     changes = {key: text for key, text in wanted.items() if current.annotations.get(key) != text}
     return {"metadata": {"annotations": changes}} if changes else {}
+
+
+def missing_labels_patch(current: KubeObject, labels: Mapping[str, str]) -> Json:
+    missing = {key: value for key, value in labels.items() if key not in current.labels}
+    return {"metadata": {"labels": missing}} if missing else {}
 
 
 def finalizer_patch(current: KubeObject, finalizer: str, *, present: bool) -> Json:
@@ -25,7 +30,6 @@ def status_patch(
     current: KubeObject,
     status: Conditioned,
     changes: Iterable[Condition],
-    *,
     ready_when: Sequence[str],
     now: datetime,
     without: Collection[str] = (),

@@ -21,15 +21,15 @@ class PlannedPods(NamedTuple):
     pods: Counter[str]
     elsewhere: Mapping[str, Counter[str]]
     # By CapacityBuffer. Unlike the rest, it holds for the node's whole life.
-    headroom: Mapping[str, int] = {}
+    buffers: Mapping[str, int] = {}
 
 
 def planned_pods_annotation(plan: PlannedPods) -> dict[str, str]:
     written: dict[str, object] = {"pods": plan.pods}
     if plan.elsewhere:
         written["elsewhere"] = plan.elsewhere
-    if plan.headroom:
-        written["headroom"] = plan.headroom
+    if plan.buffers:
+        written["headroom"] = plan.buffers
     return {names.PLANNED_PODS: json.dumps(written, sort_keys=True, separators=(",", ":"))}
 
 

@@ -24,6 +24,8 @@ _PLATFORM_BOOT_TAINTS = frozenset(
     }
 )
 
+_OUR_EXCLUSION = "karpenter"
+
 
 def is_platform_boot_taint(taint: Taint) -> bool:
     return taint.identity in _PLATFORM_BOOT_TAINTS
@@ -46,3 +48,17 @@ def taints_patch(node: Node, *, add: Iterable[Taint] = (), drop: Callable[[Taint
     if tuple(taints.values()) == node.spec.taints:
         return {}
     return {"spec": {"taints": [taint.to_wire() for taint in taints.values()]}}
+
+
+def reopening_patch(node: Node) -> Json:
+    patch = taints_patch(node, drop=lambda taint: taint.identity == DISRUPTED.identity)
+    if node.labels.get(names.EXCLUDE_FROM_LOAD_BALANCERS) == _OUR_EXCLUSION:
+        patch["metadata"] = {"labels": {names.EXCLUDE_FROM_LOAD_BALANCERS: None}}
+    return patch
+
+
+def closing_patch(node: Node) -> Json:
+    patch = taints_patch(node, add=[DISRUPTED])
+    if names.EXCLUDE_FROM_LOAD_BALANCERS not in node.labels:
+        patch["metadata"] = {"labels": {names.EXCLUDE_FROM_LOAD_BALANCERS: _OUR_EXCLUSION}}
+    return patch

@@ -1,13 +1,33 @@
-"""What the node of an instance type will report, GPUs included, and how much of that is left for pods."""
+"""What the node of an instance type is predicted to report, what real ones have reported, and what is left for pods."""
 
+import hashlib
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import lru_cache
 
-from domain.apis.nodeclass import Kubelet
-from domain.apis.quantity import CPU, GIB, MEMORY, MIB, PODS, STORAGE, Resources, amount_of, parse_quantity, total
+from pydantic import Field
+
+from domain.apis import names
+from domain.apis.core import Node
+from domain.apis.launch_record import DataDisk
+from domain.apis.meta import WireModel
+from domain.apis.nodeclass import InstanceSettings, Kubelet, LinodeNodeClass, set_fields
+from domain.apis.quantity import (
+    CPU,
+    GIB,
+    MEMORY,
+    MIB,
+    PODS,
+    STORAGE,
+    ResourceList,
+    Resources,
+    amount_of,
+    parse_quantity,
+    total,
+)
 from domain.cloudprovider.linode_types import LinodeType
 
 GPU = "nvidia.com/gpu"
@@ -23,6 +43,14 @@ NVIDIA_DRIVER = "gpu.nvidia.com"
 CLAIMED_GPUS = f"{NVIDIA_DRIVER}/devices"
 
 Version = tuple[int, ...]
+
+_SHAPING_FIELDS = ("image", "osDisk", "dataDisks", "swapSize", "swap_size", "configuration", "preJoinCommands")
+
+DATA_DEVICES = ("sdb", "sdc", "sdd", "sde", "sdf", "sdg", "sdh")
+# Where Linode puts the swap disk that it makes with an image, and where the image looks for it.
+USUAL_SWAP_DEVICE = "sdb"
+# A root disk that only gets what is left over must still hold the image, the packages and a few containers.
+LEAST_LEFTOVER = 8 * 1024
 
 
 def predicted_capacity(linode_type: LinodeType, kubelet: Kubelet, memory_overhead: float) -> dict[str, int]:
@@ -113,3 +141,85 @@ _UNKNOWN = GpuModel({"type": "gpu"})
 
 def gpu_model(linode_type: LinodeType) -> GpuModel:
     return next((model for name, model in _BY_NAME.items() if (linode_type.gpu_name or "").startswith(name)), _UNKNOWN)
+
+
+class Observation(WireModel):
+    """The lowest figures seen on any node of one instance type, and in instance mode of one shape."""
+
+    # Replaces the prediction, upwards too.
+    capacity: ResourceList = Field(default_factory=dict)
+    # Only ever lowers it: a class's reservations hold even where the kubelet has none.
+    allocatable: ResourceList = Field(default_factory=dict)
+
+
+def shape_of(node_class: LinodeNodeClass) -> str:
+    fields = set_fields(node_class)
+    parts = [node_class.spec.kubelet.to_wire(), *(fields.get(name) for name in _SHAPING_FIELDS)]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def observation_key(instance_type: str, shape: str) -> str:
+    return f"{instance_type}/{shape}" if shape else instance_type
+
+
+def still_of_use(known: Mapping[str, Observation], node_classes: Iterable[LinodeNodeClass]) -> dict[str, Observation]:
+    """Drops the observations of shapes that no class has any longer."""
+    shapes = {"", *map(shape_of, node_classes)}
+    return {key: each for key, each in known.items() if key.partition("/")[2] in shapes}
+
+
+def observe(known: Mapping[str, Observation], nodes: Iterable[Node]) -> dict[str, Observation]:
+    learned, read = dict(known), set[object]()
+    for node in nodes:
+        instance_type = node.labels.get(names.INSTANCE_TYPE)
+        if not instance_type or names.REGISTERED not in node.labels:
+            continue
+        key = observation_key(instance_type, node.annotations.get(names.SHAPE, ""))
+        # Every snapshot comes through here, and nodes of one instance type mostly report the same.
+        report = key, tuple(node.status.capacity.items()), tuple(node.status.allocatable.items())
+        if report in read:
+            continue
+        read.add(report)
+        before = learned.get(key, Observation())
+        # Huge pages come out of allocatable memory, and are one node's set-up rather than the instance type's.
+        has_huge_pages = any(amount for name, amount in node.status.capacity.items() if name.startswith("hugepages-"))
+        telling = (CPU, STORAGE, PODS) if has_huge_pages else (CPU, MEMORY, STORAGE, PODS)
+        learned[key] = Observation.model_construct(
+            capacity=_lowest(before.capacity, node.status.capacity, (MEMORY, STORAGE)),
+            allocatable=_lowest(before.allocatable, node.status.allocatable, telling),
+        )
+    return learned
+
+
+def _lowest(known: Resources, reported: Resources, resources: Iterable[str]) -> Resources:
+    # A kubelet that is still starting reports 0.
+    seen = {name: reported[name] for name in resources if reported.get(name)}
+    return {**known, **{name: min(amount, known.get(name, amount)) for name, amount in seen.items()}}
+
+
+def data_disks(settings: InstanceSettings) -> tuple[DataDisk, ...]:
+    return tuple(
+        DataDisk(device=device, label=disk.label or device, size=disk.mib or 0, filesystem=disk.filesystem or "ext4")
+        for device, disk in sorted(settings.data_disks.items())
+    )
+
+
+def swap_device(settings: InstanceSettings) -> str:
+    """Returns the device for swap, or "" without swap or if the data disks leave it none."""
+    free = (device for device in DATA_DEVICES if device not in settings.data_disks)
+    return next(free, "") if settings.swap_size else ""
+
+
+def least_storage(settings: InstanceSettings) -> int:
+    return (settings.os_disk.mib or LEAST_LEFTOVER) + _beside_the_root(settings)
+
+
+def root_size(settings: InstanceSettings, storage: int) -> int | None:
+    """Returns the root disk's size, or None if the disks do not fit in the storage."""
+    if least_storage(settings) > storage:
+        return None
+    return settings.os_disk.mib or storage - _beside_the_root(settings)
+
+
+def _beside_the_root(settings: InstanceSettings) -> int:
+    return settings.swap_size + sum(disk.mib or 0 for disk in settings.data_disks.values())

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from domain.apis.instance_settings import InstanceSettings
+from domain.apis.nodeclass import InstanceSettings
 
 _MOST_NODES = {False: 250, True: 500}
 

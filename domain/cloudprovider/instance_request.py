@@ -4,12 +4,12 @@ import base64
 import re
 from collections.abc import Sequence
 
-from domain.apis.instance_settings import InstanceSettings
 from domain.apis.meta import Json
 from domain.apis.nodeclaim import NodeClaim
+from domain.apis.nodeclass import InstanceSettings
 from domain.cloudprovider.facts import Subnet
 from domain.cloudprovider.tags import claim_key
-from domain.cloudprovider.user_data import Joining, user_data
+from domain.cloudprovider.user_data import JoinConfig, user_data
 
 # With system:node: before it, the name then fits the 64 characters that X.509 gives a common name.
 _LONGEST_LABEL = 52
@@ -28,9 +28,9 @@ def is_a_given_label(label: str) -> bool:
 
 
 def instance_request(
-    joining: Joining,
+    joining: JoinConfig,
     *,
-    plan: str,
+    instance_type: str,
     region: str,
     root_size: int,
     tags: Sequence[str],
@@ -49,7 +49,7 @@ def instance_request(
     }
     return {
         "label": joining.node_name,
-        "type": plan,
+        "type": instance_type,
         "region": region,
         "tags": list(dict.fromkeys(tags)),
         "image": settings.image,

@@ -4,21 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from domain.apis.instance_settings import instance_settings
-from domain.apis.nodeclass import Kubelet, LinodeNodeClass
+from domain.apis.nodeclass import Kubelet, LinodeNodeClass, instance_settings
 from domain.apis.quantity import MEMORY, MIB, STORAGE, Resources
 from domain.cloudprovider.capacity import (
     CLAIMED_GPUS,
     LINODE_CSI_DRIVER,
+    Observation,
     allocatable,
     attach_limit,
+    observation_key,
     predicted_capacity,
+    root_size,
+    shape_of,
     usual_reservations,
 )
-from domain.cloudprovider.disks import root_size
 from domain.cloudprovider.facts import InstanceFacts, LkeFacts
 from domain.cloudprovider.linode_types import LinodeType
-from domain.cloudprovider.observations import Observation, observation_key, shape_of
 
 
 class Overlaid(NamedTuple):

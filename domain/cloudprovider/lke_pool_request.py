@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from domain.apis.meta import Json, Taint
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
-from domain.cloudprovider.tags import pool_tags
+from domain.cloudprovider.tags import lke_pool_tags
 
 _RESERVED_DOMAINS = ("kubernetes.io", "linode.com")
 _LONGEST_PREFIXED_KEY = 128
@@ -13,7 +13,7 @@ _LONGEST_NAME_AFTER_PREFIX = 62
 _LONGEST_TAINT_KEY = 63
 
 
-def pool_request(claim: NodeClaim, instance_type: str, labels: Mapping[str, str], cluster_name: str) -> Json:
+def lke_pool_request(claim: NodeClaim, instance_type: str, labels: Mapping[str, str], cluster_name: str) -> Json:
     """Returns the create call's body. Labels and taints that LKE might refuse are added at registration instead.
 
     Startup taints are never sent: LKE would put them back for as long as the pool exists.
@@ -21,7 +21,7 @@ def pool_request(claim: NodeClaim, instance_type: str, labels: Mapping[str, str]
     return {
         "type": instance_type,
         "count": 1,
-        "tags": pool_tags(claim, cluster_name),
+        "tags": lke_pool_tags(claim, cluster_name),
         "labels": {key: value for key, value in labels.items() if _lke_accepts(key)},
         "taints": list(map(lke_taint, lke_taints(claim.spec.taints))),
     }

@@ -42,11 +42,11 @@ def claim_key(uid: str) -> str:
     return uid.replace("-", "")
 
 
-def pool_tags(claim: NodeClaim, cluster_name: str) -> list[str]:
+def lke_pool_tags(claim: NodeClaim, cluster_name: str) -> list[str]:
     return [*_shared_tags(claim, cluster_name), claim_tag(claim)]
 
 
-def tags_of_every_pool(cluster_name: str) -> list[str]:
+def tags_of_every_lke_pool(cluster_name: str) -> list[str]:
     return [MANAGED_TAG, f"{_CLUSTER}={cluster_name}", _owned_tag(cluster_name)]
 
 
@@ -54,7 +54,7 @@ def claim_tag(claim: NodeClaim) -> str:
     return f"{_CLAIM_UID}={claim_key(claim.metadata.uid)}"
 
 
-def is_our_pool(tags: Collection[str], cluster_name: str) -> bool:
+def is_our_lke_pool(tags: Collection[str], cluster_name: str) -> bool:
     return MANAGED_TAG in tags and _owned_tag(cluster_name) in tags
 
 
@@ -122,7 +122,7 @@ def _shared_tags(claim: NodeClaim, cluster_name: str) -> list[str]:
     return [
         f"{names.NODE_POOL}={claim.pool_name}",
         f"{names.NODE_CLASS}={claim.spec.node_class_ref.name}",
-        *tags_of_every_pool(cluster_name),
+        *tags_of_every_lke_pool(cluster_name),
     ]
 
 

@@ -13,11 +13,10 @@ from importlib.resources import files
 import yaml
 
 from domain.apis import names
-from domain.apis.instance_settings import InstanceSettings
 from domain.apis.meta import Json, Taint
-from domain.apis.nodeclass import Kubelet
+from domain.apis.nodeclass import InstanceSettings, Kubelet
 from domain.cloudprovider.bootstrap import BootstrapToken, ControlPlane
-from domain.cloudprovider.disks import USUAL_SWAP_DEVICE, swap_device
+from domain.cloudprovider.capacity import USUAL_SWAP_DEVICE, swap_device
 
 # The smaller of the two limits that Linode documents, before base64.
 MOST_BYTES = 16384
@@ -31,7 +30,7 @@ _KUBERNETES_DOMAINS = (".kubernetes.io", ".k8s.io")
 
 
 @dataclass(frozen=True)
-class Joining:
+class JoinConfig:
     node_name: str
     control_plane: ControlPlane
     token: BootstrapToken
@@ -41,7 +40,7 @@ class Joining:
     taints: tuple[Taint, ...]
 
 
-def within_the_limit(joining: Joining) -> Joining:
+def within_the_limit(joining: JoinConfig) -> JoinConfig:
     """Drops labels, and then taints, until the user data fits. Registration adds them before the node takes a pod."""
     choices = (joining, replace(joining, labels={}))
     return next((each for each in choices if len(user_data(each)) <= MOST_BYTES), replace(choices[1], taints=()))
@@ -50,11 +49,11 @@ def within_the_limit(joining: Joining) -> Joining:
 def bytes_over(settings: InstanceSettings, kubelet: Kubelet) -> int:
     """By how much a class's user data could pass the limit, given the longest names and several CAs."""
     control_plane = ControlPlane(f"{'x' * 253}:65535", (f"sha256:{'f' * 64}",) * 4, "1.100.100")
-    longest = Joining("x" * 63, control_plane, BootstrapToken("x" * 6, "x" * 16), settings, kubelet, {}, ())
+    longest = JoinConfig("x" * 63, control_plane, BootstrapToken("x" * 6, "x" * 16), settings, kubelet, {}, ())
     return max(0, len(user_data(longest)) - MOST_BYTES)
 
 
-def user_data(joining: Joining) -> bytes:
+def user_data(joining: JoinConfig) -> bytes:
     settings, swap = joining.settings, swap_device(joining.settings)
     contents = {
         "join.sh": _script(),
@@ -74,7 +73,7 @@ def user_data(joining: Joining) -> bytes:
     return f"#cloud-config\n{_yaml(document)}".encode()
 
 
-def _join_configuration(joining: Joining) -> Json:
+def _join_configuration(joining: JoinConfig) -> Json:
     labels = ",".join(f"{key}={value}" for key, value in sorted(joining.labels.items()) if _kubelet_may_set(key))
     flags = {"cloud-provider": "external", "node-labels": labels}
     taints = {taint.identity: taint for taint in (*joining.taints, _UNREGISTERED)}.values()

@@ -1,7 +1,7 @@
-"""Which nodes may be disrupted, for which reason, and what keeps each of the others."""
+"""Which nodes may be disrupted and for which reason, what keeps each of the others, and proposals to disrupt some."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
@@ -17,9 +17,14 @@ from domain.apis.pod import Pod
 from domain.disruption.budgets import allowance
 from domain.disruption.drift import drift_of
 from domain.pods.protection import Protections, pod_cost
+from domain.scheduling.results import Launch, Placement
 from domain.state.cluster import Cluster
 from domain.state.learned import State
 from domain.validation.node_pool import pool_problem
+
+# A decision is written on every one of its claims, so its size grows with the square of these.
+MOST_CANDIDATES = 50
+MOST_REPLACEMENTS = 60
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ class Obstacle:
 
 
 @dataclass(frozen=True)
-class Standing:
+class KeptNode:
     """Why a node is not a candidate. It is `blocked` if something prevents a disruption, as a pause does."""
 
     cause: KeepCause
@@ -94,7 +99,7 @@ class Standing:
 @dataclass(frozen=True)
 class Candidates:
     candidates: tuple[Candidate, ...]
-    kept: Mapping[str, Standing]
+    kept: Mapping[str, KeptNode]
     # By NodePool and reason, how many more nodes the budgets allow.
     budget: Mapping[tuple[str, Reason], int]
 
@@ -127,7 +132,7 @@ def find_candidates(cluster: Cluster, state: State, *, committed: bool = False) 
     allowances = {pool.name: allowance(pool, cluster) for pool in cluster.node_pools}
     return Candidates(
         candidates=tuple(each for _, each in sorted(judged.items()) if isinstance(each, Candidate)),
-        kept={name: each for name, each in judged.items() if isinstance(each, Standing)},
+        kept={name: each for name, each in judged.items() if isinstance(each, KeptNode)},
         budget={
             (pool, reason): each.left(reason, cluster.now) for pool, each in allowances.items() for reason in REASONS
         },
@@ -157,32 +162,32 @@ def consolidatable_at(claim: NodeClaim, cluster: Cluster) -> datetime | None:
     return since + pool.consolidate_after if since and pool.consolidate_after else cluster.now
 
 
-def _out_of_reach(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -> Standing | None:
+def _out_of_reach(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -> KeptNode | None:
     node, pool = cluster.node_of(claim), cluster.node_pool(claim.pool_name)
     if claim.leaving or (node and node.deleting) or (pool and pool.deleting):
-        return Standing(KeepCause.LEAVING, "it is already leaving")
+        return KeptNode(KeepCause.LEAVING, "it is already leaving")
     if decision := decision_of(claim):
-        return Standing(KeepCause.IN_DECISION, f"it is part of disruption/{decision.id} ({decision.summary})")
+        return KeptNode(KeepCause.IN_DECISION, f"it is part of disruption/{decision.id} ({decision.summary})")
     if node is None or not claim.initialized:
-        return Standing(KeepCause.NOT_INITIALIZED, "it is not initialized yet")
+        return KeptNode(KeepCause.NOT_INITIALIZED, "it is not initialized yet")
     if covering := pauses_covering(claim, pauses, cluster.now):
-        return Standing(KeepCause.PAUSED, str(covering[0]), blocked=True)
+        return KeptNode(KeepCause.PAUSED, str(covering[0]), blocked=True)
     if node.annotations.get(names.DO_NOT_DISRUPT) == "true":
-        return Standing(KeepCause.DO_NOT_DISRUPT, f"it has {names.DO_NOT_DISRUPT}", blocked=True)
+        return KeptNode(KeepCause.DO_NOT_DISRUPT, f"it has {names.DO_NOT_DISRUPT}", blocked=True)
     return None
 
 
 def _judge(
     claim: NodeClaim, cluster: Cluster, state: State, protections: Protections, committed: bool
-) -> Candidate | Standing:
+) -> Candidate | KeptNode:
     node, pool = cluster.node_of(claim), cluster.node_pool(claim.pool_name)
     if node is None or pool is None:
-        return Standing(KeepCause.NO_NODE_POOL, "it belongs to no NodePool")
+        return KeptNode(KeepCause.NO_NODE_POOL, "it belongs to no NodePool")
     on_node = cluster.pods_on(node.name)
     movable = tuple(pod for pod in on_node if pod.reschedulable)
     consolidation = _consolidation(claim, pool, movable, cluster, committed)
     reasons: list[Reason] = ["Drifted"] if drift_of(claim, cluster) else []
-    if not isinstance(consolidation, Standing):
+    if not isinstance(consolidation, KeptNode):
         reasons.append(consolidation)
         if consolidation == "Empty" and movable and pool.spec.disruption.consolidation_policy != "WhenEmpty":
             reasons.append("Underutilized")
@@ -192,14 +197,14 @@ def _judge(
     if blocker := next(filter(None, blockers), None):
         # Only a drift with a deadline can end a drain that a pod blocks.
         if "Drifted" not in reasons or claim.grace_period is None:
-            return Standing(KeepCause.POD_BLOCKS, blocker, blocked=True)
+            return KeptNode(KeepCause.POD_BLOCKS, blocker, blocked=True)
         reasons = ["Drifted"]
     unusable = pool_problem(pool, cluster)
     if stop := unusable.message if unusable else state.health_of(pool, cluster).disruption_stop(cluster.now):
         # An empty node needs no replacement, and keeping it would only cost money.
         if "Empty" not in reasons:
             cause = KeepCause.POOL_NOT_READY if unusable else KeepCause.REPLACEMENTS_FAILING
-            return Standing(cause, stop, blocked=True)
+            return KeptNode(cause, stop, blocked=True)
         reasons = ["Empty"]
     price = cluster.catalog.assumed_price(claim.instance_type, pool.name)
     return Candidate(claim, node, pool, movable, price, tuple(reasons))
@@ -207,22 +212,22 @@ def _judge(
 
 def _consolidation(
     claim: NodeClaim, pool: NodePool, pods: Sequence[Pod], cluster: Cluster, committed: bool
-) -> Reason | Standing:
+) -> Reason | KeptNode:
     due = consolidatable_at(claim, cluster)
     if due is None:
         setting = "is static" if pool.static else "has consolidateAfter: Never"
-        return Standing(KeepCause.DISABLED, f"NodePool {pool.name} {setting}")
+        return KeptNode(KeepCause.DISABLED, f"NodePool {pool.name} {setting}")
     if due > cluster.now and not committed:
         why = f"its pods have changed within consolidateAfter, which ends at {format_time(due)}"
-        return Standing(KeepCause.RECENT_PODS, why)
+        return KeptNode(KeepCause.RECENT_PODS, why)
     if all(pod_cost(pod) <= 0 for pod in pods):
         return "Empty"
     if pool.spec.disruption.consolidation_policy == "WhenEmpty":
-        return Standing(
+        return KeptNode(
             KeepCause.NOT_EMPTY, f"it runs pods, and NodePool {pool.name} has consolidationPolicy: WhenEmpty"
         )
     if cluster.catalog.hourly_price(claim.instance_type) is None:
-        return Standing(
+        return KeptNode(
             KeepCause.PRICE_UNKNOWN, f"the price of {claim.instance_type or 'its instance_type'} is not known"
         )
     return "Underutilized"
@@ -231,3 +236,32 @@ def _consolidation(
 def _drifted_since(candidate: Candidate) -> float:
     since = candidate.claim.status.true_since(DRIFTED)
     return since.timestamp() if since else float("inf")
+
+
+@dataclass(frozen=True)
+class Proposal:
+    reason: Reason
+    candidates: tuple[Candidate, ...]
+    launches: tuple[Launch, ...] = ()
+    # The candidates' pods that go to nodes that are there already.
+    existing: tuple[Placement, ...] = ()
+
+    @property
+    def hourly_price(self) -> float:
+        """What the candidates cost."""
+        return sum(each.hourly_price for each in self.candidates)
+
+    @property
+    def hourly_saving(self) -> float:
+        return round(self.hourly_price - sum(each.instance_type.hourly_price for each in self.launches), 6)
+
+    @property
+    def cost(self) -> float:
+        return sum(each.cost for each in self.candidates)
+
+
+@dataclass(frozen=True)
+class Findings:
+    proposal: Proposal | None = None
+    # By claim, why each underused node that was tried alone has to stay.
+    unconsolidatable: Mapping[str, str] = field(default_factory=dict)

@@ -8,9 +8,18 @@ from domain.apis import names
 from domain.apis.decision import decision_of, is_candidate
 from domain.apis.formatting import dollars_per_hour, tally
 from domain.apis.quantity import Resources, total
-from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, node_cost
+from domain.disruption.candidates import (
+    MOST_CANDIDATES,
+    MOST_REPLACEMENTS,
+    Candidate,
+    Candidates,
+    Findings,
+    KeepCause,
+    Obstacle,
+    Proposal,
+    node_cost,
+)
 from domain.disruption.hourly_billing import billing_objection, is_due
-from domain.disruption.proposal import MOST_CANDIDATES, MOST_REPLACEMENTS, Findings, Proposal
 from domain.disruption.simulation import Simulation
 from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.pods.node_rules import NodeRules, NodeTraits

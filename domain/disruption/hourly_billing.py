@@ -12,8 +12,15 @@ from domain.apis.names import BILLING
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodepool import NodePool
 from domain.disruption.budgets import allowance
-from domain.disruption.candidates import Candidate, Candidates, KeepCause, Standing, pods_unchanged_since
-from domain.disruption.proposal import MOST_CANDIDATES, Proposal
+from domain.disruption.candidates import (
+    MOST_CANDIDATES,
+    Candidate,
+    Candidates,
+    KeepCause,
+    KeptNode,
+    Proposal,
+    pods_unchanged_since,
+)
 from domain.scheduling.scheduler import Simulator, plan_provisioning
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
@@ -62,7 +69,7 @@ def in_paid_time(nodes: Candidates, cluster: Cluster, options: SchedulingOptions
         # A node with a steady load may join another's move at any time, or nodes whose hours differ would never merge.
         if end - cluster.now > margin and (empty or _steady_for(each, cluster) < HOUR):
             fate = "stays usable" if empty else "its pods are left alone"
-            early[each.name] = Standing(
+            early[each.name] = KeptNode(
                 KeepCause.HOUR_PAID,
                 f"it is paid for until {format_time(end)} ({BILLING}: hourly), and {fate} until "
                 f"{format_duration(margin)} before then",
@@ -74,9 +81,13 @@ def in_paid_time(nodes: Candidates, cluster: Cluster, options: SchedulingOptions
     return replace(nodes, candidates=candidates, kept={**nodes.kept, **early})
 
 
+def move_window_opens(claim: NodeClaim, cluster: Cluster) -> datetime:
+    return paid_until(claim, cluster) - _MOVE_WINDOW
+
+
 def is_due(candidate: Candidate, cluster: Cluster) -> bool:
     """Whether the node's paid hour is near enough to its end, or its pool is not hourly, for a move to start."""
-    return not is_hourly(candidate.pool) or paid_until(candidate.claim, cluster) - cluster.now <= _MOVE_WINDOW
+    return not is_hourly(candidate.pool) or move_window_opens(candidate.claim, cluster) <= cluster.now
 
 
 def most_urgent_first(candidates: Sequence[Candidate], cluster: Cluster) -> list[Candidate]:

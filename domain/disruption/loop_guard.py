@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from domain.disruption.proposal import Proposal
-from domain.scheduling.pods.planned import plan_owner
+from domain.disruption.candidates import Proposal
+from domain.scheduling.pods.waiting import planned_pod_owner
 from domain.state.cluster import Cluster
 
 LOOP_GUARD_MESSAGE = (
@@ -28,24 +28,24 @@ class MoveHistory:
     failures: int = 0
 
     @property
-    def futile(self) -> bool:
+    def tripped(self) -> bool:
         return self.failures >= _MOST_FAILURES
 
 
-def extended(history: MoveHistory | None, proposal: Proposal, cluster: Cluster) -> MoveHistory:
+def with_move(history: MoveHistory | None, proposal: Proposal, cluster: Cluster) -> MoveHistory:
     """Returns the history with this move. A move has failed if its nodes went and the same pods cost no less."""
     load, price = _load(cluster), _price(cluster)
     chosen = frozenset(each.name for each in proposal.candidates)
     if history is None or history.load != load or price < history.hourly_price or cluster.now - history.last_at > _REST:
         return MoveHistory(load, price, chosen, cluster.now)
-    if history.futile:
+    if history.tripped:
         return history
     carried_out = any((claim := cluster.node_claim(name)) is None or claim.leaving for name in history.last_candidates)
     return replace(history, last_candidates=chosen, last_at=cluster.now, failures=history.failures + carried_out)
 
 
 def _load(cluster: Cluster) -> int:
-    owners = Counter(plan_owner(pod) for pod in cluster.pods if pod.reschedulable)
+    owners = Counter(planned_pod_owner(pod) for pod in cluster.pods if pod.reschedulable)
     settings = (*cluster.node_pools, *cluster.node_classes, *cluster.daemon_sets, *cluster.overlays)
     return hash(
         (frozenset(owners.items()), frozenset((each.metadata.uid, each.metadata.generation) for each in settings))

@@ -7,10 +7,18 @@ from itertools import chain, zip_longest
 from domain.apis.decision import is_candidate
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
 from domain.apis.nodepool import NODES, NodePool
-from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, find_candidates
+from domain.disruption.candidates import (
+    MOST_CANDIDATES,
+    Candidate,
+    Candidates,
+    Findings,
+    KeepCause,
+    Obstacle,
+    Proposal,
+    find_candidates,
+)
 from domain.disruption.consolidation import consolidate
 from domain.disruption.hourly_billing import in_paid_time, most_urgent_first
-from domain.disruption.proposal import MOST_CANDIDATES, Findings, Proposal
 from domain.disruption.simulation import Simulation
 from domain.scheduling.capacity_buffers import sized_buffers
 from domain.scheduling.limits import exceeded_limit, node_count
@@ -36,12 +44,12 @@ def propose(
     options: SchedulingOptions,
     *,
     exhaustive: bool = False,
-    before_each_trial: Callable[[], None] = lambda: None,
+    before_each_simulation: Callable[[], None] = lambda: None,
 ) -> Findings:
     """Returns the next disruption. `exhaustive` tries every node alone, and leaves none to a later search."""
     if not nodes.candidates or any(map(_is_being_validated, cluster.node_claims)):
         return Findings()
-    simulation = Simulation(cluster, options, exhaustive=exhaustive, before_each=before_each_trial)
+    simulation = Simulation(cluster, options, exhaustive=exhaustive, before_each=before_each_simulation)
     if empty := _empty_nodes(nodes, simulation):
         return Findings(Proposal("Empty", tuple(empty[:MOST_CANDIDATES])))
     if drift := next_drift(nodes, simulation):

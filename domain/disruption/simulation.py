@@ -9,8 +9,7 @@ from domain.apis import names
 from domain.apis.decision import Reason
 from domain.apis.meta import KubeObject, format_time
 from domain.apis.quantity import fits
-from domain.disruption.candidates import Candidate, KeepCause, Obstacle, consolidatable_at
-from domain.disruption.proposal import Proposal
+from domain.disruption.candidates import Candidate, KeepCause, Obstacle, Proposal, consolidatable_at
 from domain.pods.protection import Protections
 from domain.pods.requests import pod_requests
 from domain.scheduling.capacity_buffers import buffer_key

@@ -93,7 +93,7 @@ def _places(cluster: Cluster, result: Results) -> Iterator[tuple[Sequence[Pod], 
         yield each.pods, claim is None or claim.initialized, price, room, shared
     for launch in result.launches:
         instance_type = launch.instance_type
-        yield launch.headroom, False, instance_type.billed_price, instance_type.allocatable, bool(launch.pods)
+        yield launch.buffer_pods, False, instance_type.billed_price, instance_type.allocatable, bool(launch.pods)
 
 
 def _share(pod: Pod, room: Resources) -> float:

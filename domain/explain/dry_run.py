@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from domain.apis.formatting import workloads_of
 from domain.apis.meta import Json
-from domain.disruption.proposal import Proposal
+from domain.disruption.candidates import Proposal
 from domain.disruption.search import eligible_candidates, propose
 from domain.scheduling.results import Launch, Results
 from domain.scheduling.scheduler import plan_provisioning
@@ -38,7 +38,7 @@ def dry_run(cluster: Cluster, state: State, options: SchedulingOptions) -> DryRu
 
 
 def _launch(launch: Launch) -> Json:
-    without_pods = "a CapacityBuffer's room" if launch.headroom else "the NodePool's replicas"
+    without_pods = "a CapacityBuffer's room" if launch.buffer_pods else "the NodePool's replicas"
     return {
         "nodepool": launch.pool.name,
         "plan": launch.instance_type.name,

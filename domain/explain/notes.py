@@ -89,7 +89,7 @@ def feature_notes(cluster: Cluster) -> Iterator[str]:
 def _overlay_notes(cluster: Cluster) -> Iterator[str]:
     resolution = resolve_overlays(cluster)
     for name, problem in sorted(resolution.problems.items()):
-        rival = f", {resolution.rivals[name]}" if name in resolution.rivals else ""
+        rival = f", {resolution.conflicts_with[name]}" if name in resolution.conflicts_with else ""
         yield f"NodeOverlay {name} is not used: {problem.message}{rival}."
     if any(each.price is not None for each in resolution.overlaid.values()):
         yield "NodeOverlays change the prices by which plans are chosen. The prices shown are what Linode bills."

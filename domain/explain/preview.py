@@ -20,8 +20,7 @@ from domain.apis.planned_pods import PlannedPods, planned_pods, planned_pods_ann
 from domain.apis.pod import Pod, PodStatus
 from domain.apis.workloads import PodDisruptionBudget, PodDisruptionBudgetStatus
 from domain.disruption.budgets import allowance
-from domain.disruption.candidates import Candidate, find_candidates
-from domain.disruption.proposal import Proposal
+from domain.disruption.candidates import Candidate, Proposal, find_candidates
 from domain.disruption.search import propose, with_capacity_buffers
 from domain.disruption.simulation import reannotated
 from domain.disruption.validation import as_if_undecided
@@ -128,7 +127,7 @@ class _SimulatedCluster:
         buffered = plan_provisioning(self.cluster, self._options).buffer_placements if start.buffers else ()
         buffer_pods = {each.claim: each.pods for each in buffered}
         launches = [
-            replace(launch, pods=arrivals(name), elsewhere=(), headroom=buffer_pods.get(name, ()))
+            replace(launch, pods=arrivals(name), elsewhere=(), buffer_pods=buffer_pods.get(name, ()))
             for name, launch in self._launched.items()
             if name not in self._removed
         ]
@@ -153,11 +152,7 @@ def after_every_wait(cluster: Cluster) -> Cluster:
 
 
 def carried_out(
-    cluster: Cluster,
-    *,
-    launches: Mapping[str, Launch],
-    placements: Iterable[Placement],
-    removed: Collection[str],
+    cluster: Cluster, *, launches: Mapping[str, Launch], placements: Iterable[Placement], removed: Collection[str]
 ) -> Cluster:
     """Returns the cluster with the changes made. A launch's key names both its claim and its Node."""
     gone = {node.name for claim in cluster.node_claims if claim.name in removed and (node := cluster.node_of(claim))}
@@ -225,7 +220,7 @@ def _all_open(cluster: Cluster) -> Cluster:
 
 def _opened(claim: NodeClaim, node: Node | None) -> NodeClaim:
     # With its pods in place, a claim's planned pods and its decision are done with.
-    for_buffers = planned_pods(claim).headroom
+    for_buffers = planned_pods(claim).buffers
     kept = planned_pods_annotation(PlannedPods(Counter(), {}, for_buffers)) if for_buffers else {}
     claim = reannotated(claim, add=kept, drop=[names.PLANNED_PODS, names.DECISION])
     if node is None:

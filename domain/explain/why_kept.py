@@ -6,9 +6,8 @@ from domain.apis.decision import Reason
 from domain.apis.formatting import counted, dollars_per_hour, some_of
 from domain.apis.meta import format_time
 from domain.disruption.budgets import allowance
-from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle
+from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, Proposal
 from domain.disruption.consolidation import SavingsThreshold, consolidating_pools
-from domain.disruption.proposal import Proposal
 from domain.disruption.search import eligible_candidates, propose, replace_static
 from domain.disruption.simulation import Simulation
 from domain.state.cluster import Cluster

@@ -7,17 +7,8 @@ from dataclasses import dataclass, field
 from domain.apis.meta import Condition, ObjectMeta, OwnerReference
 from domain.apis.pod import ClaimSource, Pod, PodSpec, PodStatus, PodTemplate, Volume, VolumeClaimTemplate
 from domain.apis.storage import PersistentVolumeClaim
-from domain.manifests.documents import ManifestError
-from domain.manifests.inventory import Inventory
-from domain.manifests.models import (
-    Deployment,
-    HorizontalPodAutoscaler,
-    Job,
-    PriorityClass,
-    ReplicaSet,
-    StatefulSet,
-    Workload,
-)
+from domain.manifests import models
+from domain.manifests.inventory import Inventory, ManifestError
 from domain.pods.requests import with_admission_defaults
 from domain.state.cluster import Cluster
 
@@ -66,7 +57,7 @@ def _admitted(pod: Pod, cluster: Cluster) -> Pod:
     return pod.model_copy(update={"status": pod.status.model_copy(update={"conditions": _UNSCHEDULABLE})})
 
 
-def with_priorities(pods: Sequence[Pod], classes: Sequence[PriorityClass]) -> list[Pod]:
+def with_priorities(pods: Sequence[Pod], classes: Sequence[models.PriorityClass]) -> list[Pod]:
     """Gives each new pod the priority of its class, which decides who is served under a spending cap."""
     default = min((each.value for each in classes if each.global_default), default=0)
     values = {"": default, **_BUILT_IN_PRIORITIES, **{each.name: each.value for each in classes}}
@@ -84,18 +75,18 @@ def with_priorities(pods: Sequence[Pod], classes: Sequence[PriorityClass]) -> li
     return [admitted(pod) for pod in pods]
 
 
-def _identity(workload: Workload) -> _Identity:
+def _identity(workload: models.Workload) -> _Identity:
     return workload.kind, workload.namespace, workload.name
 
 
-def _workloads_without_pods(inventory: Inventory, notes: list[str]) -> Iterator[tuple[Workload, int]]:
+def _workloads_without_pods(inventory: Inventory, notes: list[str]) -> Iterator[tuple[models.Workload, int]]:
     counts = _PodCounts(inventory)
     minimums = {}
-    for autoscaler in inventory.of(HorizontalPodAutoscaler):
+    for autoscaler in inventory.of(models.HorizontalPodAutoscaler):
         target = autoscaler.spec.scale_target_ref
         minimums[target.kind, autoscaler.namespace, target.name] = autoscaler.spec.min_replicas
     # StatefulSets go first, so that in a clash of names they keep theirs, which name their volumes too.
-    for model in (StatefulSet, Deployment, ReplicaSet, Job):
+    for model in (models.StatefulSet, models.Deployment, models.ReplicaSet, models.Job):
         for workload in inventory.of(model):
             if workload.deleting or counts.deployment_of(workload):
                 continue
@@ -105,7 +96,7 @@ def _workloads_without_pods(inventory: Inventory, notes: list[str]) -> Iterator[
                 notes.append(f"{workload} sets no replicas, so it has its autoscaler's minimum of {wanted}.")
             if not present:
                 yield workload, wanted
-            elif present < wanted and model is not Job:
+            elif present < wanted and model is not models.Job:
                 notes.append(f"{workload} asks for {wanted} pods, but the input has {present}; no more are planned.")
 
 
@@ -113,10 +104,10 @@ class _PodCounts:
     """Counts each workload's pods in the input. A dump may lack the ReplicaSets, or even the owner references."""
 
     def __init__(self, inventory: Inventory) -> None:
-        self._deployments = inventory.objects[Deployment]
+        self._deployments = inventory.objects[models.Deployment]
         self._owned: Counter[_Identity] = Counter()
         self._ownerless: defaultdict[tuple[str, str, str], list[Pod]] = defaultdict(list)
-        parents = {each.key: self.deployment_of(each) for each in inventory.of(ReplicaSet)}
+        parents = {each.key: self.deployment_of(each) for each in inventory.of(models.ReplicaSet)}
         for pod in inventory.of(Pod):
             if pod.finished and not pod.owned_by("Job"):
                 continue
@@ -129,12 +120,12 @@ class _PodCounts:
                 for key, value in pod.labels.items():
                     self._ownerless[pod.namespace, key, value].append(pod)
 
-    def deployment_of(self, workload: Workload) -> str:
+    def deployment_of(self, workload: models.Workload) -> str:
         """Returns the name of the Deployment in the input that owns a ReplicaSet, or an empty string."""
         owners = (owner.name for owner in workload.metadata.owner_references if owner.kind == "Deployment")
         return next((name for name in owners if f"{workload.namespace}/{name}" in self._deployments), "")
 
-    def pods_of(self, workload: Workload) -> int:
+    def pods_of(self, workload: models.Workload) -> int:
         selector = workload.spec.selector
         if (owned := self._owned[_identity(workload)]) or selector is None or not selector.match_labels:
             return owned
@@ -142,7 +133,7 @@ class _PodCounts:
         return sum(selector.matches(pod.labels) for pod in min(groups, key=len))
 
 
-def _refuse_too_many(inventory: Inventory, missing: Sequence[tuple[Workload, int]]) -> None:
+def _refuse_too_many(inventory: Inventory, missing: Sequence[tuple[models.Workload, int]]) -> None:
     count = len(inventory.objects[Pod]) + sum(count for _, count in missing)
     if count <= MOST_PODS:
         return
@@ -150,11 +141,11 @@ def _refuse_too_many(inventory: Inventory, missing: Sequence[tuple[Workload, int
     if not missing:
         raise ManifestError(f"{inventory.source_of(inventory.of(Pod)[MOST_PODS])}: {problem}")
     largest, _ = max(missing, key=lambda each: each[1])
-    place = "spec.parallelism" if isinstance(largest, Job) else "spec.replicas"
+    place = "spec.parallelism" if isinstance(largest, models.Job) else "spec.replicas"
     raise ManifestError(f"{inventory.source_of(largest)}: {largest}: {place}: {problem}")
 
 
-def _pod_names(workload: Workload, count: int, taken: set[str]) -> list[str]:
+def _pod_names(workload: models.Workload, count: int, taken: set[str]) -> list[str]:
     stem, start = workload.name, workload.spec.ordinals.start
     while True:
         names = [f"{stem}-{ordinal}" for ordinal in range(start, start + count)]
@@ -165,11 +156,11 @@ def _pod_names(workload: Workload, count: int, taken: set[str]) -> list[str]:
         stem = f"{stem}-{workload.kind.lower()}"
 
 
-def _replicas(workload: Workload, names: Sequence[str], cluster: Cluster) -> Iterator[Pod]:
+def _replicas(workload: models.Workload, names: Sequence[str], cluster: Cluster) -> Iterator[Pod]:
     """Yields pods that share one spec and one set of labels, so that the scheduler reads each once."""
     template = workload.spec.template
     labels = dict.fromkeys(workload.revision_labels, workload.name) | dict(template.metadata.labels)
-    owner_kind = "ReplicaSet" if isinstance(workload, Deployment) else workload.kind
+    owner_kind = "ReplicaSet" if isinstance(workload, models.Deployment) else workload.kind
     metadata = ObjectMeta(
         namespace=workload.namespace,
         labels=labels,
@@ -182,7 +173,7 @@ def _replicas(workload: Workload, names: Sequence[str], cluster: Cluster) -> Ite
         yield first.model_copy(update={"metadata": metadata.model_copy(update={"name": name})})
 
 
-def _with_own_volumes(pod: Pod, workload: Workload, pvcs: list[PersistentVolumeClaim]) -> Pod:
+def _with_own_volumes(pod: Pod, workload: models.Workload, pvcs: list[PersistentVolumeClaim]) -> Pod:
     if not workload.spec.volume_claim_templates:
         return pod
     volumes = {volume.name: volume for volume in pod.spec.volumes}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from domain.apis import names
-from domain.apis.capacity_buffer import CapacityBuffer, StoredPodTemplate
+from domain.apis.autoscaling import CapacityBuffer, StoredPodTemplate, VerticalPodAutoscaler
 from domain.apis.core import Node
 from domain.apis.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.apis.meta import Json, KubeObject, LabelSelector
@@ -14,20 +14,26 @@ from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.nodepool import NodeOverlay, NodePool
 from domain.apis.pod import Pod
 from domain.apis.storage import CsiNode, PersistentVolumeClaim, StorageClass
-from domain.apis.vpa import VerticalPodAutoscaler
 from domain.apis.workloads import DaemonSet, LimitRange, Namespace, PodDisruptionBudget, RuntimeClass, Service
-from domain.manifests.meta_shapes import LABEL_SELECTOR, LABELS, QUANTITIES, TEMPLATE_METADATA, kube_object
-from domain.manifests.models import (
-    DeclaredVolume,
-    Deployment,
-    HorizontalPodAutoscaler,
-    Job,
-    PriorityClass,
-    ReplicaSet,
-    StatefulSet,
-)
+from domain.manifests import models
 from domain.manifests.pod_shapes import PLACEMENT_FIELDS, POD_SPEC, POD_TEMPLATE, PVC_SPEC, TOLERATIONS
-from domain.manifests.shapes import ANY, BOOLEAN, TEXT, Shape, among, integer, list_of, matching, record, text
+from domain.manifests.shapes import (
+    ANY,
+    BOOLEAN,
+    LABEL_SELECTOR,
+    LABELS,
+    QUANTITIES,
+    TEMPLATE_METADATA,
+    TEXT,
+    Shape,
+    among,
+    integer,
+    kube_object,
+    list_of,
+    matching,
+    record,
+    text,
+)
 
 
 @dataclass(frozen=True)
@@ -126,24 +132,24 @@ KINDS: Mapping[str, Kind] = {
     names.NODE_CLASS_KIND: Kind(f"{names.LINODE}/v1alpha1", LinodeNodeClass, None),
     "CapacityBuffer": Kind("autoscaling.x-k8s.io/v1beta1", CapacityBuffer, None),
     "PodTemplate": Kind("v1", StoredPodTemplate, kube_object({"template": POD_TEMPLATE}, required="template")),
-    "Deployment": Kind("apps/v1", Deployment, _REPLICATED),
-    "ReplicaSet": Kind("apps/v1", ReplicaSet, _REPLICATED),
-    "StatefulSet": Kind("apps/v1", StatefulSet, _STATEFUL_SET),
+    "Deployment": Kind("apps/v1", models.Deployment, _REPLICATED),
+    "ReplicaSet": Kind("apps/v1", models.ReplicaSet, _REPLICATED),
+    "StatefulSet": Kind("apps/v1", models.StatefulSet, _STATEFUL_SET),
     "DaemonSet": Kind("apps/v1", DaemonSet, _workload({}, unread="updateStrategy", misplaced="replicas")),
-    "Job": Kind("batch/v1", Job, _JOB),
-    "HorizontalPodAutoscaler": Kind("autoscaling/v2", HorizontalPodAutoscaler, _AUTOSCALER, any_version=True),
+    "Job": Kind("batch/v1", models.Job, _JOB),
+    "HorizontalPodAutoscaler": Kind("autoscaling/v2", models.HorizontalPodAutoscaler, _AUTOSCALER, any_version=True),
     "VerticalPodAutoscaler": Kind("autoscaling.k8s.io/v1", VerticalPodAutoscaler, _LOOSE, any_version=True),
     "Pod": Kind("v1", Pod, kube_object({"spec": POD_SPEC}, required="spec")),
     "Node": Kind("v1", Node, _LOOSE),
     "Namespace": Kind("v1", Namespace, _LOOSE),
     "Service": Kind("v1", Service, _LOOSE),
     "LimitRange": Kind("v1", LimitRange, kube_object({"spec": record({"limits": list_of(_LIMIT)})})),
-    "PriorityClass": Kind("scheduling.k8s.io/v1", PriorityClass, _PRIORITY_CLASS),
+    "PriorityClass": Kind("scheduling.k8s.io/v1", models.PriorityClass, _PRIORITY_CLASS),
     "RuntimeClass": Kind("node.k8s.io/v1", RuntimeClass, _RUNTIME_CLASS),
     # Helm charts fall back to v1beta1 when they are rendered without a cluster.
     "PodDisruptionBudget": Kind("policy/v1", PodDisruptionBudget, _PDB, any_version=True),
     "PersistentVolumeClaim": Kind("v1", PersistentVolumeClaim, kube_object({"spec": PVC_SPEC})),
-    "PersistentVolume": Kind("v1", DeclaredVolume, _LOOSE),
+    "PersistentVolume": Kind("v1", models.DeclaredVolume, _LOOSE),
     "StorageClass": Kind("storage.k8s.io/v1", StorageClass, _STORAGE_CLASS),
     "DeviceClass": Kind("resource.k8s.io/v1", DeviceClass, _LOOSE, any_version=True),
     "ResourceClaim": Kind("resource.k8s.io/v1", ResourceClaim, _LOOSE, any_version=True),

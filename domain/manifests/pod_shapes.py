@@ -5,7 +5,8 @@ from typing import Any
 
 from domain.apis.meta import Json
 from domain.apis.quantity import CPU, MEMORY, STORAGE, amount_of
-from domain.manifests.meta_shapes import (
+from domain.manifests.shapes import (
+    BOOLEAN,
     LABEL_KEY,
     LABEL_SELECTOR,
     LABELS,
@@ -13,9 +14,18 @@ from domain.manifests.meta_shapes import (
     QUANTITY,
     SET_OPERATORS,
     TEMPLATE_METADATA,
+    TEXT,
+    Shape,
+    among,
     clauses,
+    integer,
+    list_of,
+    map_of,
+    record,
+    shown,
+    sized,
+    text,
 )
-from domain.manifests.shapes import BOOLEAN, TEXT, Shape, among, integer, list_of, map_of, record, shown, sized, text
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

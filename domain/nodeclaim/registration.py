@@ -1,12 +1,23 @@
-"""Making a Node that has joined into its claim's Node."""
+"""Registration: waits for the machine's Node, and gives it the claim's labels, taints and finalizer."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
-from domain.apis import names
+from domain.apis import conditions, names
 from domain.apis.core import Node
+from domain.apis.deletion_reason import DeletionCause
+from domain.apis.duration import format_duration
+from domain.apis.formatting import some_of
+from domain.apis.launch_record import launch_record
 from domain.apis.meta import Json, OwnerReference, Taint
-from domain.apis.nodeclaim import NodeClaim
-from domain.apis.taints import OPENING, is_platform_boot_taint, taints_patch
+from domain.apis.nodeclaim import LAUNCHED, REGISTERED, NodeClaim
+from domain.apis.taints import OPENING, taints_patch
+from domain.nodeclaim import actions as do
+from domain.nodeclaim.actions import NO_TIME, Actions, Observed, Wait, WaitReason
+from domain.nodeclaim.startup_gate import startup_gate_patch, still_booting
+from domain.nodeclaim.taint_propagation import ownership, with_current_taints
+from domain.state.cluster import Cluster
+from domain.state.gates import TAINT_PROPAGATION
 
 _CLAIM_ONLY = (
     names.LAUNCH,
@@ -19,14 +30,52 @@ _CLAIM_ONLY = (
 )
 
 
-def still_booting(node: Node) -> bool:
-    """Whether LKE still keeps pods off the node."""
-    return not node.ready or any(map(is_platform_boot_taint, node.spec.taints))
+def decide_registration(seen: Observed, cluster: Cluster, now: datetime) -> Actions:
+    claim, node = seen.claim, seen.node
+    if claim.leaving or claim.registered or not claim.launched:
+        return
+    duplicates = sorted(each.name for each in cluster.nodes if each.spec.provider_id == claim.status.provider_id)
+    if len(duplicates) > 1:
+        message = f"{some_of(duplicates)} all have the provider ID {claim.status.provider_id}"
+        yield do.SetStatus([conditions.false(REGISTERED, "MultipleNodesFound", message)])
+        yield from _await_node(seen, f"there to be one Node for the machine ({message})", now)
+    elif node is None or not node.spec.provider_id:
+        yield do.PatchNode(lambda current: startup_gate_patch(current) if still_booting(current) else {})
+        yield do.SetStatus([conditions.unknown(REGISTERED, "NodeNotFound", "Node not registered with cluster")])
+        awaited = f"Node {node.name} to get its provider ID" if node else "the machine to join the cluster"
+        yield from _await_node(seen, awaited, now)
+    else:
+        yield from _take_node(claim, cluster)
+        yield do.RevokeToken()
+        yield do.UpdateHealth(lambda health: health.after_registration(claim.name))
+        yield do.SetStatus([conditions.true(REGISTERED)], fields={"nodeName": node.name})
+        yield do.Happened(f"Node {node.name} joined, and was given its labels and taints")
 
 
-def startup_gate_patch(node: Node) -> Json:
-    """Keeps a booting node closed until it has its labels, taints and nominations."""
-    return taints_patch(node, add=[OPENING]) if names.REGISTERED not in node.labels else {}
+def _await_node(seen: Observed, awaited: str, now: datetime) -> Actions:
+    deadline = seen.timing.registration_deadline
+    if (left := seen.time_left(deadline, now, after=LAUNCHED)) > NO_TIME:
+        yield Wait(WaitReason.NOT_REGISTERED, awaited, recheck=left)
+        return
+    why = f"not registered within {format_duration(deadline)}; it was waiting for {awaited}"
+    yield do.UpdateHealth(lambda health: health.after_registration(seen.claim.name, why))
+    yield from do.give_up(seen.claim, DeletionCause.REGISTRATION_TIMEOUT, why)
+
+
+def _take_node(claim: NodeClaim, cluster: Cluster) -> Actions:
+    effective, record = with_current_taints(claim, cluster), launch_record(claim)
+    born_with = record.build.taints if record and record.build else ()
+    # Those that the pool has dropped since the launch are Tenon's to remove too.
+    owned = ownership({each.identity: each for each in (*born_with, *effective.spec.taints)}.values())
+    # A startup taint that the kubelet registered with may have been lifted already, and must not come back.
+    had = {taint.identity for taint in born_with}
+    startup = tuple(taint for taint in effective.spec.startup_taints if taint.identity not in had)
+    wanted = effective.model_copy(update={"spec": effective.spec.model_copy(update={"startup_taints": startup})})
+    # A node that has never been open can be gated however late this is.
+    yield do.PatchNode(lambda node: startup_gate_patch(node) if node.has_taint(names.UNREGISTERED_TAINT) else {})
+    yield do.PatchNode(
+        lambda node: registration_patch(wanted, node, owned if TAINT_PROPAGATION in cluster.gates else {})
+    )
 
 
 def registration_patch(claim: NodeClaim, node: Node, annotations: Mapping[str, str] = {}) -> Json:

@@ -1,10 +1,12 @@
 """Which broken nodes to replace by force."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from domain.apis.core import Node
+from domain.apis.deletion_reason import DeletionCause, DeletionReason
 from domain.apis.duration import format_duration
 from domain.apis.meta import Condition
 from domain.apis.nodeclaim import NodeClaim
@@ -21,26 +23,31 @@ _MOST_UNHEALTHY = 0.2
 class Repair:
     claim: NodeClaim
     node: Node
-    fault: str
-    held_off: str = ""
+    blocked: str = ""
 
 
 def repairs_due(cluster: Cluster, timing: Timing) -> list[Repair]:
     return [
-        Repair(claim, node, fault, _held_off(claim, cluster))
+        Repair(claim, node, _too_many_unhealthy(claim, cluster))
         for claim in cluster.node_claims
-        if claim.registered and (node := cluster.node_of(claim)) and (fault := lasting_fault(node, cluster.now, timing))
+        if claim.registered and (node := cluster.node_of(claim)) and lasting_fault(node, cluster.now, timing)
     ]
 
 
-def lasting_fault(node: Node, now: datetime, timing: Timing) -> str | None:
-    for condition in _faults(node):
-        tolerated: timedelta = (
-            timing.accelerator_repair_after if condition.type == _ACCELERATOR else timing.repair_after
-        )
-        if condition.last_transition_time and now >= condition.last_transition_time + tolerated:
-            return f"{condition.type} has been {condition.status} for {format_duration(tolerated)}"
+def lasting_fault(node: Node, now: datetime, timing: Timing) -> DeletionReason | None:
+    for due, fault in repair_times(node, timing):
+        if now >= due:
+            return fault
     return None
+
+
+def repair_times(node: Node, timing: Timing) -> Iterator[tuple[datetime, DeletionReason]]:
+    """Yields, for each fault of the node, when it will have been tolerated for long enough."""
+    for condition in _faults(node):
+        tolerated = timing.accelerator_repair_after if condition.type == _ACCELERATOR else timing.repair_after
+        message = f"repair: {condition.type} has been {condition.status} for {format_duration(tolerated)}"
+        if since := condition.last_transition_time:
+            yield since + tolerated, DeletionReason(DeletionCause.UNHEALTHY, message, condition.type)
 
 
 def _faults(node: Node) -> list[Condition]:
@@ -52,7 +59,7 @@ def _faults(node: Node) -> list[Condition]:
     ]
 
 
-def _held_off(claim: NodeClaim, cluster: Cluster) -> str:
+def _too_many_unhealthy(claim: NodeClaim, cluster: Cluster) -> str:
     peers = list(cluster.nodes)
     if claim.pool_name:
         peers = [

@@ -13,11 +13,11 @@ from domain.apis.meta import Json, Taint
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.planned_pods import planned_pods
 from domain.apis.pod import Pod
-from domain.apis.taints import OPENING, taints_patch
+from domain.apis.taints import OPENING, is_platform_boot_taint, taints_patch
 from domain.scheduling.nodes.daemons import daemon_set_key, read_daemons
 from domain.scheduling.nodes.existing import CORDON
 from domain.scheduling.placement.inputs import SchedulingInputs
-from domain.scheduling.pods.node_rules import NODE_NAME, Site
+from domain.scheduling.pods.node_rules import NODE_NAME, NodeTraits
 from domain.scheduling.scheduler import place_without_buying
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
@@ -39,12 +39,12 @@ def is_contested(claim: NodeClaim, cluster: Cluster) -> bool:
 def daemons_to_come(node: Node, cluster: Cluster) -> set[str]:
     """The DaemonSets that will run on the node once Tenon lets them, and have no pod there yet."""
     taints = tuple(taint for taint in node.spec.taints if taint.key != names.OPENING_TAINT)
-    site = Site({**node.labels, NODE_NAME: node.name}, taints)
+    traits = NodeTraits({**node.labels, NODE_NAME: node.name}, taints)
     arrived = {daemon_set_key(pod) for pod in cluster.pods_on(node.name)}
     return {
         each.key
         for each in read_daemons(cluster)
-        if each.runs_on(site, node.status.allocatable) and each.key not in arrived
+        if each.runs_on(traits, node.status.allocatable) and each.key not in arrived
     }
 
 
@@ -65,3 +65,13 @@ def opening_patch(node: Node) -> Json:
 
 def _has(node: Node, wanted: Taint) -> bool:
     return any(taint.identity == wanted.identity for taint in node.spec.taints)
+
+
+def still_booting(node: Node) -> bool:
+    """Whether LKE still keeps pods off the node."""
+    return not node.ready or any(map(is_platform_boot_taint, node.spec.taints))
+
+
+def startup_gate_patch(node: Node) -> Json:
+    """Keeps a booting node closed until it has its labels, taints and nominations."""
+    return taints_patch(node, add=[OPENING]) if names.REGISTERED not in node.labels else {}

@@ -6,6 +6,14 @@ from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.meta import Json, KubeObject, Taint
 from domain.apis.nodeclaim import NodeClaim
+from domain.scheduling.features import effective_claim
+from domain.state.cluster import Cluster
+from domain.state.gates import TAINT_PROPAGATION
+
+
+def with_current_taints(claim: NodeClaim, cluster: Cluster) -> NodeClaim:
+    """Returns the claim with the taints that its node should have now, which propagation takes from its pool."""
+    return (effective_claim(claim, cluster) if TAINT_PROPAGATION in cluster.gates else None) or claim
 
 
 def ownership(always: Iterable[Taint]) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from domain.apis.meta import format_time
@@ -34,6 +34,8 @@ class Evict:
 @dataclass(frozen=True)
 class Wait:
     why: str
+    # The move is going as it should, so a drain does not warn of it.
+    expected: bool = field(default=False, compare=False)
 
 
 SurgeStep = HandOver | Evict | Wait
@@ -83,7 +85,7 @@ class _DeploymentPods:
         replaced, room = set(self._replaced()), self._deployment.most_extra_pods - len(self._under_way)
         for pod in moving:
             if handed_over(pod):
-                yield pod.key, Evict() if pod.key in replaced else Wait(self._why_waiting())
+                yield pod.key, Evict() if pod.key in replaced else self._why_waiting()
             elif (record := record_of(pod)) and self._now < record.retry_at:
                 yield pod.key, Wait(f"its move timed out, and is tried again at {format_time(record.retry_at)}")
             elif blocker := protections.blocker(pod):
@@ -109,10 +111,10 @@ class _DeploymentPods:
             return _is_ready(pod)
         return (self._now - since).total_seconds() >= least
 
-    def _why_waiting(self) -> str:
+    def _why_waiting(self) -> Wait:
         if len(self._pods) - len(self._under_way) < self._deployment.replicas:
-            return "its ReplicaSet has not made its twin yet"
-        return AWAITING_SURGE_POD
+            return Wait("its ReplicaSet has not made its twin yet")
+        return Wait(AWAITING_SURGE_POD, expected=True)
 
     def _hand_over(self, pod: Pod) -> HandOver:
         owner, seconds = pod.controller, min(self._deployment.spec.progress_deadline_seconds, _LONGEST_SECONDS)

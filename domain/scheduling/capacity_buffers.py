@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from domain.apis.capacity_buffer import ACTIVE_CAPACITY, SCALABLES, CapacityBuffer
+from domain.apis.autoscaling import ACTIVE_CAPACITY, SCALABLES, CapacityBuffer
 from domain.apis.conditions import Problem
 from domain.apis.meta import ObjectMeta, OwnerReference
 from domain.apis.pod import Pod, PodSpec, PodTemplate

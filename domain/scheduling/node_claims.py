@@ -10,7 +10,7 @@ from domain.apis.requirements import canonical_key
 from domain.cloudprovider.capacity import CLAIMED_GPUS, NVIDIA_DRIVER
 from domain.scheduling.capacity_buffers import buffer_key
 from domain.scheduling.nodes.offerings import pool_labels
-from domain.scheduling.pods.planned import count_by_key
+from domain.scheduling.pods.waiting import count_by_key
 from domain.scheduling.results import Launch
 from domain.state.cluster import Cluster
 from domain.state.hashes import class_hash_annotations, pool_hash_annotations
@@ -24,7 +24,7 @@ def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
     """Returns the NodeClaim to create. Its hash is that of the pool as it was planned with, not as it is by now."""
     pool, template = launch.pool, launch.pool.spec.template
     node_class = cluster.node_class(pool.class_name)
-    buffers = Counter(map(buffer_key, launch.headroom))
+    buffers = Counter(map(buffer_key, launch.buffer_pods))
     annotations = {
         **template.metadata.annotations,
         **pool_hash_annotations(pool, cluster.gates),

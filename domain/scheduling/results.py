@@ -55,7 +55,7 @@ class Launch:
     # On a round's first launch: the pods that the round bought nothing for because other nodes have room.
     elsewhere: tuple[Placement, ...] = ()
     # The buffer pods that it keeps room for.
-    headroom: tuple[Pod, ...] = ()
+    buffer_pods: tuple[Pod, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,7 @@ class Scheduler:
         placed = [Placement(at.name, at.claim_name, node.pods) for at, node in state.existing.items() if node.placed]
         existing = placements_of(placed, real)
         launches = [
-            replace(each, pods=_without(each.pods, buffer_pods), headroom=pods_among(each.pods, buffer_pods))
+            replace(each, pods=_without(each.pods, buffer_pods), buffer_pods=pods_among(each.pods, buffer_pods))
             for each in map(launch_of, (*state.static, *state.bought))
         ]
         return Results(

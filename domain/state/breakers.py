@@ -26,7 +26,7 @@ class Streak(WireModel):
     open_until: Time | None = None
     trips: int = 0
 
-    def after_failure(self, name: str, error: str, now: datetime, hold: timedelta) -> "Streak":
+    def after_failure(self, name: str, error: str, now: datetime, cooldown: timedelta) -> "Streak":
         if name in self.failed:
             return self
         failed = (*self.failed, name)[-FAILURES_IN_A_ROW:]
@@ -35,7 +35,7 @@ class Streak(WireModel):
             failed=failed,
             last_error=error,
             last_failed_at=now.replace(microsecond=0),
-            open_until=now + hold if trips else None,
+            open_until=now + cooldown if trips else None,
             trips=self.trips + trips,
         )
 
@@ -73,7 +73,7 @@ class PoolHealth(WireModel):
         return self.model_copy(update={"initializations": {**self.initializations, resource: streak}})
 
     def after_failed_initialization(
-        self, claim: NodeClaim, resource: str, why: str, now: datetime, hold: timedelta
+        self, claim: NodeClaim, resource: str, why: str, now: datetime, cooldown: timedelta
     ) -> "PoolHealth":
         streak = self.initializations.get(resource, Streak())
         if streak.last_failed_at and (claim.metadata.creation_timestamp or now) < streak.last_failed_at:
@@ -81,8 +81,8 @@ class PoolHealth(WireModel):
             return self
         if not resource:
             # This stops the whole pool, so it starts brief and doubles each time that a new try fails too.
-            hold /= 2 ** max(0, _DOUBLINGS - streak.trips)
-        return self.with_initializations(resource, streak.after_failure(claim.name, why, now, hold))
+            cooldown /= 2 ** max(0, _DOUBLINGS - streak.trips)
+        return self.with_initializations(resource, streak.after_failure(claim.name, why, now, cooldown))
 
     def with_breakers_closed(self) -> "PoolHealth":
         return self.model_copy(update={"initializations": {}, "replacements": Streak()})

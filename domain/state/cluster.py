@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from domain.apis.capacity_buffer import CapacityBuffer, Scalable, StoredPodTemplate
+from domain.apis import workloads
+from domain.apis.autoscaling import CapacityBuffer, PodOwner, Scalable, StoredPodTemplate, VerticalPodAutoscaler
 from domain.apis.conditions import Problem
 from domain.apis.core import Node
 from domain.apis.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
@@ -16,16 +17,6 @@ from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.nodepool import NodeOverlay, NodePool
 from domain.apis.pod import Pod
 from domain.apis.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass
-from domain.apis.vpa import PodOwner, VerticalPodAutoscaler
-from domain.apis.workloads import (
-    DaemonSet,
-    DeploymentOutline,
-    LimitRange,
-    Namespace,
-    PodDisruptionBudget,
-    RuntimeClass,
-    Service,
-)
 from domain.cloudprovider.instance_types import Catalog
 from domain.state.gates import Gates
 from domain.state.predictions import Predictions
@@ -43,19 +34,19 @@ class Cluster:
     node_claims: Sequence[NodeClaim] = ()
     nodes: Sequence[Node] = ()
     pods: Sequence[Pod] = ()
-    daemon_sets: Sequence[DaemonSet] = ()
+    daemon_sets: Sequence[workloads.DaemonSet] = ()
     # Read only for moves by surge.
-    deployments: Sequence[DeploymentOutline] = ()
-    pdbs: Sequence[PodDisruptionBudget] = ()
-    namespaces: Sequence[Namespace] = ()
-    limit_ranges: Sequence[LimitRange] = ()
-    runtime_classes: Sequence[RuntimeClass] = ()
+    deployments: Sequence[workloads.DeploymentOutline] = ()
+    pdbs: Sequence[workloads.PodDisruptionBudget] = ()
+    namespaces: Sequence[workloads.Namespace] = ()
+    limit_ranges: Sequence[workloads.LimitRange] = ()
+    runtime_classes: Sequence[workloads.RuntimeClass] = ()
     pvcs: Sequence[PersistentVolumeClaim] = ()
     volumes: Sequence[PersistentVolume] = ()
     storage_classes: Sequence[StorageClass] = ()
     csi_nodes: Sequence[CsiNode] = ()
     # Read only for default spread constraints.
-    services: Sequence[Service] = ()
+    services: Sequence[workloads.Service] = ()
     overlays: Sequence[NodeOverlay] = ()
     autoscalers: Sequence[VerticalPodAutoscaler] = ()
     pod_owners: Sequence[PodOwner] = ()

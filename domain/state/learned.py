@@ -1,7 +1,7 @@
 """What Tenon remembers outside Temporal: the data of the ConfigMap `tenon-state`, one JSON value a key."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -9,12 +9,12 @@ from pydantic import Field
 
 from domain.apis.core import ConfigMap
 from domain.apis.meta import Time, WireModel
+from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import Kubelet
 from domain.apis.nodepool import NodePool
-from domain.apis.pause import Pause, annotated_pauses
-from domain.cloudprovider.capacity import predicted_capacity
+from domain.apis.pause import Pause, PauseRequest, after_requests, annotated_pauses
+from domain.cloudprovider.capacity import Observation, observe, predicted_capacity
 from domain.cloudprovider.instance_types import Catalog
-from domain.cloudprovider.observations import Observation, observe
 from domain.state.breakers import PoolHealth, revision_of
 from domain.state.cluster import Cluster
 
@@ -31,7 +31,7 @@ class Avoidance(WireModel):
 
 
 class Abandoned(WireModel):
-    """A claim that is no more, and whose create call had no clear reply."""
+    """A claim that no longer exists, and whose create call had no clear reply."""
 
     # As in its machines' tags.
     key: str
@@ -49,7 +49,7 @@ class State(WireModel):
 
     @classmethod
     def from_config_map(cls, config_map: ConfigMap | None) -> "State":
-        """A key that cannot be read is learned afresh, except `pauses`, which then pauses the cluster."""
+        """Reads the state. An unreadable key is learned afresh, except `pauses`, which then pauses the cluster."""
         readable: dict[str, object] = {}
         for key, text in (config_map.data if config_map else {}).items():
             try:
@@ -82,16 +82,28 @@ class State(WireModel):
     def with_health(self, pool_name: str, health: PoolHealth) -> "State":
         return self.model_copy(update={"pool_health": {**self.pool_health, pool_name: health}})
 
+    def after_pause_requests(self, requests: Sequence[PauseRequest], now: datetime) -> "State":
+        # Resuming a NodePool by name is also how a person says that its launches and replacements may be tried again.
+        resumed = {each.pause.node_pool for each in requests if each.resume and not each.pause.not_understood}
+        health = {
+            name: each.with_breakers_closed() if name in resumed else each for name, each in self.pool_health.items()
+        }
+        return self.model_copy(update={"pool_health": health, "pauses": after_requests(self.pauses, requests, now)})
+
     def all_pauses(self, cluster: Cluster) -> tuple[Pause, ...]:
-        pauses = (*self.pauses, *annotated_pauses(cluster.node_pools, cluster.node_claims))
-        return tuple(pause for pause in pauses if pause.active(cluster.now))
+        return self.pauses_in_force(cluster.node_pools, cluster.node_claims, cluster.now)
+
+    def pauses_in_force(
+        self, pools: Iterable[NodePool], claims: Iterable[NodeClaim], now: datetime
+    ) -> tuple[Pause, ...]:
+        return tuple(pause for pause in (*self.pauses, *annotated_pauses(pools, claims)) if pause.active(now))
 
     def learned_catalog(self, cluster: Cluster) -> Catalog:
         """The cluster's catalogue with the observed capacities, and without what is avoided or stopped."""
         avoided = {(each.node_pool, each.plan) for each in self.avoided if cluster.now < each.until}
         return replace(
             cluster.catalog,
-            unavailable=cluster.catalog.unavailable.union(avoided, self._stopped_plans(cluster)),
+            unavailable=cluster.catalog.unavailable.union(avoided, self._stopped_types(cluster)),
             # Nodes that registered a moment ago count too, before anything has stored their figures.
             observed=observe(self.observed, cluster.nodes),
             undelivered=frozenset(
@@ -101,12 +113,12 @@ class State(WireModel):
             ),
         )
 
-    def _stopped_plans(self, cluster: Cluster) -> Iterable[tuple[str, str]]:
+    def _stopped_types(self, cluster: Cluster) -> Iterable[tuple[str, str]]:
         # Not just the plan that failed: the next dearer one would fail the same way, and so on up the catalogue.
         return (
-            (pool.name, plan.id)
+            (pool.name, linode_type.id)
             for pool in cluster.node_pools
             for resource in self.health_of(pool, cluster).launch_stops(cluster.now)
-            for plan in cluster.catalog.linode_types
-            if not resource or resource in predicted_capacity(plan, Kubelet(), 0)
+            for linode_type in cluster.catalog.linode_types
+            if not resource or resource in predicted_capacity(linode_type, Kubelet(), 0)
         )

@@ -5,11 +5,12 @@ from datetime import datetime, timedelta
 
 from domain.apis.core import Lease
 
+LEADER_LEASE = "tenon-leader"
 KARPENTER_LEASE = "karpenter-leader-election"
 
 
 def other_controller(leases: Iterable[Lease], now: datetime, seen_renewed: Mapping[str, datetime] = {}) -> str:
-    """Who holds one of the leases, or nothing. `seen_renewed` is by our own clock, as the holder's may be behind."""
+    """Says who holds one of the Leases, if anyone. `seen_renewed` is by our clock, as the holder's may be behind."""
     for lease in leases:
         renewed = max(filter(None, (lease.spec.renew_time, seen_renewed.get(lease.key))), default=None)
         lasts = timedelta(seconds=lease.spec.lease_duration_seconds)

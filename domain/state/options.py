@@ -1,12 +1,20 @@
-"""The settings that change a plan."""
+"""The settings that change a plan, and the ConfigMap `tenon-worker` in which the worker publishes them."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
+from domain.apis.core import ConfigMap
 from domain.apis.meta import WireModel
 from domain.apis.pod import SpreadConstraint
+from domain.cloudprovider.facts import InstanceFacts, LkeFacts
+from domain.cloudprovider.instance_types import Catalog
+from domain.cloudprovider.linode_types import LinodeType
+from domain.state.gates import Gates
+
+WORKER_CONFIG_NAME = "tenon-worker"
+_KEY = "planning"
 
 
 @dataclass(frozen=True)
@@ -59,3 +67,43 @@ def _problem(constraint: SpreadConstraint) -> str | None:
     if constraint.when_unsatisfiable not in ("DoNotSchedule", "ScheduleAnyway"):
         return "whenUnsatisfiable must be DoNotSchedule or ScheduleAnyway"
     return None
+
+
+class WorkerConfig(BaseModel, frozen=True):
+    region: str
+    memory_overhead: float
+    plans: tuple[LinodeType, ...]
+    options: SchedulingOptions
+    gates: tuple[str, ...] = ()
+    sold_out: tuple[str, ...] = ()
+    lke: LkeFacts = LkeFacts()
+    instances: InstanceFacts | None = None
+
+    @classmethod
+    def of(cls, catalog: Catalog, options: SchedulingOptions, gates: Gates) -> "WorkerConfig":
+        return cls(
+            region=catalog.region,
+            memory_overhead=catalog.memory_overhead,
+            plans=catalog.linode_types,
+            options=options,
+            gates=tuple(sorted(gates)),
+            sold_out=tuple(sorted(plan for _, plan in catalog.unavailable)),
+            lke=catalog.lke,
+            instances=catalog.instances,
+        )
+
+    @classmethod
+    def from_config_map(cls, config_map: ConfigMap | None) -> "WorkerConfig | None":
+        try:
+            return cls.model_validate_json(config_map.data[_KEY]) if config_map else None
+        except (KeyError, ValueError):
+            return None
+
+    @property
+    def catalog(self) -> Catalog:
+        unavailable = frozenset(("", plan) for plan in self.sold_out)
+        instances = self.instances and self.instances.model_copy(update={"trusting": True})
+        return Catalog(self.plans, self.region, self.memory_overhead, unavailable, lke=self.lke, instances=instances)
+
+    def to_data(self) -> dict[str, str]:
+        return {_KEY: self.model_dump_json(by_alias=True)}

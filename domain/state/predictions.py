@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from domain.apis.autoscaling import ContainerPolicy, CpuBoost, PodOwner, VerticalPodAutoscaler
 from domain.apis.meta import NamespacedObject
 from domain.apis.pod import Container, ContainerStatus, Pod
 from domain.apis.quantity import CPU, Resources
-from domain.apis.vpa import ContainerPolicy, CpuBoost, PodOwner, VerticalPodAutoscaler
 
 _NOT_CREATED_YET = datetime.max.replace(tzinfo=UTC)
 

@@ -27,6 +27,7 @@ class Timing(BaseModel, frozen=True):
     provisioning_period: Period = timedelta(seconds=10)
     disruption_period: Period = timedelta(seconds=10)
     status_period: Period = timedelta(seconds=5)
+    resync_period: Period = timedelta(seconds=150)
     sweep_period: Period = timedelta(minutes=2)
     catalog_period: Period = timedelta(hours=12)
     dry_run_period: Period = timedelta(minutes=1)
@@ -58,3 +59,8 @@ class Timing(BaseModel, frozen=True):
     stuck_pod: Duration = timedelta(minutes=1)
     repair_after: Duration = timedelta(minutes=30)
     accelerator_repair_after: Duration = timedelta(minutes=10)
+
+    @property
+    def lease(self) -> timedelta:
+        """How long the leader's Lease lasts without being renewed."""
+        return self.heartbeat * 1.5

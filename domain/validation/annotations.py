@@ -13,10 +13,6 @@ from domain.state.cluster import Cluster
 
 _PREFIX = "tenon/"
 _LONGEST_SHOWN = 60
-# What Tenon writes on claims and Nodes.
-_RECORDS = frozenset(
-    key for key in vars(names).values() if isinstance(key, str) and key.startswith(_PREFIX) and key != names.PAUSED
-)
 _ALSO_BELONGS_ON = {MOVE: "a pod template or ", names.PAUSED: "a NodeClaim or "}
 
 
@@ -44,6 +40,8 @@ ON_POOLS: Mapping[str, Values] = {
 ON_PODS: Mapping[str, Values] = {MOVE: _MOVES}
 # A template's annotations are copied to each NodeClaim, where only this one means anything.
 _ON_CLAIMS: Mapping[str, Values] = {names.PAUSED: _ANYTHING}
+# What Tenon writes on claims and Nodes.
+_RECORDS = frozenset(key for key in vars(names).values() if str(key).startswith(_PREFIX) and key not in ON_POOLS)
 
 
 @dataclass(frozen=True)

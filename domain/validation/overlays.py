@@ -36,7 +36,7 @@ class Resolution:
     # By overlay, why none of it applies.
     problems: Mapping[str, Problem]
     # For each overlay in conflict, the one that it lost to.
-    rivals: Mapping[str, str]
+    conflicts_with: Mapping[str, str]
 
 
 def with_overlays(cluster: Cluster) -> Cluster:
@@ -71,7 +71,7 @@ def _resolve(
     specs = {name: NodeOverlaySpec.model_validate_json(text) for name, text in overlays}
     overlaid: dict[_Target, Overlaid] = {}
     problems: dict[str, Problem] = {}
-    rivals: dict[str, str] = {}
+    conflicts_with: dict[str, str] = {}
     setters: dict[tuple[int, _Target, str], str] = {}
     for name in sorted(specs, key=lambda each: (specs[each].weight, each), reverse=True):
         spec = specs[name]
@@ -83,12 +83,12 @@ def _resolve(
         fields = [*spec.capacity, *([_PRICE] if spec.price or spec.price_adjustment else [])]
         settings = [(spec.weight, target, field) for target in targets for field in fields]
         if rival := next(filter(None, map(setters.get, settings)), None):
-            problems[name], rivals[name] = CONFLICT, rival
+            problems[name], conflicts_with[name] = CONFLICT, rival
             continue
         setters.update(dict.fromkeys(settings, name))
         for target in targets if fields else ():
             overlaid[target] = _beneath(overlaid.get(target, Overlaid()), spec, prices[target[1]])
-    return Resolution(overlaid, problems, rivals)
+    return Resolution(overlaid, problems, conflicts_with)
 
 
 def _beneath(heavier: Overlaid, spec: NodeOverlaySpec, billed: float) -> Overlaid:

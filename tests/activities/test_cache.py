@@ -7,7 +7,7 @@ from domain.state import gates
 
 
 def watched(*on):
-    return {watch.kind.plural for watch in ClusterCache(None, "kube-system", frozenset(on)).watches}
+    return {watch.kind.plural for watch in ClusterCache(None, "kube-system", frozenset(on)).informers}
 
 
 @pytest.mark.parametrize(

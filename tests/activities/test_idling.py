@@ -3,14 +3,11 @@
 import asyncio
 import random
 from itertools import pairwise
-from types import SimpleNamespace
 
 from activities.clients.kube import kinds
 from activities.clients.kube.client import parse
-from activities.clients.kube.informer import Informer
-from activities.clients.kube.interner import Interner
+from activities.clients.kube.informer import Interner
 from activities.clients.waiting import SharedRead
-from activities.disruption.lull import Lull
 from domain.pods.requests import pod_requests
 from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.state.options import SchedulingOptions
@@ -67,24 +64,6 @@ def test_replicas_that_share_their_parts_are_each_read_at_their_own_size():
     reader = SchedulingInputs(cluster(), SchedulingOptions()).reader
 
     assert [dict(reader.size(pod).requests) for pod in pods] == list(map(pod_requests, pods))
-
-
-def test_a_lull_ends_with_any_change_that_tenon_can_see_even_during_the_look():
-    pods = Informer(None, kinds.PODS)
-    lull = Lull(SimpleNamespace(cache=SimpleNamespace(watches=[pods], pods=pods), plans=SimpleNamespace(catalog=None)))
-    for number in range(3000):
-        pods._apply("ADDED", replica(f"web-{number}"))
-
-    assert not lull.lasts()
-    lull.begin()
-    pods._apply("MODIFIED", replica("web-0", version="2"))
-    assert lull.lasts()
-
-    pods._apply("MODIFIED", replica("web-0", version="3", labels={"x": "1"}))
-    assert not lull.lasts()
-    pods._apply("DELETED", replica("web-1"))
-    lull.begin()
-    assert not lull.lasts()
 
 
 async def test_callers_share_a_read_but_never_one_that_began_before_they_asked():

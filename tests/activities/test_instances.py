@@ -2,18 +2,19 @@
 
 import asyncio
 import time
-from types import SimpleNamespace
 
 import pytest
 
 from activities.clients.linode.client import LinodeClient
-from activities.clients.linode.errors import RefusedError, UnknownOutcomeError
 from activities.clients.linode.instances import CreateLimit, InstanceClient
 from activities.cloudprovider.instance import InstanceProvider
-from activities.housekeeping.stray_linodes import find_strays
 from domain.apis.meta import ObjectMeta
+from domain.cloudprovider.errors import RefusedError, UnknownOutcomeError
 from domain.cloudprovider.instance_request import instance_label
+from domain.cloudprovider.machine import provider_id
 from domain.cloudprovider.tags import Ownership
+from domain.nodeclaim.garbage_collection import Inventory
+from domain.state.timing import Timing
 from sandbox.linode import Linode
 from sandbox.linode.rate_limits import RateLimit
 from tests.support.objects import claim
@@ -72,14 +73,19 @@ async def test_a_clone_of_a_node_is_reported_and_never_taken_for_a_machine_of_ou
     its_claim = claim().model_copy(update={"metadata": ObjectMeta(name="web", uid="01234567-89ab-cdef")})
     label, tags = instance_label(its_claim), instances.ownership.new_tags(its_claim)
     original, clone = (linode.add_instance(each, tags=tags) for each in (label, f"{label}-clone"))
-    supplier = InstanceProvider(SimpleNamespace(instances=instances))
+    provider = InstanceProvider(instances, None, Timing())
 
-    assert [each.id for each in await supplier.everything()] == [original.id]
-    assert [each.id for each in (await supplier.find(its_claim, None)).machines] == [original.id]
-    [(provider, report)] = await find_strays(instances, [its_claim])
-    assert (provider, "as a clone would" in report) == (f"linode://{clone.id}", True)
+    async def strays(claim):
+        return list(Inventory([], [claim]).strays(instances.ownership, await instances.tagged()))
+
+    assert [each.id for each in await provider.everything()] == [original.id]
+    assert [each.id for each in await provider.find(its_claim, None)] == [original.id]
+    [(number, report)] = await strays(its_claim)
+    assert (number, "as a clone would" in report) == (clone.id, True)
 
     # A claim that names it by its ID shows that it is a node that someone renamed.
-    its_claim = its_claim.model_copy(update={"status": its_claim.status.model_copy(update={"provider_id": provider})})
-    assert [each.id for each in (await supplier.find(its_claim, None)).machines] == [clone.id]
-    assert await find_strays(instances, [its_claim]) == []
+    its_claim = its_claim.model_copy(
+        update={"status": its_claim.status.model_copy(update={"provider_id": provider_id(number)})}
+    )
+    assert [each.id for each in await provider.find(its_claim, None)] == [clone.id]
+    assert await strays(its_claim) == []

@@ -5,15 +5,15 @@ import time
 
 import pytest
 
-from activities.clients.linode import errors
 from activities.clients.linode.client import LinodeClient
 from activities.clients.linode.lke import LkeClient, list_clusters
-from domain.cloudprovider.lke_pool_request import pool_request
+from domain.cloudprovider import errors
+from domain.cloudprovider.lke_pool_request import lke_pool_request
 from sandbox.linode import Linode
 from sandbox.linode.account import Cluster
 from tests.support.objects import claim
 
-REQUEST = pool_request(claim(), "g6-standard-2", {}, "prod")
+REQUEST = lke_pool_request(claim(), "g6-standard-2", {}, "prod")
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ class Trial:
             await self.until(lambda uid=uid: uid in self.watched_uids(), each["kind"])
 
     def watched_uids(self):
-        return {each.metadata.uid for watch in self.cache.watches for each in watch.objects.values()}
+        return {each.metadata.uid for watch in self.cache.informers for each in watch.objects.values()}
 
     async def new_pod(self, app):
         """A manifest, once its volumes exist."""
@@ -100,13 +100,16 @@ class Trial:
         async def is_bound():
             seen = self.cache.pvcs.objects.get(f"{self.name}/{name}")
             if seen and seen.status.phase == "Bound":
-                return name in self.cache.volumes.objects
+                return any(each.name == name for each in self.cache.snapshot(objects.CATALOG).volumes)
             # A controller that saw the claim before its volume would not look again until its next sweep.
             nudge = {"metadata": {"annotations": {"nudge": str(next(self.nudges))}}}
             await self.kube.patch("PersistentVolumeClaim", name, nudge, self.name)
             return False
 
         await self.until(is_bound, f"volume {name}")
+
+    def _csi_nodes(self):
+        return {each.name for each in self.cache.snapshot(objects.CATALOG).csi_nodes}
 
     async def cluster_with(self, pods, pools=()):
         """The cluster as it would be with these pods pending, as the API server would admit them."""
@@ -139,7 +142,7 @@ class Trial:
         def is_open():
             node, pods = nodes[name], self.cache.pods.objects.values()
             assert (len(node.spec.taints), sum(pod.spec.node_name == name for pod in pods)) == (len(taints), daemons)
-            return seat_on(name) in node.status.allocatable and name in self.cache.csi_nodes.objects
+            return seat_on(name) in node.status.allocatable and name in self._csi_nodes()
 
         await self.until(is_open, f"node {name} to open")
         return name

@@ -3,13 +3,11 @@
 import asyncio
 import json
 import os
-import socket
 import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from domain.apis import names
 from sandbox.cluster import Sandbox, SandboxOptions
 from tests.campaign.judge.recorder import COLLECTIONS, Recorder
 from tests.releases import sets, story
@@ -45,8 +43,6 @@ def stored_values(changes):
         values = {key: text for key, text in metadata.get("annotations", {}).items() if _is_ours(key)}
         if change.kind == "ConfigMap" and metadata["name"].startswith("tenon-"):
             values |= {f"{metadata['name']} {key}": text for key, text in change.object.get("data", {}).items()}
-        if names.REPORTER in values:
-            values[names.REPORTER] = values[names.REPORTER].replace(socket.gethostname(), "host", 1)
         for key, text in values.items():
             found.setdefault(key, {}).setdefault(_form(text), text)
     return {key: list(forms.values()) for key, forms in found.items()}

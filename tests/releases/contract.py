@@ -1,21 +1,21 @@
 """The names and payload schemas that running workflows depend on, read from the code."""
 
+import inspect
+import sys
+
 from pydantic import TypeAdapter
 from temporalio import activity, workflow
 
 from activities import contract
-from activities.disruption.activities import DisruptionActivities
-from activities.disruption.scheduling_activities import SchedulingActivities
-from activities.housekeeping.activities import HousekeepingActivities
-from activities.nodeclaim.activities import NodeClaimActivities
-from worker.runtime.autoscaler import WORKFLOWS
+from worker.runtime.leader import WORKFLOWS
 
-ACTIVITY_CLASSES = (NodeClaimActivities, SchedulingActivities, DisruptionActivities, HousekeepingActivities)
 SIGNALS = ("PAUSE", "RESUME", "CHANGED", "PODS_PENDING", "CONFIGURE", "ADMIT", "ADMITTED")
 
 
 def todays_contract():
-    methods = (method for group in ACTIVITY_CLASSES for method in vars(group).values() if callable(method))
+    modules = (module for name, module in list(sys.modules.items()) if name.startswith("activities."))
+    classes = {each for module in modules for each in vars(module).values() if isinstance(each, type)}
+    methods = (method for each in classes for method in vars(each).values() if inspect.isfunction(method))
     activities = filter(None, map(activity._Definition.from_callable, methods))
     workflows = list(map(workflow._Definition.must_from_class, WORKFLOWS))
     return {

@@ -3,6 +3,8 @@
 import base64
 
 CONTINUED, ENDED, TAKEN_OVER = "continues as new", "ends", "is the next run"
+# Activities that only the runs of an earlier release call.
+SUCCESSORS = {"refresh_statuses": "update_statuses"}
 PHASES = {
     "nodeclaim": {
         "Launching": "launch_pool",
@@ -41,7 +43,7 @@ PHASES = {
         "taking over": TAKEN_OVER,
     },
     "housekeeping": {
-        "refreshing": "refresh_statuses",
+        "refreshing": "update_statuses",
         "resuming": "resume_work",
         "sweeping": "sweep_orphans",
         "handing over": CONTINUED,
@@ -82,7 +84,7 @@ def _end_of_task(events, place):
 
 def _shown(event):
     if step := event.get("activityTaskScheduledEventAttributes"):
-        return step["activityType"]["name"]
+        return SUCCESSORS.get(step["activityType"]["name"], step["activityType"]["name"])
     if "timerStartedEventAttributes" in event:
         return base64.b64decode(event["userMetadata"]["summary"]["data"]).decode().strip('"')
     if "continuedExecutionRunId" in event.get("workflowExecutionStartedEventAttributes", {}):

@@ -10,21 +10,22 @@ from activities.housekeeping.instance_tags import _last_applied
 from domain.apis import names
 from domain.apis.core import ConfigMap
 from domain.apis.decision import decision_of
+from domain.apis.deletion_reason import deletion_reason
 from domain.apis.duration import parse_duration
-from domain.apis.grace_period import run_clock, termination_deadline
 from domain.apis.launch_record import inherited_record
 from domain.apis.meta import format_time
-from domain.apis.nodeclaim import NodeClaim
+from domain.apis.nodeclaim import NodeClaim, run_clock, termination_deadline
 from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.nodepool import NodePool
 from domain.apis.pause import signalled_pause
-from domain.apis.planned_pods import planned_pods
-from domain.cloudprovider.tags import Ownership, claim_key, instance_tags, is_our_pool, pool_tags, tagged_claim
+from domain.apis.planned_pods import planned_pods, planned_pods_annotation
+from domain.cloudprovider.tags import Ownership, claim_key, instance_tags, is_our_lke_pool, lke_pool_tags, tagged_claim
 from domain.nodeclaim.taint_propagation import last_sent_to_lke, node_patch
 from domain.state.gates import TAINT_PROPAGATION
 from domain.state.hashes import class_hash_annotations, pool_hash_annotations
 from domain.state.learned import State
-from domain.state.worker_config import WorkerConfig
+from domain.state.options import WorkerConfig
+from domain.validation.annotations import ON_POOLS
 from tests.releases.sets import releases, stored_by
 from tests.support import objects
 
@@ -33,15 +34,17 @@ JSON_READERS = {
     names.LAUNCH: lambda claim: inherited_record(claim).to_wire(),
     names.DECISION: lambda claim: decision_of(claim).to_wire(),
     names.SIGNALLED_PAUSE: lambda claim: signalled_pause(claim).to_wire(),
-    names.PLANNED_PODS: lambda claim: planned_pods(claim)._asdict(),
+    names.PLANNED_PODS: lambda claim: json.loads(planned_pods_annotation(planned_pods(claim))[names.PLANNED_PODS]),
     names.LAST_APPLIED_USER_TAGS: _last_applied,
 }
 HASHES = {names.POOL_HASH, names.POOL_HASH_VERSION, names.CLASS_HASH, names.CLASS_HASH_VERSION}
 # Shown, compared or passed on as they are, or read only for being there.
 PLAIN = {names.BOUGHT_FOR, names.DELETION_REASON, names.MOVING, names.TAGGED, names.MIN_VALUES_RELAXED}
-PLAIN |= {names.TRACE, names.REPORTER, names.SHAPE}
-# Taints, and an annotation that only people write.
-NOT_STORED = {names.OPENING_TAINT, names.RESERVED_TAINT, names.PAUSED}
+PLAIN |= {names.TRACE, names.SHAPE}
+# Only 0.1.0 wrote this, to choose the replica that serves the gauges. It said nothing that outlives a worker.
+DROPPED = {"tenon/reporter"}
+# Taints, annotations that only people write, and one that is on pods, which a set does not record.
+NOT_STORED = {names.OPENING_TAINT, names.RESERVED_TAINT, *ON_POOLS, names.SURGE_RECORD}
 
 
 def holds(read, stored):
@@ -60,11 +63,14 @@ def is_read_whole(key, text):
         if place == "tenon-worker":
             return holds(json.loads(WorkerConfig.from_config_map(config_map).to_data()[field]), json.loads(text))
         return holds(State.from_config_map(config_map).to_wire()[field], json.loads(text))
-    claim = objects.claim("lone", meta={"annotations": {key: text}}, terminationGracePeriod="100h")
+    claim = objects.claim(
+        "lone", meta={"annotations": {names.DELETION_REASON: "why", key: text}}, terminationGracePeriod="100h"
+    )
     if key in JSON_READERS:
         return holds(JSON_READERS[key](claim), json.loads(text))
     now, listed = datetime.now(UTC), set(filter(None, text.split(",")))
     return {
+        names.DELETION_CAUSE: lambda: text in deletion_reason(claim).to_annotations().values(),
         names.RETIRING: lambda: claim.retiring == text,
         names.TERMINATION_TIMESTAMP: lambda: format_time(termination_deadline(claim)) == text,
         names.GRACE_LEFT: lambda: format_time(now + parse_duration(text)) in run_clock(claim, now).values(),
@@ -84,7 +90,7 @@ def _taints_left(text, listed):
 def test_every_annotation_and_config_map_key_is_read_whole(release):
     values = stored_by(release)["values"]
 
-    for key in values.keys() - PLAIN - HASHES:
+    for key in values.keys() - PLAIN - HASHES - DROPPED:
         for text in values[key]:
             assert is_read_whole(key, text), f"{key}: {text}"
     assert values.keys() >= PLAIN | HASHES
@@ -96,9 +102,9 @@ def test_a_serving_node_is_still_known_by_its_tags_and_has_not_drifted(release):
     claim = NodeClaim.model_validate(serving["claim"])
 
     assert claim.initialized
-    assert is_our_pool(serving["poolTags"], "sandbox")
+    assert is_our_lke_pool(serving["poolTags"], "sandbox")
     assert tagged_claim(serving["poolTags"]) == claim_key(claim.metadata.uid)
-    assert set(serving["poolTags"]) <= set(pool_tags(claim, "sandbox"))
+    assert set(serving["poolTags"]) <= set(lke_pool_tags(claim, "sandbox"))
     assert set(serving["instanceTags"]) <= {*instance_tags(claim, "sandbox"), *serving["class"]["spec"]["tags"]}
     of_pool = pool_hash_annotations(NodePool.model_validate(serving["pool"]), {TAINT_PROPAGATION})
     of_class = class_hash_annotations(LinodeNodeClass.model_validate(serving["class"]))

@@ -6,10 +6,10 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from domain.apis.instance_settings import instance_settings
 from domain.apis.meta import Taint
+from domain.apis.nodeclass import instance_settings
 from domain.cloudprovider.bootstrap import ControlPlane, derive_token
-from domain.cloudprovider.user_data import Joining
+from domain.cloudprovider.user_data import JoinConfig
 from tests.support.objects import node_class
 
 PUBLIC_KEY = Ed25519PrivateKey.generate().public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
@@ -51,7 +51,7 @@ EVERY_FIELD = {
 
 def joining(*, labels=None, taints=(), control_plane=CONTROL_PLANE, name="default-x7k2p-0123456789ab", **spec):
     its_class = node_class(**spec)
-    return Joining(
+    return JoinConfig(
         node_name=name,
         control_plane=control_plane,
         token=derive_token("key", name),

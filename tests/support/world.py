@@ -93,6 +93,13 @@ class World:
         return chart_kubeconfig(self.sandbox, self.log.parent, f"tenon-{next(self._accounts)}", settings)
 
     def spawn_worker(self, waits=None, **settings):
+        """Takes the metrics port of a worker that has ended, if there is one, like a container restarted in its pod.
+
+        The port is part of a worker's identity, so the new worker resumes the Lease and need not wait for it to expire.
+        """
+        in_use = {worker.metrics_port for worker in self.workers if worker.process.poll() is None}
+        if freed := [worker.metrics_port for worker in self.workers if worker.metrics_port not in in_use]:
+            settings.setdefault("METRICS_PORT", freed[-1])
         if "KUBECONFIG" not in settings:
             settings["KUBECONFIG"] = self.kubeconfig_for(**settings)
         timing = ",".join(f"{name}={wait}" for name, wait in {**SHORT_WAITS, **(waits or {})}.items())
@@ -260,7 +267,7 @@ class World:
         return await self.until(check, f"{expected} in the status of {workflow_id}")
 
     async def after_rounds(self, count=2, step="plan_nodes", workflow_id="scheduling"):
-        """Returns once a periodic step has run that many more times: the way to see that nothing happens."""
+        """Wakes a workflow until one of its steps has run that many more times, to show that nothing happens."""
         seen = set()
 
         async def finished():
@@ -275,6 +282,7 @@ class World:
         earlier, _ = await finished()
 
         async def check():
+            await self.signal(workflow_id, "changed")
             await asyncio.sleep(0.3)
             seen.update((await finished())[1] - earlier)
             return len(seen) >= count

@@ -18,11 +18,9 @@ from domain.apis.formatting import some_of
 from domain.apis.meta import Json
 from domain.cloudprovider.instance_types import Catalog
 from domain.cloudprovider.linode_types import RECORDED_ON, recorded_types
-from domain.scheduling.features import prepared
 from domain.state.cluster import Cluster
 from domain.state.learned import State
-from domain.state.options import SchedulingOptions
-from domain.state.worker_config import WORKER_CONFIG_NAME, WorkerConfig
+from domain.state.options import WORKER_CONFIG_NAME, SchedulingOptions, WorkerConfig
 from worker.errors import UserError
 from worker.runtime.connections import connect_kube, connect_temporal_quietly, explain_kube
 from worker.settings import ConnectionSettings, load_settings
@@ -48,15 +46,14 @@ class Session:
 
     async def look(self) -> Look:
         cache, worker_config = await self.watched()
-        cluster = cache.snapshot(worker_config.catalog, frozenset(worker_config.gates))
-        return Look(prepared(cluster, cache.state), cache.state, worker_config.options)
+        return Look(cache.snapshot(worker_config.catalog), cache.state, worker_config.options)
 
     async def watched(self) -> tuple[ClusterCache, WorkerConfig]:
         """One list of everything that the worker watches."""
         worker_config = await self._worker_config()
         cache = ClusterCache(self.kube, self.settings.system_namespace, frozenset(worker_config.gates))
         await cache.load()
-        self.notes += [str(error) for watch in cache.watches for error in watch.unreadable.values()]
+        self.notes += [str(error) for informer in cache.informers for error in informer.unreadable.values()]
         return cache, worker_config
 
     async def _worker_config(self) -> WorkerConfig:

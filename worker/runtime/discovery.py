@@ -1,18 +1,24 @@
 """Finding the cluster and its plans at start-up, and making sure that Kubernetes is that cluster."""
 
 from collections.abc import Collection
+from contextlib import AsyncExitStack
 
+from activities.clients.kube.bootstrap import Bootstrap
+from activities.clients.kube.cache import ClusterCache
+from activities.clients.kube.client import KubeClient
 from activities.clients.linode.client import LinodeClient
-from activities.clients.linode.errors import AccountError, LinodeError, RefusedError
 from activities.clients.linode.instances import InstanceClient, try_token
 from activities.clients.linode.lke import LkeClient, list_clusters
 from activities.clients.linode.models import LkeCluster
 from activities.cloudprovider.catalog import CatalogSource
-from activities.cloudprovider.identity import has_bought_any, is_same_cluster
+from activities.cloudprovider.providers import is_same_cluster
 from domain.apis.core import Node
 from domain.apis.formatting import some_of
 from domain.apis.launch_record import launched_as_pool
 from domain.apis.nodeclaim import NodeClaim
+from domain.cloudprovider.errors import AccountError, LinodeError, RefusedError
+from domain.cloudprovider.machine import instance_id
+from domain.cloudprovider.tags import Ownership
 from worker.errors import UnreachableError, UserError
 from worker.settings import WorkerSettings
 
@@ -24,8 +30,8 @@ async def discover(linode: LinodeClient, settings: WorkerSettings) -> tuple[LkeC
         else:
             cluster = await _any_cluster(linode, settings)
         overhead, dry_run = settings.vm_memory_overhead_percent, not settings.disable_dry_run
-        plans = CatalogSource(linode, cluster, overhead, dry_run=dry_run, mode=settings.karpenter_mode)
-        await plans.refresh(settings.timing)
+        source = CatalogSource(linode, cluster, overhead, dry_run=dry_run, mode=settings.karpenter_mode)
+        await source.refresh(settings.timing)
     except AccountError as error:
         scopes = "s lke:read_write and" if settings.karpenter_mode == "lke" else ""
         raise UserError(f"{error}; set LINODE_TOKEN to a token with the scope{scopes} linodes:read_write") from None
@@ -33,16 +39,19 @@ async def discover(linode: LinodeClient, settings: WorkerSettings) -> tuple[LkeC
         raise UserError(f"{error}; check LINODE_URL and LINODE_API_VERSION ({linode.base_url})") from None
     except LinodeError as error:
         raise UnreachableError(f"{error}; check the network and LINODE_URL") from None
-    return LkeClient(linode, cluster), plans
+    return LkeClient(linode, cluster), source
 
 
-async def check_same_cluster(lke: LkeClient, nodes: Collection[Node], instances: InstanceClient | None = None) -> None:
-    """Only LKE's pools need this. A plain Linode is tagged with the UID of the cluster that it was bought for."""
+async def check_same_cluster(lke: LkeClient, nodes: Collection[Node], instances: InstanceClient) -> None:
+    """Refuses a Kubernetes that is not this LKE cluster. Plain Linodes need no check: they carry the cluster's UID."""
     try:
-        if not nodes or not lke.cluster.id or await is_same_cluster(lke, nodes):
+        if not nodes or not lke.cluster.id or await is_same_cluster(lke.cluster, instances, nodes):
             return
         # An Enterprise cluster can have no pool at all.
-        if instances and await has_bought_any(instances, nodes):
+        ownership, joined = instances.ownership, {instance_id(node.spec.provider_id) for node in nodes}
+        if any(
+            each.id in joined and ownership.name_tag in each.tags for each in await instances.tagged(ownership.uid_tag)
+        ):
             return
     except LinodeError as error:
         raise UnreachableError(f"{error}; check the network and LINODE_TOKEN's scopes") from None
@@ -51,7 +60,7 @@ async def check_same_cluster(lke: LkeClient, nodes: Collection[Node], instances:
 
 
 def check_pools_in_reach(lke: LkeClient, claims: Collection[NodeClaim]) -> None:
-    """A worker that cannot see the LKE cluster could never delete the pools that were bought in lke mode."""
+    """Refuses to go on without the LKE cluster while claims have pools there, which could then never be deleted."""
     pooled = sorted(claim.name for claim in claims if claim.ours and launched_as_pool(claim))
     if pooled and not lke.cluster.id:
         raise UserError(
@@ -61,7 +70,7 @@ def check_pools_in_reach(lke: LkeClient, claims: Collection[NodeClaim]) -> None:
 
 
 async def _any_cluster(linode: LinodeClient, settings: WorkerSettings) -> LkeCluster:
-    """For instance mode: the LKE cluster of that name if there is one, since it may still have pools."""
+    """Returns, for instance mode, the LKE cluster of that name if there is one, since it may still have pools."""
     name, region = settings.cluster_name, settings.named_region
     try:
         clusters = await list_clusters(linode)
@@ -95,3 +104,19 @@ def _named(clusters: list[LkeCluster], name: str) -> LkeCluster:
     if len(matches) > 1:
         raise UserError(f"Linode has {len(matches)} LKE clusters named {name!r}; give this one a label of its own")
     return matches[0]
+
+
+def open_linode(settings: WorkerSettings, stack: AsyncExitStack) -> LinodeClient:
+    token = settings.linode_token.get_secret_value()
+    linode = LinodeClient(settings.linode_base_url, token, settings.linode_client_timeout)
+    stack.callback(linode.close)
+    return linode
+
+
+def instances_for(linode: LinodeClient, cluster_name: str, cache: ClusterCache) -> InstanceClient:
+    return InstanceClient(linode, Ownership(cluster_name, cache.namespaces.objects["kube-system"].metadata.uid))
+
+
+def bootstrap_for(kube: KubeClient, settings: WorkerSettings) -> Bootstrap:
+    key = settings.linode_token.get_secret_value()
+    return Bootstrap(kube, key=key, endpoint=settings.cluster_endpoint, ca_bundle=settings.cluster_ca_bundle)

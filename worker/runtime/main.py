@@ -1,20 +1,20 @@
-"""`tenon worker`: connect, start the loops, and run until told to stop."""
+"""`tenon worker`: connects, serves the health probes, and runs the loops until it is told to stop."""
 
 import asyncio
 import gc
 import logging
+import os
 import signal
 import sys
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 
 import structlog
 from aiohttp import web
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 
-from worker.runtime.autoscaler import Autoscaler
-from worker.runtime.clients import Surroundings, look_around
-from worker.runtime.health import Readiness, listen, serve_health
-from worker.runtime.observer import Observer
+from worker.errors import UserError
+from worker.runtime.wiring import Running, start
 from worker.settings import WorkerSettings
 from worker.telemetry.metrics import Metrics
 from worker.telemetry.traces import sending_traces
@@ -28,6 +28,43 @@ _THREAD_SWITCH_SECONDS = 0.0005
 _NEW_OBJECTS_PER_COLLECTION = 20_000
 # For Temporal's poller, which does not end while its server is down.
 _LAST_WAIT_SECONDS = 2
+
+
+class Readiness:
+    def __init__(self) -> None:
+        # Each returns what is wrong, or nothing.
+        self.checks: list[Callable[[], str]] = [lambda: "starting"]
+
+    def problems(self) -> list[str]:
+        return [problem for check in self.checks if (problem := check())]
+
+
+def serve_health(host: str, port: int, readiness: Readiness) -> AbstractAsyncContextManager[None]:
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readyz(_: web.Request) -> web.Response:
+        problems = readiness.problems()
+        return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]) + "\n")
+
+    return listen(host, port, "HEALTH_PROBE_PORT", [web.get("/healthz", healthz), web.get("/readyz", readyz)])
+
+
+@asynccontextmanager
+async def listen(host: str, port: int, setting: str, routes: Iterable[web.RouteDef]) -> AsyncIterator[None]:
+    application = web.Application()
+    application.add_routes(routes)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise UserError(f"cannot listen on {host}:{port} ({cause}); set {setting} or HEALTH_PROBE_HOST") from None
+        yield
+    finally:
+        await runner.cleanup()
 
 
 async def run_worker(settings: WorkerSettings) -> None:
@@ -44,38 +81,20 @@ async def run_worker(settings: WorkerSettings) -> None:
         host, routes = settings.health_probe_host, [web.get("/metrics", metrics.serve)]
         await stack.enter_async_context(serve_health(host, settings.health_probe_port, readiness))
         await stack.enter_async_context(listen(host, settings.metrics_port, "METRICS_PORT", routes))
-        starting = asyncio.create_task(_start(settings, stack, metrics))
+        starting = asyncio.create_task(start(settings, stack, metrics))
         await _first_of(stop, starting)
         if not starting.done():
             starting.cancel()
             with suppress(asyncio.CancelledError):
                 await starting
             return
-        await _serve(*starting.result(), readiness, stop)
+        await _serve(starting.result(), readiness, stop)
     log.info("stopped")
 
 
-async def _start(
-    settings: WorkerSettings, stack: AsyncExitStack, metrics: Metrics
-) -> tuple[Surroundings, Autoscaler | Observer]:
-    seen = await look_around(settings, stack)
-    metrics.watch(seen)
-    role = Observer(seen) if settings.observe_only else await Autoscaler.connect(settings, seen)
-    metrics.follow(role)
-    return seen, role
-
-
-async def _serve(seen: Surroundings, role: Autoscaler | Observer, readiness: Readiness, stop: asyncio.Event) -> None:
-    acting = role if isinstance(role, Autoscaler) else None
-    # The role's loops before the watches, so that they hear the first event.
-    loops = role.loops() if isinstance(role, Autoscaler) else [role.run()]
-    tasks = [asyncio.create_task(each) for each in (*loops, seen.cache.follow(), seen.follow_linode())]
-    readiness.checks = [
-        lambda: "stopping" if stop.is_set() else "",
-        lambda: "" if seen.cache.current else "the watches on Kubernetes are interrupted",
-        *(acting.checks() if acting else ()),
-    ]
-    log.info("started", cluster=seen.lke.cluster.label, region=seen.lke.cluster.region, observe_only=not acting)
+async def _serve(running: Running, readiness: Readiness, stop: asyncio.Event) -> None:
+    tasks = [asyncio.create_task(loop()) for loop in running.loops]
+    readiness.checks = [lambda: "stopping" if stop.is_set() else "", *running.checks]
     try:
         await _first_of(stop, *tasks)
         for task in tasks:
@@ -83,8 +102,8 @@ async def _serve(seen: Surroundings, role: Autoscaler | Observer, readiness: Rea
                 task.result()
     finally:
         log.info("stopping")
-        if acting:
-            await acting.stop()
+        for step in running.stop:
+            await step()
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=_LAST_WAIT_SECONDS)

@@ -1,24 +1,19 @@
 """Turns what the watches see into signals. A signal only says "look again": the workflow reads the facts itself."""
 
 import asyncio
-from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
 
 import structlog
 from temporalio.service import RPCError
 
+from activities import contract
+from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.errors import KubeError
-from activities.cluster import Services
-from activities.contract import (
-    CHANGED,
-    HOUSEKEEPING,
-    NODE_CLAIM,
-    PODS_PENDING,
-    SCHEDULING,
-    claim_workflow_id,
-    decision_workflow_id,
-)
-from activities.disruption.search_throttle import starts_waiting
-from activities.housekeeping.resumption import nudge_claim
+from activities.clients.temporal import WorkflowClient
+from activities.cloudprovider.catalog import CatalogSource
+from activities.disruption.search import starts_waiting
+from activities.housekeeping.resumption import WorkResumer
 from domain.apis import names
 from domain.apis.core import ConfigMap, Node
 from domain.apis.decision import decision_of
@@ -29,7 +24,10 @@ from domain.apis.names import EXPIRY
 from domain.apis.nodeclaim import DRIFTED, NodeClaim
 from domain.apis.nodepool import NodePool
 from domain.apis.pod import Pod
+from domain.nodeclaim.recycling import RECYCLED
 from domain.state.learned import State
+from domain.state.timing import Timing
+from worker.runtime.supervisor import Supervisor
 
 log = structlog.get_logger()
 
@@ -46,54 +44,76 @@ _WAKING_ANNOTATIONS = (
 )
 
 
+@dataclass
 class WatchSignaler:
-    def __init__(self, services: Services, on_missing_workflow: Callable[[], None]) -> None:
-        self._services = services
-        self._cache = services.cache
-        self._on_missing_workflow = on_missing_workflow
+    _cache: ClusterCache
+    _source: CatalogSource
+    _workflows: WorkflowClient
+    _resumer: WorkResumer
+    _supervisor: Supervisor
+    _timing: Timing
+
+    def __post_init__(self) -> None:
+        self._running = False
         self._due: set[tuple[str, str]] = set()
         self._senders: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._claim_by_node: dict[str, str] = {}
+        self._cache.pods.on_change(self._on_pod)
+        self._cache.nodes.on_change(self._on_node)
+        self._cache.node_claims.on_change(self._on_claim)
+        self._cache.node_pools.on_change(self._on_pool)
+        self._cache.node_classes.on_change(self._on_configuration)
+        self._cache.overlays.on_change(self._on_configuration)
+        self._cache.resource_slices.on_change(self._on_slice)
+        self._cache.state_map.on_change(self._on_state)
 
     async def run(self) -> None:
-        cache = self._cache
-        cache.pods.on_change(self._on_pod)
-        cache.nodes.on_change(self._on_node)
-        cache.node_claims.on_change(self._on_claim)
-        cache.node_pools.on_change(self._on_pool)
-        cache.node_classes.on_change(self._on_configuration)
-        cache.overlays.on_change(self._on_configuration)
-        cache.resource_slices.on_change(self._on_slice)
-        cache.state_map.on_change(self._on_state)
-        # Anything may have changed while no worker ran.
-        for claim in cache.node_claims.objects.values():
-            self._on_claim(None, claim)
+        """Sends signals until it is cancelled. Before and after that, changes are only indexed."""
+        self._running, timing = True, self._timing
         try:
-            await asyncio.Future()
+            # Anything may have changed while no worker led.
+            for claim in self._cache.node_claims.objects.values():
+                self._on_claim(None, claim)
+            await asyncio.gather(
+                self._signal_any_change(contract.SCHEDULING, min(timing.provisioning_period, timing.disruption_period)),
+                self._signal_any_change(contract.HOUSEKEEPING, timing.status_period),
+            )
         finally:
+            self._running = False
             for sender in list(self._senders.values()):
                 sender.cancel()
+            self._senders.clear()
+
+    async def _signal_any_change(self, workflow_id: str, period: timedelta) -> None:
+        """Wakes a standing workflow at most once a period for the changes that are not urgent enough for their own."""
+        signalled = None
+        while True:
+            seen = sum(each.changes for each in self._cache.informers), self._source.catalog
+            if seen != signalled:
+                self._send(workflow_id)
+            signalled = seen
+            await asyncio.sleep(period.total_seconds())
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if starts_waiting(old, new):
-            self._send(SCHEDULING, PODS_PENDING)
+            self._send(contract.SCHEDULING, contract.PODS_PENDING)
         if old and new is None:
             claim = self._cache.node_claims.objects.get(self._claim_by_node.get(old.spec.node_name, ""))
             if claim and claim.leaving:
-                self._send(claim_workflow_id(claim.name))
+                self._send(contract.claim_workflow_id(claim.name))
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         node = new or old
         name = node and (self._claim_by_node.get(node.name) or self._claim_by_node.get(node.spec.provider_id))
         claim = self._cache.node_claims.objects.get(name or "")
         if claim and _node_signs(old, claim) != _node_signs(new, claim):
-            self._send(claim_workflow_id(claim.name))
+            self._send(contract.claim_workflow_id(claim.name))
 
     def _on_slice(self, _: ResourceSlice | None, new: ResourceSlice | None) -> None:
         claim = self._cache.node_claims.objects.get(self._claim_by_node.get(new.spec.node_name, "")) if new else None
         if claim and not claim.initialized:
-            self._send(claim_workflow_id(claim.name))
+            self._send(contract.claim_workflow_id(claim.name))
 
     def _on_claim(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
         claim = new or old
@@ -101,12 +121,12 @@ class WatchSignaler:
             return
         self._index(old, new)
         if new and _claim_signs(old) != _claim_signs(new):
-            self._send(claim_workflow_id(claim.name))
+            self._send(contract.claim_workflow_id(claim.name))
         if _progress(old) != _progress(new):
             for decision in filter(None, [decision_of(claim)]):
-                self._send(decision_workflow_id(decision.id))
+                self._send(contract.decision_workflow_id(decision.id))
             if new is None or new.leaving:
-                self._send(SCHEDULING)
+                self._send(contract.SCHEDULING)
 
     def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
         self._on_configuration(old, new)
@@ -116,25 +136,22 @@ class WatchSignaler:
             self._wake_for_pause(pool.name)
 
     def _on_configuration(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if (
-            old is None
-            or new is None
-            or (old.metadata.generation, old.deleting) != (new.metadata.generation, new.deleting)
-        ):
-            self._send(SCHEDULING)
-            self._send(HOUSEKEEPING)
+        before, after = (each and (each.metadata.generation, each.deleting) for each in (old, new))
+        if before != after:
+            self._send(contract.SCHEDULING)
+            self._send(contract.HOUSEKEEPING)
 
     def _on_state(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
         for pause in set(State.from_config_map(old).pauses) ^ set(State.from_config_map(new).pauses):
             self._wake_for_pause(pause.node_pool)
 
     def _wake_for_pause(self, pool_name: str) -> None:
-        self._send(SCHEDULING)
+        self._send(contract.SCHEDULING)
         for claim in self._cache.node_claims.objects.values():
             if claim.ours and pool_name in ("", claim.pool_name):
-                self._send(claim_workflow_id(claim.name))
+                self._send(contract.claim_workflow_id(claim.name))
                 if decision := decision_of(claim):
-                    self._send(decision_workflow_id(decision.id))
+                    self._send(contract.decision_workflow_id(decision.id))
 
     def _index(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
         for key in _node_keys(old):
@@ -142,11 +159,12 @@ class WatchSignaler:
         if new:
             self._claim_by_node.update(dict.fromkeys(_node_keys(new), new.name))
 
-    def _send(self, workflow_id: str, signal: str = CHANGED) -> None:
+    def _send(self, workflow_id: str, signal: str = contract.CHANGED) -> None:
         key = workflow_id, signal
-        self._due.add(key)
-        if key not in self._senders:
-            self._senders[key] = asyncio.create_task(self._deliver(key))
+        if self._running:
+            self._due.add(key)
+            if key not in self._senders:
+                self._senders[key] = asyncio.create_task(self._deliver(key))
 
     async def _deliver(self, key: tuple[str, str]) -> None:
         try:
@@ -156,20 +174,20 @@ class WatchSignaler:
                     delivered = await self._signal(*key)
                 if not delivered:
                     self._due.add(key)
-                await asyncio.sleep(_GATHER_SECONDS if delivered else self._services.timing.poll.total_seconds())
+                await asyncio.sleep(_GATHER_SECONDS if delivered else self._timing.poll.total_seconds())
         finally:
-            del self._senders[key]
+            self._senders.pop(key, None)
 
     async def _signal(self, workflow_id: str, signal: str) -> bool:
         kind, _, name = workflow_id.partition("/")
         try:
-            if kind == NODE_CLAIM:
-                await nudge_claim(self._services, name)
-            elif not await self._services.workflows.signal(workflow_id, signal) and not name:
-                self._on_missing_workflow()
+            if kind == contract.NODE_CLAIM:
+                await self._resumer.wake_or_start(name)
+            elif not await self._workflows.signal(workflow_id, signal) and not name:
+                self._supervisor.check_soon()
         except (RPCError, KubeError) as error:
             log.debug("signal will be retried", workflow=workflow_id, error=str(error))
-            self._on_missing_workflow()
+            self._supervisor.check_soon()
             return False
         return True
 
@@ -179,15 +197,12 @@ def _annotation(about: KubeObject | None, key: str) -> str | None:
 
 
 def _node_keys(claim: NodeClaim | None) -> list[str]:
-    return (
-        list(filter(None, (claim.status.node_name, expected_node_name(claim), claim.status.provider_id)))
-        if claim
-        else []
-    )
+    keys = (claim.status.node_name, expected_node_name(claim), claim.status.provider_id) if claim else ()
+    return [key for key in keys if key]
 
 
 def _node_signs(node: Node | None, claim: NodeClaim) -> object:
-    """What the claim's workflow waits on. A node in service is of interest only when it is deleted."""
+    """Returns what the claim's workflow waits on. A node in service is of interest only when it is deleted."""
     if node is None:
         return None
     if claim.initialized and not claim.leaving:
@@ -198,16 +213,19 @@ def _node_signs(node: Node | None, claim: NodeClaim) -> object:
 def _claim_signs(claim: NodeClaim | None) -> object:
     if claim is None:
         return None
-    return claim.deleting, claim.status.is_true(DRIFTED), [claim.annotations.get(key) for key in _WAKING_ANNOTATIONS]
+    # The sweep, too, can find that LKE has replaced the machine.
+    recycled = any(condition.reason == RECYCLED for condition in claim.status.conditions)
+    return (
+        claim.deleting,
+        recycled,
+        claim.status.is_true(DRIFTED),
+        list(map(claim.annotations.get, _WAKING_ANNOTATIONS)),
+    )
 
 
 def _progress(claim: NodeClaim | None) -> object:
-    """What a decision, and provisioning, wait on."""
+    """Returns what a decision, and provisioning, wait on."""
     if claim is None:
         return None
-    return (
-        claim.initialized,
-        claim.leaving,
-        names.PAUSED in claim.annotations,
-        names.SIGNALLED_PAUSE in claim.annotations,
-    )
+    paused = names.PAUSED in claim.annotations, names.SIGNALLED_PAUSE in claim.annotations
+    return claim.initialized, claim.leaving, paused

@@ -1,6 +1,7 @@
 """Makes sure, at start-up and from then on, that Temporal has what Tenon needs, even after its database is wiped."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 import structlog
@@ -8,18 +9,11 @@ from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.service import RPCError, RPCStatusCode
 
-from activities.clients.temporal import RPC_TIMEOUT, is_searchable, running, served_cluster
-from activities.cluster import Services
-from activities.contract import (
-    CLUSTER_MEMO,
-    CONFIGURE,
-    HOUSEKEEPING,
-    SCHEDULING,
-    SEARCH_ATTRIBUTES,
-    HousekeepingInput,
-    SchedulingInput,
-)
-from worker.errors import UserError
+from activities import contract
+from activities.clients.linode.models import LkeCluster
+from activities.clients.temporal import RPC_TIMEOUT, WorkflowClient, is_searchable, running, served_cluster
+from domain.state.timing import Timing
+from worker.errors import UnreachableError, UserError
 
 log = structlog.get_logger()
 
@@ -34,22 +28,34 @@ _NEVER_ALLOWED = (
 
 
 class Supervisor:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, workflows: WorkflowClient, cluster: LkeCluster, timing: Timing) -> None:
         # Why Temporal cannot be used, while it cannot.
         self.problem = ""
-        self._services = services
-        self._workflows = services.workflows
-        self._client = services.workflows.client
-        self._cluster = services.lke.cluster.description
+        self._failing_since = 0.0
+        self._workflows, self._client, self._cluster, self._timing = (
+            workflows,
+            workflows.client,
+            cluster.description,
+            timing,
+        )
         self._due = asyncio.Event()
-        self._configured = False
+        self._configured = True
         self._warned = False
+
+    def can_lead(self) -> bool:
+        """False once Temporal has not answered for as long as the Lease lasts. It may answer another replica."""
+        return not self.problem or time.monotonic() - self._failing_since < self._timing.lease.total_seconds()
 
     def check_soon(self) -> None:
         self._due.set()
 
+    def configure_soon(self) -> None:
+        """Hands this worker's settings to the standing workflows, which wakes them. Only the leader's may count."""
+        self._configured = False
+        self._due.set()
+
     async def supervise(self) -> None:
-        timing = self._services.timing
+        timing = self._timing
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(
@@ -61,41 +67,52 @@ class Supervisor:
                 self.problem = ""
             except RPCError as error:
                 if not self.problem:
+                    self._failing_since = time.monotonic()
                     log.warning(
                         "Temporal does not answer; nothing is launched or disrupted until it does", error=str(error)
                     )
                 self.problem = f"Temporal does not answer: {error}"
 
+    async def first_check(self) -> None:
+        try:
+            await self.ensure()
+        except RPCError as error:
+            raise UnreachableError(f"Temporal would not start Tenon's workflows ({error}); check its health") from None
+
     async def ensure(self) -> None:
-        """Raises UserError if the namespace serves another cluster."""
-        found = {name: await self._is_running(name) for name in (SCHEDULING, HOUSEKEEPING)}
+        """Starts any standing workflow that is missing. Raises UserError if the namespace is another cluster's."""
+        configured = self._configured
+        found = {name: await self._is_running(name) for name in (contract.SCHEDULING, contract.HOUSEKEEPING)}
         self._workflows.searchable = await self._register_attributes()
-        timing = self._services.timing
+        timing = self._timing
         starts = {
-            SCHEDULING: (SchedulingInput(timing=timing), "Buys nodes for waiting pods, and chooses nodes to disrupt"),
-            HOUSEKEEPING: (
-                HousekeepingInput(timing=timing),
+            contract.SCHEDULING: (
+                contract.SchedulingInput(timing=timing),
+                "Buys nodes for waiting pods, and chooses nodes to disrupt",
+            ),
+            contract.HOUSEKEEPING: (
+                contract.HousekeepingInput(timing=timing),
                 "Keeps statuses true, resumes lost work and sweeps orphans",
             ),
         }
         for name, (start, summary) in starts.items():
             # The signal hands this worker's settings to a workflow that an earlier worker started.
-            if not found[name] or not self._configured:
+            if not found[name] or not configured:
                 await self._client.start_workflow(
                     name,
                     start,
                     id=name,
                     task_queue=self._workflows.task_queue,
-                    memo={CLUSTER_MEMO: self._cluster},
+                    memo={contract.CLUSTER_MEMO: self._cluster},
                     static_summary=summary,
-                    start_signal=CONFIGURE,
+                    start_signal=contract.CONFIGURE,
                     start_signal_args=[timing],
                     rpc_timeout=RPC_TIMEOUT,
                 )
         if not all(found.values()):
             # Another cluster's worker may have started them in the same moment.
-            await self._is_running(SCHEDULING)
-        self._configured = True
+            await self._is_running(contract.SCHEDULING)
+        self._configured |= not configured
 
     async def _is_running(self, workflow_id: str) -> bool:
         described = await running(self._client, workflow_id)
@@ -117,9 +134,11 @@ class Supervisor:
                 ListSearchAttributesRequest(namespace=namespace), timeout=RPC_TIMEOUT
             )
             known = listed.custom_attributes
-            if clashing := [key.name for key in SEARCH_ATTRIBUTES if known.get(key.name, _KEYWORD) != _KEYWORD]:
+            if clashing := [
+                key.name for key in contract.SEARCH_ATTRIBUTES if known.get(key.name, _KEYWORD) != _KEYWORD
+            ]:
                 return self._do_without(f"{clashing[0]} exists with a type other than Keyword")
-            if missing := {key.name: _KEYWORD for key in SEARCH_ATTRIBUTES if key.name not in known}:
+            if missing := {key.name: _KEYWORD for key in contract.SEARCH_ATTRIBUTES if key.name not in known}:
                 request = AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
                 await operator.add_search_attributes(request, timeout=RPC_TIMEOUT)
         except RPCError as error:

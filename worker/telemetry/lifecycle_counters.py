@@ -1,25 +1,25 @@
-"""Counts what becomes of claims and Nodes, from this replica's own writes.
+"""Counts what becomes of claims, Nodes and pods.
 
-Each write is a compare-and-set, so exactly one replica sees a change as its own, however often a step is retried.
-A watch would show it to all of them.
+Claims and Nodes are counted from this replica's own writes. Each is a compare-and-set, so a change counts once, however
+often a step is retried and whichever replica leads.
 """
 
 import re
-from collections import deque
 from datetime import UTC, datetime
 
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.telemetry.instruments import DAYS, MINUTES, REGISTRY, counter, histogram
-from activities.clients.telemetry.lineage import is_coming_up
+from activities.clients.telemetry.tracing import is_coming_up
 from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.decision import decision_of
-from domain.apis.deletion_reason import is_lost_machine, repaired_condition
+from domain.apis.deletion_reason import DeletionCause, deletion_reason
 from domain.apis.duration import parse_nillable
 from domain.apis.meta import KubeObject
 from domain.apis.nodeclaim import DRAINED, INSTANCE_TERMINATING, NodeClaim, NodeSpecification
 from domain.apis.nodepool import NodePool
-from worker.telemetry.summary import Summary
+from domain.apis.pod import Pod
+from worker.telemetry.page import Summary
 
 _WHY = ("reason", "nodepool", "capacity_type", "consolidation_policy", "termination_mode")
 
@@ -61,41 +61,41 @@ _NODE_TERMINATION_SECONDS = Summary(
     "karpenter_nodes_termination_duration_seconds", "Time from the deletion of a Node or its claim to its release."
 )
 
-# By the reason of the event that comes just before the deletion, with the same words.
-_FAILURES = {
-    "InsufficientCapacityError": "insufficient_capacity",
-    "NodeClassNotReady": "nodeclass_not_ready",
-    "LaunchTimeout": "launch_timeout",
-    "RegistrationTimeout": "registration_timeout",
-    "InitializationTimeout": "initialization_timeout",
-    "LaunchFailed": "launch_failed",
-    "TaintValidationFailed": "launch_failed",
+# The other causes are a person's doing, or come after a drain that has been counted.
+_CAUSES = {
+    DeletionCause.INSUFFICIENT_CAPACITY: "insufficient_capacity",
+    DeletionCause.NODECLASS_NOT_READY: "nodeclass_not_ready",
+    DeletionCause.LAUNCH_TIMEOUT: "launch_timeout",
+    DeletionCause.REGISTRATION_TIMEOUT: "registration_timeout",
+    DeletionCause.INITIALIZATION_TIMEOUT: "initialization_timeout",
+    DeletionCause.LAUNCH_FAILED: "launch_failed",
+    DeletionCause.INVALID_TAINTS: "launch_failed",
+    DeletionCause.UNHEALTHY: "unhealthy",
+    DeletionCause.GARBAGE_COLLECTED: "garbage_collected",
 }
-_OTHER_REASONS = ("empty", "underutilized", "drifted", "expired", "scaled_down", "unhealthy", "garbage_collected")
-_REMEMBERED_FAILURES = 1000
-REGISTRY.register(_NODE_TERMINATION_SECONDS)
+_VOLUNTARY = ("empty", "underutilized", "drifted", "expired", "scaled_down")
+
+_BOUND_SECONDS = histogram(
+    "karpenter_pods_bound_duration_seconds", "Time from a pod's creation to its binding.", MINUTES, "dynamic_resources"
+)
+_STARTUP_SECONDS = Summary("karpenter_pods_startup_duration_seconds", "Time from a pod's creation until it runs.")
 
 
 class LifecycleCounters:
     def __init__(self, cache: ClusterCache, region: str) -> None:
         self._cache = cache
         self._region = region
-        self._failures: deque[tuple[str, str, str]] = deque(maxlen=_REMEMBERED_FAILURES)
 
     def start_series(self, pool: NodePool) -> None:
-        """Prometheus sees no increase in a series that is born above 0, and would miss a whole first batch."""
+        """Starts the pool's series at 0. Prometheus sees no increase in one that is born above 0."""
         for reason in ("provisioned", "drifted", "underutilized"):
             _CLAIMS_CREATED.labels(reason, pool.name, "false")
-        for reason in (*_FAILURES.values(), *_OTHER_REASONS):
+        for reason in (*_CAUSES.values(), *_VOLUNTARY):
             _CLAIMS_DISRUPTED.labels(*self._labels(reason, pool.name, pool.spec.template.spec))
         _CLAIMS_TERMINATED.labels(pool.name, names.ON_DEMAND, self._region)
         _NODES_CREATED.labels(pool.name, self._region)
         _NODES_TERMINATED.labels(pool.name, self._region)
         _READY_SECONDS.labels(pool.name)
-
-    def on_warning(self, about: KubeObject, reason: str, message: str) -> None:
-        if isinstance(about, NodeClaim) and reason in _FAILURES:
-            self._failures.append((about.metadata.uid, message, _FAILURES[reason]))
 
     def on_write(self, old: KubeObject | None, new: KubeObject) -> None:
         if isinstance(new, NodeClaim) and isinstance(old, NodeClaim):
@@ -124,18 +124,13 @@ class LifecycleCounters:
                 _MACHINE_TERMINATION_SECONDS.labels(pool).observe(_since(asked))
 
     def _why_it_goes(self, claim: NodeClaim) -> str:
-        """Empty if it stays, or if a person deleted it."""
+        """Returns the metrics' reason, or nothing if the claim stays or a person deleted it."""
         if claim.retiring:
             return _snake_case(claim.retiring)
-        why = claim.annotations.get(names.DELETION_REASON)
-        if why is None:
-            return ""
-        if condition := repaired_condition(why):
-            _CLAIMS_REPAIRED.labels(_snake_case(condition), claim.pool_name, names.ON_DEMAND, "").inc()
-            return "unhealthy"
-        if is_lost_machine(why):
-            return "garbage_collected"
-        return next((reason for *cause, reason in self._failures if cause == [claim.metadata.uid, why]), "")
+        why = deletion_reason(claim)
+        if why and why.cause is DeletionCause.UNHEALTHY:
+            _CLAIMS_REPAIRED.labels(_snake_case(why.condition), claim.pool_name, names.ON_DEMAND, "").inc()
+        return _CAUSES.get(why.cause, "") if why else ""
 
     def _disrupted(self, claim: NodeClaim, reason: str) -> None:
         labels, node_name = self._labels(reason, claim.pool_name, claim.spec), claim.status.node_name
@@ -176,3 +171,20 @@ def _since(moment: datetime | None) -> float:
 
 def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+REGISTRY.register(_STARTUP_SECONDS)
+
+
+def time_pod(old: Pod | None, new: Pod | None, now: datetime) -> None:
+    if old is None or new is None or (created := new.metadata.creation_timestamp) is None:
+        return
+    if new.spec.node_name and not old.spec.node_name:
+        bound = new.status.true_since("PodScheduled") or now
+        _BOUND_SECONDS.labels(str(bool(new.spec.resource_claims)).lower()).observe(_between(created, bound))
+    if (old.status.phase, new.status.phase) == ("Pending", "Running"):
+        _STARTUP_SECONDS.observe(_between(created, new.status.true_since("Ready") or now))
+
+
+def _between(start: datetime, end: datetime) -> float:
+    return max(0.0, (end - start).total_seconds())

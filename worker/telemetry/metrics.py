@@ -1,104 +1,139 @@
 """`/metrics`. Gauges are worked out when it is read, from the watch cache and in a thread."""
 
 import asyncio
+import time
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 
 from aiohttp import web
 from prometheus_client import ProcessCollector, generate_latest
 
-from activities.clients.telemetry.instruments import REGISTRY
-from domain.scheduling.features import prepared
+from activities.clients.kube.cache import ClusterCache
+from activities.clients.kube.client import KubeClient
+from activities.clients.kube.leases import LeaderElector, OtherController
+from activities.clients.telemetry.instruments import PROVISIONER, REGISTRY
+from activities.cloudprovider.catalog import CatalogSource
+from activities.housekeeping.garbage_collection import GarbageCollector
+from activities.provisioning.provisioner import Provisioner
+from domain.apis.pod import Pod
 from domain.state.cluster import Cluster
 from domain.state.learned import State
-from worker.runtime.autoscaler import Autoscaler
-from worker.runtime.clients import Surroundings
+from domain.state.options import SchedulingOptions
 from worker.runtime.observer import Observer
-from worker.telemetry.karpenter_gauges import describe_as_karpenter
-from worker.telemetry.lifecycle_counters import LifecycleCounters
-from worker.telemetry.node_gauges import describe_nodes
+from worker.runtime.supervisor import Supervisor
+from worker.telemetry.karpenter_gauges import describe_as_karpenter, describe_nodes
+from worker.telemetry.lifecycle_counters import LifecycleCounters, time_pod
 from worker.telemetry.page import Page
-from worker.telemetry.pod_times import time_pod
 from worker.telemetry.tenon_gauges import describe_as_tenon, describe_dry_run
-from worker.telemetry.workflow_gauges import describe_workflows
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 ProcessCollector(registry=REGISTRY)
 
 
+@dataclass(frozen=True)
+class Acting:
+    """The parts of a worker that acts, as far as gauges report on them."""
+
+    elector: LeaderElector
+    other: OtherController
+    supervisor: Supervisor
+    provisioner: Provisioner
+    collector: GarbageCollector
+
+    @property
+    def reports(self) -> bool:
+        """Whether this replica serves the cluster's gauges. Another Karpenter in charge serves the same ones."""
+        return self.elector.holds_until > 0 and not self.other.in_charge
+
+
 class Metrics:
     def __init__(self, *, observe_only: bool, each_node: bool) -> None:
+        self.observer: Observer | None = None
         self._observe_only, self._each_node = observe_only, each_node
         self._version = version("tenon-autoscaler")
-        self._seen: Surroundings | None = None
-        self._role: Autoscaler | Observer | None = None
+        self._watched: tuple[ClusterCache, CatalogSource, SchedulingOptions] | None = None
+        self._acting: Acting | None = None
         self._counters: LifecycleCounters | None = None
         # Scrapes that pile up must not take the threads that planning needs.
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
-    def watch(self, seen: Surroundings) -> None:
-        self._seen = seen
+    def watch(self, cache: ClusterCache, source: CatalogSource, options: SchedulingOptions) -> None:
+        self._watched, self._counters = (cache, source, options), LifecycleCounters(cache, source.catalog.region)
+        cache.pods.on_change(self._time_pod)
 
-    def follow(self, role: Autoscaler | Observer) -> None:
-        self._role = role
-        if isinstance(role, Autoscaler):
-            services = role.services
-            self._counters = LifecycleCounters(services.cache, services.plans.catalog.region)
-            services.kube.on_write(self._counters.on_write)
-            services.events.on_warning(self._counters.on_warning)
-            services.cache.pods.on_change(
-                lambda old, new: time_pod(old, new, datetime.now(UTC)) if role.reporter.chosen else None
-            )
+    def follow(self, kube: KubeClient, acting: Acting) -> None:
+        self._acting = acting
+        if self._counters:
+            kube.on_write = self._counters.on_write
 
     async def serve(self, _: web.Request) -> web.Response:
-        async with self._turn:
+        async with self._lock:
             page = Page()
             self._describe_replica(page)
-            if self._seen and isinstance(self._role, Autoscaler):
-                await self._report(page, self._seen, self._role)
-            elif self._seen and isinstance(self._role, Observer) and self._seen.cache.current:
-                describe_dry_run(page, self._role.latest)
-                await self._describe_cluster(page, self._seen)
+            if self._watched and self._acting and self._report(page, self._watched[0], self._acting):
+                await self._describe_cluster(page, *self._watched)
+            elif self._watched and self.observer and self._watched[0].current:
+                describe_dry_run(page, self.observer.latest)
+                await self._describe_cluster(page, *self._watched)
             body = await asyncio.to_thread(lambda: generate_latest(REGISTRY) + page.text().encode())
         return web.Response(body=body, headers={"Content-Type": _CONTENT_TYPE})
 
+    def _time_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if self._acting and self._acting.reports:
+            time_pod(old, new, datetime.now(UTC))
+
     def _describe_replica(self, page: Page) -> None:
-        seen, acting = self._seen, self._role if isinstance(self._role, Autoscaler) else None
+        watched, acting = self._watched, self._acting
         page.family("tenon_build_info", "Always 1.")(1, version=self._version)
         page.family("tenon_observe_only", "1 with OBSERVE_ONLY.")(self._observe_only)
         watching = page.family("tenon_kubernetes_up", "1 while this replica's watches follow Kubernetes.")
-        # Until there is a role the watches have listed, but not begun to follow.
-        watching(bool(seen and (seen.cache.current or self._role is None)))
-        if seen and not self._observe_only:
+        # Until the worker has started, the informers have listed but not begun to follow.
+        watching(bool(watched and (watched[0].current or not (acting or self.observer))))
+        if watched and not self._observe_only:
             temporal = page.family("tenon_temporal_up", "1 while Temporal answers this replica.")
             temporal(bool(acting and not acting.supervisor.problem))
         if acting:
-            page.family("tenon_standing_by", "1 while another Karpenter holds its lease.")(bool(acting.rivals.rival))
-            page.family("tenon_reporter", "1 on the replica that serves the cluster's gauges.")(acting.reporter.chosen)
+            page.family("tenon_standing_by", "1 while another Karpenter holds its lease.")(bool(acting.other.in_charge))
+            page.family("tenon_reporter", "1 on the leader, which serves the cluster's gauges.")(acting.reports)
 
-    async def _report(self, page: Page, seen: Surroundings, acting: Autoscaler) -> None:
-        for pool in seen.cache.node_pools.objects.values():
+    def _report(self, page: Page, cache: ClusterCache, acting: Acting) -> bool:
+        """Adds the leader's own series, and returns whether the cluster's may be added too."""
+        for pool in cache.node_pools.objects.values():
             if self._counters and pool.ours:
                 self._counters.start_series(pool)
-        if not acting.reporter.chosen:
-            return
-        behind = max(acting.reporter.overdue_seconds, *(watch.interrupted_seconds for watch in seen.cache.watches))
+        if not acting.reports:
+            return False
+        behind = max(
+            time.monotonic() - acting.elector.holds_until, *(each.interrupted_seconds for each in cache.informers)
+        )
         page.family("karpenter_cluster_state_synced", "1 while the cluster's gauges are current.")(not behind)
         page.family("karpenter_cluster_state_unsynced_time_seconds", "For how long they have not been.")(behind)
-        if not behind:
-            await self._describe_cluster(page, seen)
-            if not acting.supervisor.problem:
-                await describe_workflows(page, acting.services.workflows.client)
+        if last_round := acting.provisioner.last_round:
+            ended = page.family("tenon_last_round_timestamp_seconds", "When the last scheduling round was planned.")
+            ended(last_round[0].timestamp())
+            refused = page.family("karpenter_scheduler_unschedulable_pods_count", "Pods that no NodePool can run.")
+            refused(last_round[1], controller=PROVISIONER)
+        if sweep := acting.collector.last_sweep:
+            orphans = page.family(
+                "tenon_orphaned_machines", "Machines bought for a claim that has gone, and left running."
+            )
+            orphans(len(sweep.reports))
+            page.family("tenon_leftover_machines", "Machines of shared pools that no claim names.")(
+                len(sweep.leftovers)
+            )
+        return not behind
 
-    async def _describe_cluster(self, page: Page, seen: Surroundings) -> None:
-        def describe(written: Cluster, state: State) -> None:
-            cluster = prepared(written, state)
-            describe_as_tenon(page, cluster, state, seen.options)
+    async def _describe_cluster(
+        self, page: Page, cache: ClusterCache, source: CatalogSource, options: SchedulingOptions
+    ) -> None:
+        def describe(cluster: Cluster, state: State) -> None:
+            describe_as_tenon(page, cluster, state, options)
             # An observer runs beside a Karpenter, whose own series these would double.
             if not self._observe_only:
                 describe_as_karpenter(page, cluster, state)
                 if self._each_node:
                     describe_nodes(page, cluster)
 
-        await asyncio.to_thread(describe, seen.cache.snapshot(seen.plans.catalog, seen.gates), seen.cache.state)
+        await asyncio.to_thread(describe, cache.snapshot(source.catalog), cache.state)

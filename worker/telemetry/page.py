@@ -4,10 +4,22 @@ Written as text here, not through Prometheus' client, which would escape a node'
 its thirty series.
 """
 
-from collections.abc import Callable, Mapping
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
+from prometheus_client import Metric
+from prometheus_client.registry import Collector
+
 from domain.apis.quantity import CPU, Resources
+
+_QUANTILES = ("0", "0.5", "0.9", "0.99", "1")
+# As in Go's client.
+_WINDOW_SECONDS = 600
+_MOST_KEPT = 2000
 
 
 class Series(Protocol):
@@ -51,3 +63,34 @@ def as_label(name: str) -> str:
 
 def _escaped(value: str) -> str:
     return value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+
+
+@dataclass
+class _Observed:
+    count: int = 0
+    total: float = 0
+    recent: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_MOST_KEPT))
+
+
+class Summary(Collector):
+    def __init__(self, name: str, meaning: str) -> None:
+        self._name, self._meaning = name, meaning
+        self._observed: dict[tuple[tuple[str, str], ...], _Observed] = {}
+
+    def observe(self, value: float, **labels: str) -> None:
+        observed = self._observed.setdefault(tuple(labels.items()), _Observed())
+        observed.count += 1
+        observed.total += value
+        observed.recent.append((time.monotonic(), value))
+
+    def collect(self) -> Iterator[Metric]:
+        metric, since = Metric(self._name, self._meaning, "summary"), time.monotonic() - _WINDOW_SECONDS
+        # Copies, since this runs in a thread.
+        for labels, observed in self._observed.copy().items():
+            values = sorted(value for at, value in observed.recent.copy() if at > since)
+            for quantile in _QUANTILES:
+                rank = max(0, math.ceil(float(quantile) * len(values)) - 1)
+                metric.add_sample(self._name, dict(labels, quantile=quantile), values[rank] if values else math.nan)
+            metric.add_sample(f"{self._name}_sum", dict(labels), observed.total)
+            metric.add_sample(f"{self._name}_count", dict(labels), observed.count)
+        yield metric

@@ -8,18 +8,7 @@ from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
 from domain.apis.nodeclaim import NodeClaim
-from domain.cloudprovider.bootstrap import (
-    NAMESPACE,
-    BootstrapToken,
-    ControlPlane,
-    ca_hashes_of,
-    derive_token,
-    endpoint_of,
-    read_cluster_info,
-    secret_name,
-    token_secret,
-    version_of,
-)
+from domain.cloudprovider import bootstrap
 
 CLUSTER_INFO = "kube-public/cluster-info"
 
@@ -37,15 +26,15 @@ class Bootstrap:
         self._endpoint = endpoint
         self._ca_bundle = ca_bundle
 
-    async def control_plane(self) -> ControlPlane:
+    async def control_plane(self) -> bootstrap.ControlPlane:
         url, bundle = self._endpoint, self._ca_bundle
         if not url or not bundle:
             published_url, published_bundle = await self.cluster_info()
             url, bundle = url or published_url, bundle or published_bundle
-        return ControlPlane(
-            endpoint=_read(endpoint_of, url, f"the server in the ConfigMap {CLUSTER_INFO}"),
-            ca_hashes=_read(ca_hashes_of, bundle, f"the CA in the ConfigMap {CLUSTER_INFO}"),
-            version=_read(version_of, await self._kube.version(), "Kubernetes' version"),
+        return bootstrap.ControlPlane(
+            endpoint=_read(bootstrap.endpoint_of, url, f"the server in the ConfigMap {CLUSTER_INFO}"),
+            ca_hashes=_read(bootstrap.ca_hashes_of, bundle, f"the CA in the ConfigMap {CLUSTER_INFO}"),
+            version=_read(bootstrap.version_of, await self._kube.version(), "Kubernetes' version"),
         )
 
     async def cluster_info(self) -> tuple[str, str]:
@@ -58,14 +47,14 @@ class Bootstrap:
             raise NotJoinableError(f"Tenon may not read the ConfigMap {CLUSTER_INFO}: {error}") from None
         if info is None:
             raise NotJoinableError(f"the cluster has no ConfigMap {CLUSTER_INFO}, which `kubeadm join` needs")
-        return _read(read_cluster_info, info.data.get("kubeconfig", ""), f"the ConfigMap {CLUSTER_INFO}")
+        return _read(bootstrap.read_cluster_info, info.data.get("kubeconfig", ""), f"the ConfigMap {CLUSTER_INFO}")
 
-    def token(self, seed: str) -> BootstrapToken:
-        return derive_token(self._key, seed)
+    def token(self, seed: str) -> bootstrap.BootstrapToken:
+        return bootstrap.derive_token(self._key, seed)
 
-    async def issue(self, token: BootstrapToken, claim: NodeClaim, lifetime: timedelta) -> None:
+    async def issue(self, token: bootstrap.BootstrapToken, claim: NodeClaim, lifetime: timedelta) -> None:
         """Makes the token valid from now on. Tenon may not edit a Secret, so one that exists is made again."""
-        manifest = token_secret(token, claim, datetime.now(UTC) + lifetime)
+        manifest = bootstrap.token_secret(token, claim, datetime.now(UTC) + lifetime)
         try:
             if await self._kube.create(kinds.SECRETS, manifest) is None:
                 await self.revoke(token.id)
@@ -77,7 +66,7 @@ class Bootstrap:
             raise NotJoinableError(f"Kubernetes refused the node's bootstrap token: {why}") from None
 
     async def revoke(self, token_id: str) -> None:
-        await self._kube.delete_unseen(kinds.SECRETS, f"{NAMESPACE}/{secret_name(token_id)}")
+        await self._kube.delete_unseen(kinds.SECRETS, f"{bootstrap.NAMESPACE}/{bootstrap.secret_name(token_id)}")
 
 
 def _read(parse: Callable[[str], ResultT], text: str, subject: str) -> ResultT:

@@ -1,4 +1,4 @@
-"""Every watch that planning reads, and the snapshot made of them."""
+"""The informers of every kind that decisions read, and the one snapshot that is made of them."""
 
 import asyncio
 from datetime import UTC, datetime, timedelta
@@ -10,55 +10,66 @@ from activities.clients.kube.informer import Informer, OptionalInformer
 from domain.apis.core import Node
 from domain.apis.pod import Pod
 from domain.cloudprovider.instance_types import Catalog
+from domain.scheduling.features import prepared
 from domain.state.cluster import Cluster
 from domain.state.gates import CAPACITY_BUFFER, DRA, NODE_OVERLAY, PREDICTION, Gates
 from domain.state.learned import STATE_NAME, State
+
+# By the field of `Cluster` that they fill, the kinds that no step asks the cache for by name.
+_OTHER_KINDS: dict[str, tuple[kinds.Kind[Any], ...]] = {
+    "daemon_sets": (kinds.DAEMON_SETS,),
+    "deployments": (kinds.DEPLOYMENTS,),
+    "pdbs": (kinds.PDBS,),
+    "limit_ranges": (kinds.LIMIT_RANGES,),
+    "runtime_classes": (kinds.RUNTIME_CLASSES,),
+    "volumes": (kinds.VOLUMES,),
+    "storage_classes": (kinds.STORAGE_CLASSES,),
+    "csi_nodes": (kinds.CSI_NODES,),
+    "services": (kinds.SERVICES,),
+    "autoscalers": (kinds.AUTOSCALERS,),
+    "pod_owners": (kinds.REPLICA_SETS, kinds.JOBS),
+    "device_classes": (kinds.DEVICE_CLASSES,),
+    "resource_claims": (kinds.RESOURCE_CLAIMS,),
+    "resource_claim_templates": (kinds.CLAIM_TEMPLATES,),
+    "buffers": (kinds.BUFFERS,),
+    "pod_templates": (kinds.POD_TEMPLATES,),
+    "scalables": kinds.WORKLOADS,
+}
+# With its gate off a kind is never asked for, and so needs no permission.
+_GATED: dict[str, tuple[kinds.Kind[Any], ...]] = {
+    NODE_OVERLAY: (kinds.OVERLAYS,),
+    PREDICTION: (kinds.AUTOSCALERS, kinds.REPLICA_SETS, kinds.JOBS),
+    DRA: (kinds.DEVICE_CLASSES, kinds.RESOURCE_CLAIMS, kinds.CLAIM_TEMPLATES, kinds.RESOURCE_SLICES),
+    CAPACITY_BUFFER: (kinds.BUFFERS, kinds.POD_TEMPLATES, *kinds.WORKLOADS),
+}
 
 
 class ClusterCache:
     def __init__(
         self, kube: KubeClient, system_namespace: str, gates: Gates, crd_period: timedelta = timedelta(minutes=1)
     ) -> None:
-        self.node_classes = Informer(kube, kinds.NODE_CLASSES)
-        self.node_pools = Informer(kube, kinds.NODE_POOLS)
-        self.node_claims = Informer(kube, kinds.NODE_CLAIMS)
-        self.nodes = Informer(kube, kinds.NODES)
-        self.pods = Informer(kube, kinds.PODS)
-        self.daemon_sets = Informer(kube, kinds.DAEMON_SETS)
-        self.deployments = Informer(kube, kinds.DEPLOYMENTS)
-        self.pdbs = Informer(kube, kinds.PDBS)
-        self.namespaces = Informer(kube, kinds.NAMESPACES)
-        self.limit_ranges = Informer(kube, kinds.LIMIT_RANGES)
-        self.runtime_classes = Informer(kube, kinds.RUNTIME_CLASSES)
-        self.pvcs = Informer(kube, kinds.PVCS)
-        self.volumes = Informer(kube, kinds.VOLUMES)
-        self.storage_classes = Informer(kube, kinds.STORAGE_CLASSES)
-        self.csi_nodes = Informer(kube, kinds.CSI_NODES)
-        self.services = Informer(kube, kinds.SERVICES)
-        self.attachments = Informer(kube, kinds.VOLUME_ATTACHMENTS)
-        self.state_map = Informer(
-            kube, kinds.CONFIG_MAPS, namespace=system_namespace, fields=f"metadata.name={STATE_NAME}"
-        )
-        self.watches: list[Informer[Any]] = [each for each in vars(self).values() if isinstance(each, Informer)]
+        self.gates = gates
+        self.informers: list[Informer[Any]] = []
 
-        def gated(kind: kinds.Kind[kinds.T], gate: str) -> Informer[kinds.T]:
-            """With its gate off a kind is never asked for, and so needs no permission."""
-            watch = OptionalInformer(kube, kind, crd_period)
-            if gate in gates:
-                self.watches.append(watch)
-            return watch
+        def informer(kind: kinds.Kind[kinds.T], **selection: str) -> Informer[kinds.T]:
+            gate = next((gate for gate, gated in _GATED.items() if kind in gated), None)
+            made = OptionalInformer(kube, kind, crd_period) if gate else Informer(kube, kind, **selection)
+            self.informers += [made] if gate is None or gate in gates else []
+            return made
 
-        self.overlays = gated(kinds.OVERLAYS, NODE_OVERLAY)
-        self.autoscalers = gated(kinds.AUTOSCALERS, PREDICTION)
-        self.replica_sets = gated(kinds.REPLICA_SETS, PREDICTION)
-        self.jobs = gated(kinds.JOBS, PREDICTION)
-        self.device_classes = gated(kinds.DEVICE_CLASSES, DRA)
-        self.resource_claims = gated(kinds.RESOURCE_CLAIMS, DRA)
-        self.resource_claim_templates = gated(kinds.CLAIM_TEMPLATES, DRA)
-        self.resource_slices = gated(kinds.RESOURCE_SLICES, DRA)
-        self.buffers = gated(kinds.BUFFERS, CAPACITY_BUFFER)
-        self.pod_templates = gated(kinds.POD_TEMPLATES, CAPACITY_BUFFER)
-        self.scalables = [gated(kind, CAPACITY_BUFFER) for kind in kinds.WORKLOADS]
+        self.node_classes = informer(kinds.NODE_CLASSES)
+        self.node_pools = informer(kinds.NODE_POOLS)
+        self.node_claims = informer(kinds.NODE_CLAIMS)
+        self.nodes = informer(kinds.NODES)
+        self.pods = informer(kinds.PODS)
+        self.namespaces = informer(kinds.NAMESPACES)
+        self.pvcs = informer(kinds.PVCS)
+        self.attachments = informer(kinds.VOLUME_ATTACHMENTS)
+        self.overlays = informer(kinds.OVERLAYS)
+        self.resource_slices = informer(kinds.RESOURCE_SLICES)
+        self.state_map = informer(kinds.CONFIG_MAPS, namespace=system_namespace, name=STATE_NAME)
+        self._others = {field: list(map(informer, its)) for field, its in _OTHER_KINDS.items()}
+        self._by_kind = {each.kind: each for each in self.informers}
         self.state = State()
         self._pod_event_times: dict[str, datetime] = {}
         self.state_map.on_change(lambda _, new: setattr(self, "state", State.from_config_map(new)))
@@ -67,53 +78,44 @@ class ClusterCache:
 
     @property
     def current(self) -> bool:
-        return all(watch.current for watch in self.watches)
+        return all(each.current for each in self.informers)
+
+    def observe(self, kind: kinds.Kind[kinds.T], fresh: kinds.T) -> None:
+        if informer := self._by_kind.get(kind):
+            informer.observe(fresh)
 
     async def load(self) -> None:
-        """Lists everything once. Enough for a command that looks and leaves."""
-        outcomes = await asyncio.gather(*(watch.relist() for watch in self.watches), return_exceptions=True)
-        for outcome in outcomes:
+        """Lists everything once, which is enough for a command that looks and leaves."""
+        for outcome in await asyncio.gather(*(each.relist() for each in self.informers), return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
 
     async def follow(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for watch in self.watches:
-                tasks.create_task(watch.follow())
+        await asyncio.gather(*(each.follow() for each in self.informers))
 
-    def snapshot(self, catalog: Catalog, gates: Gates = frozenset()) -> Cluster:
-        return Cluster(
+    def snapshot(self, catalog: Catalog) -> Cluster:
+        """Returns the cluster as decisions see it: with what has been learned, and with what its gates change."""
+        others: dict[str, Any] = {
+            field: [each for informer in informers for each in informer.objects.values()]
+            for field, informers in self._others.items()
+        }
+        cluster = Cluster(
             now=datetime.now(UTC),
             catalog=catalog,
-            gates=gates,
+            gates=self.gates,
             node_classes=list(self.node_classes.objects.values()),
             node_pools=[pool for pool in self.node_pools.objects.values() if pool.ours],
             node_claims=[claim for claim in self.node_claims.objects.values() if claim.ours],
             nodes=list(self.nodes.objects.values()),
             pods=list(self.pods.objects.values()),
-            daemon_sets=list(self.daemon_sets.objects.values()),
-            deployments=list(self.deployments.objects.values()),
-            pdbs=list(self.pdbs.objects.values()),
             namespaces=list(self.namespaces.objects.values()),
-            limit_ranges=list(self.limit_ranges.objects.values()),
-            runtime_classes=list(self.runtime_classes.objects.values()),
             pvcs=list(self.pvcs.objects.values()),
-            volumes=list(self.volumes.objects.values()),
-            storage_classes=list(self.storage_classes.objects.values()),
-            csi_nodes=list(self.csi_nodes.objects.values()),
-            services=list(self.services.objects.values()),
             overlays=list(self.overlays.objects.values()),
-            autoscalers=list(self.autoscalers.objects.values()),
-            pod_owners=[*self.replica_sets.objects.values(), *self.jobs.objects.values()],
-            device_classes=list(self.device_classes.objects.values()),
-            resource_claims=list(self.resource_claims.objects.values()),
-            resource_claim_templates=list(self.resource_claim_templates.objects.values()),
             resource_slices=list(self.resource_slices.objects.values()),
-            buffers=list(self.buffers.objects.values()),
-            pod_templates=list(self.pod_templates.objects.values()),
-            scalables=[each for watch in self.scalables for each in watch.objects.values()],
             pod_event_times=dict(self._pod_event_times),
+            **others,
         )
+        return prepared(cluster, self.state)
 
     def _note_pod_event(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old

@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Generic
+from typing import Any, Generic
 
 import aiohttp
 from aiolimiter import AsyncLimiter
@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from activities.clients.kube.errors import KubeError, UnreadableObjectError
 from activities.clients.kube.kinds import PODS, Kind, T
-from activities.clients.telemetry.calls import kube_call
+from activities.clients.telemetry.instruments import kube_call
 from domain.apis.meta import Json, KubeObject, NamespacedObject
 from domain.apis.pod import Pod
 
@@ -49,7 +49,7 @@ def parse(kind: Kind[T], raw: Json) -> T:
 
 
 def outline(raw: Json) -> KubeObject:
-    """Only the metadata, which the API server has validated."""
+    """Parses only the metadata, which the API server has validated."""
     model = NamespacedObject if raw["metadata"].get("namespace") else KubeObject
     return model.model_validate({"metadata": raw["metadata"]})
 
@@ -60,7 +60,10 @@ class KubeClient:
         api.user_agent = "tenon"
         self._limiter = AsyncLimiter(burst, burst / qps)
         self.host: str = api.configuration.host
-        self._on_write: OnWrite = lambda _old, _new: None
+        # Called with an object's state before and after each create and patch that this client wins.
+        self.on_write: OnWrite = lambda _old, _new: None
+        # Called with each object that the API server returns to a get, list, create or patch.
+        self.on_object: Callable[[Kind[Any], Any], None] = lambda _kind, _object: None
 
     @classmethod
     async def connect(cls, kubeconfig: str | None, *, qps: float = 200, burst: int = 300) -> "KubeClient":
@@ -74,13 +77,9 @@ class KubeClient:
     async def close(self) -> None:
         await self._api.close()
 
-    def on_write(self, listener: OnWrite) -> None:
-        """Calls the listener with an object's state before and after each create and patch that this client wins."""
-        self._on_write = listener
-
     async def get(self, kind: Kind[T], key: str) -> T | None:
         try:
-            return parse(kind, await self._call("GET", kind.path(key)))
+            return self._received(kind, await self._call("GET", kind.path(key)))
         except KubeError as error:
             # A kind that is not being served gives 404 too, but without naming the object.
             if error.status != 404 or f'"{key.rpartition("/")[2]}" not found' not in str(error):
@@ -94,15 +93,15 @@ class KubeClient:
         namespace: str = "",
         fields: str = "",
         on_unreadable: OnUnreadable | None = None,
-        keep: Callable[[T], T] = lambda parsed: parsed,
+        keep: Callable[[T], T] | None = None,
     ) -> Listing[T]:
-        """Without `on_unreadable`, one unreadable object fails the list, so that it is never taken for absent."""
+        """Lists every page. Without `on_unreadable`, an unreadable object fails the list rather than seem absent."""
         items, query = [], {"limit": str(_PAGE_SIZE), "fieldSelector": fields}
         while True:
             page = await self._call("GET", kind.collection(namespace), query=query)
             for raw in page["items"] or ():
                 try:
-                    items.append(keep(parse(kind, raw)))
+                    items.append(keep(parse(kind, raw)) if keep else self._received(kind, raw))
                 except UnreadableObjectError as error:
                     if on_unreadable is None:
                         raise
@@ -115,28 +114,28 @@ class KubeClient:
         return tuple((await self.list(PODS, fields=f"spec.nodeName={node_name}")).items)
 
     async def create(self, kind: Kind[T], manifest: Json) -> T | None:
-        """The new object, or None if one of that name exists."""
+        """Returns the new object, or None if one of that name exists."""
         try:
             path = kind.collection(manifest["metadata"].get("namespace", ""))
-            created = parse(kind, await self._call("POST", path, body=manifest))
+            created = self._received(kind, await self._call("POST", path, body=manifest))
         except KubeError as error:
             if error.status != 409:
                 raise
             return None
-        self._on_write(None, created)
+        self.on_write(None, created)
         return created
 
     async def patch(self, kind: Kind[T], seen: T, patch: Json, *, status: bool = False) -> T | None:
-        """Compare-and-set: None if the object has changed or gone since it was seen."""
+        """Patches by compare-and-set. Returns None if the object has changed or gone since it was seen."""
         metadata = {**patch.get("metadata", {}), "resourceVersion": seen.metadata.resource_version}
         path = kind.path(seen.key) + ("/status" if status else "")
         try:
-            written = parse(kind, await self._call("PATCH", path, body={**patch, "metadata": metadata}))
+            written = self._received(kind, await self._call("PATCH", path, body={**patch, "metadata": metadata}))
         except KubeError as error:
             if error.status not in (404, 409):
                 raise
             return None
-        self._on_write(seen, written)
+        self.on_write(seen, written)
         return written
 
     async def update(self, kind: Kind[T], seen: T, change: Callable[[T], Json], *, status: bool = False) -> T | None:
@@ -157,14 +156,14 @@ class KubeClient:
         await self._remove("DELETE", kind.path(seen.key), _delete_options(seen, grace_seconds))
 
     async def delete_unseen(self, kind: Kind[T], key: str) -> None:
-        """Whatever has that name, for a kind that Tenon may not read."""
+        """Deletes whatever has that name, for a kind that Tenon may not read."""
         await self._remove("DELETE", kind.path(key), {})
 
     async def version(self) -> str:
         return str((await self._call("GET", "/version"))["gitVersion"])
 
     async def evict(self, pod: Pod, *, if_unchanged: bool = False) -> bool:
-        """False if the pod had already gone or changed. Raises KubeError if a PodDisruptionBudget refuses."""
+        """Returns False if the pod had already gone or changed. Raises KubeError if a PodDisruptionBudget refuses."""
         options = _delete_options(pod, None)
         if if_unchanged:
             options["preconditions"]["resourceVersion"] = pod.metadata.resource_version
@@ -180,7 +179,7 @@ class KubeClient:
     async def watch(
         self, kind: Kind[T], since: str, *, namespace: str = "", fields: str = ""
     ) -> AsyncIterator[AsyncIterator[Json]]:
-        """The raw events after a resource version, until the server closes the connection."""
+        """Yields the raw events after a resource version, until the server closes the connection."""
         query = {
             "watch": "true",
             "resourceVersion": since,
@@ -190,6 +189,10 @@ class KubeClient:
         }
         async with self._request("GET", kind.collection(namespace), query, None, _WATCH_TIMEOUT) as response:
             yield (json.loads(line) async for line in response.content)
+
+    def _received(self, kind: Kind[T], raw: Json) -> T:
+        self.on_object(kind, parsed := parse(kind, raw))
+        return parsed
 
     async def _remove(self, method: str, path: str, body: Json) -> bool:
         try:

@@ -3,7 +3,6 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -31,18 +30,11 @@ class EventRecorder:
         self._queue: asyncio.Queue[Json] = asyncio.Queue(_LONGEST_QUEUE)
         self._quiet_until: dict[tuple[str, str, str], float] = {}
         self._tidy_at = 0.0
-        self._on_warning: Callable[[KubeObject, str, str], None] = lambda _about, _reason, _message: None
-
-    def on_warning(self, listener: Callable[[KubeObject, str, str], None]) -> None:
-        """Calls the listener with each warning's object, reason and message, whether or not it is written."""
-        self._on_warning = listener
 
     def normal(self, about: KubeObject | None, reason: str, message: str, *, quiet: timedelta = _QUIET) -> None:
         self._record(about, "Normal", reason, message, quiet)
 
     def warning(self, about: KubeObject | None, reason: str, message: str, *, quiet: timedelta = _QUIET) -> None:
-        if about:
-            self._on_warning(about, reason, message)
         self._record(about, "Warning", reason, message, quiet)
 
     @property

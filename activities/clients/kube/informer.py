@@ -1,4 +1,8 @@
-"""One kind, kept in memory by a list and then a watch."""
+"""One kind, kept in memory by a list and then a watch.
+
+Whatever this process reads or writes directly is stored at once too. So the copy holds all that the leader has
+decided, even while the watch lags.
+"""
 
 import asyncio
 import time
@@ -7,10 +11,10 @@ from datetime import timedelta
 from typing import Generic
 
 import structlog
+from pydantic import BaseModel
 
-from activities.clients.kube.client import KubeClient, outline, parse
+from activities.clients.kube.client import KubeClient, parse
 from activities.clients.kube.errors import KubeError, UnreadableObjectError
-from activities.clients.kube.interner import Interner
 from activities.clients.kube.kinds import Kind, T
 from domain.apis.meta import Json, KubeObject
 
@@ -20,21 +24,70 @@ _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 3.0
 
 
+class Interner(Generic[T]):
+    def __init__(self) -> None:
+        self._latest_by_owner: dict[str, T] = {}
+
+    def compact(self, fresh: T) -> T:
+        """Makes a newly parsed object share its equal parts with the last one of its controller."""
+        owner = _owner(fresh)
+        if sibling := self._latest_by_owner.get(owner):
+            _share(fresh, sibling)
+        self._latest_by_owner[owner] = fresh
+        return fresh
+
+    def forget(self, gone: T) -> None:
+        self._latest_by_owner.pop(_owner(gone), None)
+
+
+def _owner(about: T) -> str:
+    owners = about.metadata.owner_references
+    return owners[0].uid if owners and owners[0].controller else ""
+
+
+def _share(fresh: object, sibling: object) -> object:
+    """Returns the sibling's value if the two are equal, and otherwise the fresh one with its equal parts shared."""
+    if fresh is sibling or type(fresh) is not type(sibling):
+        return fresh
+    if isinstance(fresh, BaseModel) and isinstance(sibling, BaseModel):
+        return _share_model(fresh, sibling)
+    if isinstance(fresh, tuple) and isinstance(sibling, tuple) and len(fresh) == len(sibling):
+        members = tuple(map(_share, fresh, sibling))
+        return sibling if all(ours is theirs for ours, theirs in zip(members, sibling, strict=True)) else members
+    return sibling if fresh == sibling else fresh
+
+
+def _share_model(fresh: BaseModel, sibling: BaseModel) -> BaseModel:
+    ours, theirs = vars(fresh), vars(sibling)
+    same = fresh.model_fields_set == sibling.model_fields_set
+    if same:
+        object.__setattr__(fresh, "__pydantic_fields_set__", sibling.model_fields_set)
+    for name in ours.keys() & theirs.keys():
+        if ours[name] is not theirs[name]:
+            ours[name] = _share(ours[name], theirs[name])
+            same = same and ours[name] is theirs[name]
+    return sibling if same and fresh.model_extra == sibling.model_extra else fresh
+
+
 class Informer(Generic[T]):
-    def __init__(self, kube: KubeClient, kind: Kind[T], *, namespace: str = "", fields: str = "") -> None:
+    def __init__(self, kube: KubeClient, kind: Kind[T], *, namespace: str = "", name: str = "") -> None:
         self.kind = kind
         self.objects: dict[str, T] = {}
         self.unreadable: dict[str, UnreadableObjectError] = {}
         # Whether the copy is following the API server. It is not before the first list, or during an outage.
         self.current = False
-        # Counts all but those that Tenon cannot see, such as a kubelet's heartbeat.
+        # Leaves out changes to fields that Tenon does not read, such as a kubelet's heartbeat.
         self.changes = 0
         self._interner: Interner[T] = Interner()
         self._interrupted_at: float | None = None
         self._kube = kube
         self._namespace = namespace
-        self._fields = fields
-        self._version = ""
+        self._name = name
+        self._fields = f"metadata.name={name}" if name else ""
+        # The resource version up to which every change is in the copy. 0 before the first list.
+        self._version = 0
+        # By key, the versions of objects that arrived ahead of the watch.
+        self._ahead: dict[str, int] = {}
         self._listeners: list[Callable[[T | None, T | None], None]] = []
 
     @property
@@ -59,13 +112,25 @@ class Informer(Generic[T]):
                 self.current = False
                 if error.status in (410, 504):
                     # The version is too old, or too new after etcd was restored.
-                    self._version = ""
+                    self._version = 0
+                    self._ahead.clear()
                 log.warning("watch interrupted", kind=self.kind.name, error=str(error))
                 delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
             await asyncio.sleep(delay)
 
+    def observe(self, fresh: T) -> None:
+        """Stores an object that a direct call returned, unless the copy is at least as new."""
+        wanted = not self._name or fresh.key == f"{self._namespace}/{self._name}"
+        if wanted and (version := int(fresh.metadata.resource_version)) > max(
+            self._version, self._ahead.get(fresh.key, 0)
+        ):
+            self._ahead[fresh.key] = version
+            self._store(fresh.key, self._interner.compact(fresh))
+
     async def relist(self) -> None:
+        """Brings the copy up to the present. The watch may be running meanwhile."""
         unreadable: list[UnreadableObjectError] = []
+        known_before = self._version
         listing = await self._kube.list(
             self.kind,
             namespace=self._namespace,
@@ -73,18 +138,25 @@ class Informer(Generic[T]):
             on_unreadable=unreadable.append,
             keep=self._interner.compact,
         )
+        version = int(listing.resource_version)
+        # A list that is older than what was known before it began comes from a restored etcd, and is believed.
+        if known_before <= version <= self._version:
+            return
+        self._ahead = {key: ahead for key, ahead in self._ahead.items() if ahead > version >= known_before}
         listed = {each.key: each for each in listing.items}
-        for key in self.objects.keys() - listed.keys():
-            self._store(key, None)
-        for key, each in listed.items():
-            self._store(key, each)
         self.unreadable.clear()
+        for key in (*(self.objects.keys() - listed.keys()), *listed):
+            old, new = self.objects.get(key), listed.get(key)
+            if key not in self._ahead and not (old and new and old.metadata == new.metadata):
+                self._store(key, new)
         for error in unreadable:
             self._set_aside(error)
-        self._version = listing.resource_version
+        self._version = version
 
     async def _watch(self) -> None:
-        async with self._kube.watch(self.kind, self._version, namespace=self._namespace, fields=self._fields) as events:
+        async with self._kube.watch(
+            self.kind, str(self._version), namespace=self._namespace, fields=self._fields
+        ) as events:
             self.current = True
             async for event in events:
                 self._apply(event["type"], event["object"])
@@ -94,15 +166,20 @@ class Informer(Generic[T]):
     def _apply(self, change: str, raw: Json) -> None:
         if change == "ERROR":
             raise KubeError(raw.get("code", 500), raw.get("message", "the watch failed"))
-        if change == "DELETED":
-            self._store(outline(raw).key, None)
-        elif change != "BOOKMARK":
-            try:
-                parsed = self._interner.compact(parse(self.kind, raw))
-                self._store(parsed.key, parsed)
-            except UnreadableObjectError as error:
-                self._set_aside(error)
-        self._version = raw["metadata"]["resourceVersion"]
+        version = int(raw["metadata"]["resourceVersion"])
+        if version <= self._version:
+            return
+        self._version = version
+        if change == "BOOKMARK":
+            return
+        key = "/".join(filter(None, (raw["metadata"].get("namespace"), raw["metadata"]["name"])))
+        if version < self._ahead.get(key, 0):
+            return
+        self._ahead.pop(key, None)
+        try:
+            self._store(key, None if change == "DELETED" else self._interner.compact(parse(self.kind, raw)))
+        except UnreadableObjectError as error:
+            self._set_aside(error)
 
     def _set_aside(self, error: UnreadableObjectError) -> None:
         log.warning("object set aside", error=str(error))
@@ -164,4 +241,4 @@ class OptionalInformer(Informer[T]):
         except KubeError as error:
             if error.status != 404:
                 raise
-            self._version = ""
+            self._version = 0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 from urllib.parse import quote
 
-from domain.apis.capacity_buffer import SCALABLES, CapacityBuffer, StoredPodTemplate
+from domain.apis import autoscaling, workloads
 from domain.apis.core import ConfigMap, Event, Lease, Node
 from domain.apis.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.apis.meta import KubeObject, NamespacedObject
@@ -13,16 +13,6 @@ from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.nodepool import NodeOverlay, NodePool
 from domain.apis.pod import Pod
 from domain.apis.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
-from domain.apis.vpa import JobOwner, ReplicaSetOwner, VerticalPodAutoscaler
-from domain.apis.workloads import (
-    DaemonSet,
-    DeploymentOutline,
-    LimitRange,
-    Namespace,
-    PodDisruptionBudget,
-    RuntimeClass,
-    Service,
-)
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -46,23 +36,25 @@ class Kind(Generic[T]):
 
 PODS = Kind("v1", "Pod", "pods", Pod)
 NODES = Kind("v1", "Node", "nodes", Node)
-NAMESPACES = Kind("v1", "Namespace", "namespaces", Namespace)
+NAMESPACES = Kind("v1", "Namespace", "namespaces", workloads.Namespace)
 CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps", ConfigMap)
 # Only the metadata is parsed, so no token outlives the call that stores it.
 SECRETS = Kind("v1", "Secret", "secrets", NamespacedObject)
 EVENTS = Kind("v1", "Event", "events", Event)
-SERVICES = Kind("v1", "Service", "services", Service)
-LIMIT_RANGES = Kind("v1", "LimitRange", "limitranges", LimitRange)
+SERVICES = Kind("v1", "Service", "services", workloads.Service)
+LIMIT_RANGES = Kind("v1", "LimitRange", "limitranges", workloads.LimitRange)
 PVCS = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", PersistentVolumeClaim)
 VOLUMES = Kind("v1", "PersistentVolume", "persistentvolumes", PersistentVolume)
-DAEMON_SETS = Kind("apps/v1", "DaemonSet", "daemonsets", DaemonSet)
-DEPLOYMENTS = Kind("apps/v1", "Deployment", "deployments", DeploymentOutline)
-REPLICA_SETS = Kind("apps/v1", "ReplicaSet", "replicasets", ReplicaSetOwner)
-JOBS = Kind("batch/v1", "Job", "jobs", JobOwner)
-AUTOSCALERS = Kind("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers", VerticalPodAutoscaler)
+DAEMON_SETS = Kind("apps/v1", "DaemonSet", "daemonsets", workloads.DaemonSet)
+DEPLOYMENTS = Kind("apps/v1", "Deployment", "deployments", workloads.DeploymentOutline)
+REPLICA_SETS = Kind("apps/v1", "ReplicaSet", "replicasets", autoscaling.ReplicaSetOwner)
+JOBS = Kind("batch/v1", "Job", "jobs", autoscaling.JobOwner)
+AUTOSCALERS = Kind(
+    "autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers", autoscaling.VerticalPodAutoscaler
+)
 LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases", Lease)
-PDBS = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", PodDisruptionBudget)
-RUNTIME_CLASSES = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", RuntimeClass)
+PDBS = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", workloads.PodDisruptionBudget)
+RUNTIME_CLASSES = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", workloads.RuntimeClass)
 STORAGE_CLASSES = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", StorageClass)
 CSI_NODES = Kind("storage.k8s.io/v1", "CSINode", "csinodes", CsiNode)
 VOLUME_ATTACHMENTS = Kind("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", VolumeAttachment)
@@ -75,6 +67,6 @@ NODE_CLAIMS = Kind("karpenter.sh/v1", "NodeClaim", "nodeclaims", NodeClaim)
 OVERLAYS = Kind("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays", NodeOverlay)
 NODE_CLASSES = Kind("karpenter.k8s.linode/v1alpha1", "LinodeNodeClass", "linodenodeclasses", LinodeNodeClass)
 
-BUFFERS = Kind("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers", CapacityBuffer)
-POD_TEMPLATES = Kind("v1", "PodTemplate", "podtemplates", StoredPodTemplate)
-WORKLOADS = tuple(Kind("apps/v1", model.kind, f"{model.kind.lower()}s", model) for model in SCALABLES)
+BUFFERS = Kind("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers", autoscaling.CapacityBuffer)
+POD_TEMPLATES = Kind("v1", "PodTemplate", "podtemplates", autoscaling.StoredPodTemplate)
+WORKLOADS = tuple(Kind("apps/v1", model.kind, f"{model.kind.lower()}s", model) for model in autoscaling.SCALABLES)

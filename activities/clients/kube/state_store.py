@@ -6,8 +6,11 @@ from collections.abc import Callable
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
 from activities.clients.kube.kinds import CONFIG_MAPS
+from domain.apis.nodepool import NodePool
+from domain.state.breakers import PoolHealth
+from domain.state.cluster import Cluster
 from domain.state.learned import STATE_NAME, State
-from domain.state.worker_config import WORKER_CONFIG_NAME, WorkerConfig
+from domain.state.options import WORKER_CONFIG_NAME, WorkerConfig
 
 _CONFLICT_RETRIES = 8
 
@@ -47,3 +50,11 @@ class StateStore:
                 if stored is not None and await self._kube.patch(CONFIG_MAPS, stored, {"data": data}):
                     return after
         raise KubeError(409, f"ConfigMap {self._key} keeps changing")
+
+    async def update_health(self, pool_name: str, cluster: Cluster, change: Callable[[PoolHealth], PoolHealth]) -> None:
+        def updated(state: State, pool: NodePool) -> State:
+            before = state.health_of(pool, cluster)
+            return state if (after := change(before)) == before else state.with_health(pool_name, after)
+
+        if pool := cluster.node_pool(pool_name):
+            await self.update(lambda state: updated(state, pool))

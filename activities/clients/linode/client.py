@@ -15,10 +15,10 @@ from linode_api4 import ApiError
 from linode_api4 import LinodeClient as Sdk
 from requests.adapters import HTTPAdapter
 
-from activities.clients.linode.errors import RateLimitedError, UnknownOutcomeError, classify
-from activities.clients.telemetry.calls import LINODE_QUEUE_SECONDS, linode_call
+from activities.clients.telemetry.instruments import LINODE_QUEUE_SECONDS, linode_call
 from activities.clients.telemetry.tracing import Call
 from domain.apis.meta import Json
+from domain.cloudprovider.errors import RateLimitedError, UnknownOutcomeError, classify
 
 _THREADS = 16
 _PAGE_SIZE = 500

@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from activities.clients.linode.client import LinodeClient
-from activities.clients.linode.errors import LinodeError, MissingError, TakenError, UnknownOutcomeError
 from activities.clients.linode.models import Instance, InstanceConfig, InstanceDisk, read_reply
 from domain.apis.launch_record import DataDisk
 from domain.apis.meta import Json
-from domain.cloudprovider.instance_request import is_a_given_label
+from domain.cloudprovider.errors import LinodeError, MissingError, TakenError, UnknownOutcomeError
+from domain.cloudprovider.machine import Machine, MachineNode
 from domain.cloudprovider.tags import Ownership, tagged_claim
 
 _PATH = "/linode/instances"
@@ -25,7 +25,7 @@ class Turn:
 
 
 class CreateLimit:
-    """A turn comes free a whole window after its call has ended, so however Linode counts, no window holds too many."""
+    """Frees each turn a whole window after its call has ended, so however Linode counts, no window has too many."""
 
     def __init__(self, calls: int = 20, seconds: float = 15) -> None:
         self._free = asyncio.Semaphore(calls)
@@ -46,20 +46,9 @@ class CreateLimit:
                 asyncio.get_running_loop().call_later(self._seconds if turn.used else 0, self._free.release)
 
 
-async def get_instance(linode: LinodeClient, instance_id: int) -> Instance | None:
-    with suppress(MissingError):
-        return read_reply(Instance, await linode.call("get", f"{_PATH}/{instance_id}"))
-    return None
-
-
 async def try_token(linode: LinodeClient) -> None:
     """Raises AccountError if it may not read instances. Otherwise the client has learned its scopes."""
     await linode.list(_PATH, {"id": 0})
-
-
-def is_a_copy(instance: Instance) -> bool:
-    """Linode gives a clone all of its source's tags, so only the label tells it from a machine that Tenon bought."""
-    return tagged_claim(instance.tags) is not None and not is_a_given_label(instance.label)
 
 
 class InstanceClient:
@@ -72,19 +61,29 @@ class InstanceClient:
         """Whether it is a plain Linode with our tags for this cluster."""
         return not instance.lke_cluster_id and self.ownership.is_ours(instance.tags)
 
-    async def get(self, instance_id: int) -> Instance | None:
-        """Anyone's, so that None means that it does not exist."""
-        return await get_instance(self._linode, instance_id)
+    def machine(self, instance: Instance) -> Machine:
+        owner = tagged_claim(instance.tags) if self.ownership.uid_tag in instance.tags else None
+        nodes = (MachineNode(instance.id, instance.label),)
+        return Machine(
+            "instance", instance.id, instance.type or "", nodes, instance.tags, owner, status=instance.status
+        )
 
-    async def tagged(self, *tags: str) -> list[Instance]:
-        """The plain Linodes that have any of the tags. Linode's filter is not trusted to be exact."""
+    async def get(self, instance_id: int) -> Instance | None:
+        """Returns anyone's Linode, so that None means that it does not exist."""
+        with suppress(MissingError):
+            return read_reply(Instance, await self._linode.call("get", f"{_PATH}/{instance_id}"))
+        return None
+
+    async def tagged(self, *tags: str) -> list[Machine]:
+        """Returns the plain Linodes with any of the tags, by default this cluster's. Linode's filter may be loose."""
+        tags = tags or (self.ownership.uid_tag, self.ownership.name_tag)
         rows = await self._linode.list(_PATH, {"+or": [{"tags": tag} for tag in tags]})
         instances = (read_reply(Instance, row) for row in rows)
-        return [each for each in instances if not each.lke_cluster_id and not set(tags).isdisjoint(each.tags)]
+        return [self.machine(each) for each in instances if not each.lke_cluster_id and set(tags) & set(each.tags)]
 
-    async def create(self, request: Json, *, send_by: float, secrets: Sequence[str]) -> Instance:
+    async def create(self, request: Json, *, send_by: float, secrets: Sequence[str]) -> Machine:
         try:
-            return read_reply(Instance, await self._linode.call("post", _PATH, request, send_by=send_by))
+            return self.machine(read_reply(Instance, await self._linode.call("post", _PATH, request, send_by=send_by)))
         except TakenError as error:
             raise UnknownOutcomeError(str(error)) from None
         except LinodeError as error:
@@ -92,32 +91,32 @@ class InstanceClient:
             error.args = (_without(secrets, str(error)),)
             raise
 
-    async def tag(self, instance: Instance, tags: Sequence[str]) -> None:
-        await self._linode.call("put", f"{_PATH}/{instance.id}", {"tags": list(tags)})
+    async def tag(self, linode_id: int, tags: Sequence[str]) -> None:
+        await self._linode.call("put", f"{_PATH}/{linode_id}", {"tags": list(tags)})
 
-    async def delete(self, instance: Instance) -> None:
+    async def delete(self, linode_id: int) -> None:
         with suppress(MissingError):
-            await self._linode.call("delete", f"{_PATH}/{instance.id}")
+            await self._linode.call("delete", f"{_PATH}/{linode_id}")
 
-    async def disks(self, instance: Instance) -> list[InstanceDisk]:
-        return [read_reply(InstanceDisk, row) for row in await self._linode.list(f"{_PATH}/{instance.id}/disks")]
+    async def disks(self, linode_id: int) -> list[InstanceDisk]:
+        return [read_reply(InstanceDisk, row) for row in await self._linode.list(f"{_PATH}/{linode_id}/disks")]
 
-    async def add_disk(self, instance: Instance, disk: DataDisk) -> None:
+    async def add_disk(self, linode_id: int, disk: DataDisk) -> None:
         body = {"label": disk.label, "size": disk.size, "filesystem": disk.filesystem}
-        await self._linode.call("post", f"{_PATH}/{instance.id}/disks", body)
+        await self._linode.call("post", f"{_PATH}/{linode_id}/disks", body)
 
-    async def label_disk(self, instance: Instance, disk_id: int, label: str) -> None:
-        await self._linode.call("put", f"{_PATH}/{instance.id}/disks/{disk_id}", {"label": label})
+    async def label_disk(self, linode_id: int, disk_id: int, label: str) -> None:
+        await self._linode.call("put", f"{_PATH}/{linode_id}/disks/{disk_id}", {"label": label})
 
-    async def configs(self, instance: Instance) -> list[InstanceConfig]:
-        return [read_reply(InstanceConfig, row) for row in await self._linode.list(f"{_PATH}/{instance.id}/configs")]
+    async def configs(self, linode_id: int) -> list[InstanceConfig]:
+        return [read_reply(InstanceConfig, row) for row in await self._linode.list(f"{_PATH}/{linode_id}/configs")]
 
-    async def configure(self, instance: Instance, config_id: int, disk_ids: Mapping[str, int], kernel: str) -> None:
+    async def configure(self, linode_id: int, config_id: int, disk_ids: Mapping[str, int], kernel: str) -> None:
         body = {"devices": {name: {"disk_id": disk_id} for name, disk_id in disk_ids.items()}, "kernel": kernel}
-        await self._linode.call("put", f"{_PATH}/{instance.id}/configs/{config_id}", body)
+        await self._linode.call("put", f"{_PATH}/{linode_id}/configs/{config_id}", body)
 
-    async def boot(self, instance: Instance) -> None:
-        await self._linode.call("post", f"{_PATH}/{instance.id}/boot", {})
+    async def boot(self, linode_id: int) -> None:
+        await self._linode.call("post", f"{_PATH}/{linode_id}/boot", {})
 
 
 def _without(secrets: Sequence[str], text: str) -> str:

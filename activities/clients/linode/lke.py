@@ -1,18 +1,17 @@
 """The pools and instances of one LKE cluster."""
 
-import asyncio
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import quote
 
 from activities.clients.linode.client import LinodeClient
-from activities.clients.linode.errors import MissingError
-from activities.clients.linode.instances import get_instance
 from activities.clients.linode.models import Instance, LkeCluster, LkePool, PoolNode, read_reply
+from activities.clients.waiting import SharedRead
 from domain.apis.meta import Json, Taint
+from domain.cloudprovider.errors import MissingError
 from domain.cloudprovider.lke_pool_request import lke_taint
-from domain.cloudprovider.tags import is_our_pool
+from domain.cloudprovider.machine import Machine, MachineNode
+from domain.cloudprovider.tags import is_our_lke_pool, tagged_claim
 
 # Keeps listings to 120 a minute, under Linode's limit for paged reads.
 _SECONDS_BETWEEN_LISTINGS = 0.5
@@ -23,74 +22,80 @@ async def list_clusters(linode: LinodeClient) -> list[LkeCluster]:
 
 
 class LkeClient:
-    """Pools that lack our tags for this cluster are never returned, so nothing downstream can touch one."""
+    """Returns only pools that have our tags for this cluster, so nothing downstream can touch another."""
 
     def __init__(self, linode: LinodeClient, cluster: LkeCluster) -> None:
         self.cluster = cluster
-        self.timeout_seconds = linode.timeout_seconds
         self._linode = linode
         self._path = f"/lke/clusters/{cluster.id}"
-        self._next_listing: asyncio.Task[list[LkePool]] | None = None
-        self._last_listing_at = 0.0
+        # Each caller gets a complete listing that began after it asked.
+        self.pools = SharedRead(self._list_pools, seconds_apart=_SECONDS_BETWEEN_LISTINGS)
 
-    def node_name(self, node: PoolNode) -> str:
-        """What its Node is likely to be called. Only the provider ID is certain."""
-        return node.label or f"lke{self.cluster.id}-{node.id}"
-
-    async def pools(self) -> list[LkePool]:
-        """A complete listing, begun after this call. Callers that wait together share one."""
-        if self._next_listing is None:
-            self._next_listing = asyncio.create_task(self._list_pools())
-        return await asyncio.shield(self._next_listing)
-
-    async def pool(self, pool_id: int) -> LkePool | None:
-        ours = []
+    async def pool(self, pool_id: int) -> Machine | None:
+        rows = []
         with suppress(MissingError):
-            pool = read_reply(LkePool, await self._linode.call("get", f"{self._path}/pools/{pool_id}"))
-            ours = [pool] if is_our_pool(pool.tags, self.cluster.label) else []
-        return next(iter(await self._with_late_members(ours)), None)
+            rows = [await self._linode.call("get", f"{self._path}/pools/{pool_id}")]
+        return next(iter(await self._ours([read_reply(LkePool, row) for row in rows])), None)
 
-    async def create_pool(self, request: Json, *, send_by: float) -> LkePool:
-        return read_reply(LkePool, await self._linode.call("post", f"{self._path}/pools", request, send_by=send_by))
+    async def create_pool(self, request: Json, *, send_by: float) -> Machine:
+        reply = await self._linode.call("post", f"{self._path}/pools", request, send_by=send_by)
+        return self._machine(read_reply(LkePool, reply))
 
-    async def tag_pool(self, pool: LkePool, tags: Sequence[str]) -> None:
-        await self._linode.call("put", f"{self._path}/pools/{pool.id}", {"tags": list(tags)})
+    async def tag_pool(self, pool_id: int, tags: Sequence[str]) -> None:
+        await self._linode.call("put", f"{self._path}/pools/{pool_id}", {"tags": list(tags)})
 
-    async def taint_pool(self, pool: LkePool, taints: Sequence[Taint]) -> None:
-        await self._linode.call("put", f"{self._path}/pools/{pool.id}", {"taints": list(map(lke_taint, taints))})
+    async def taint_pool(self, pool_id: int, taints: Sequence[Taint]) -> None:
+        await self._linode.call("put", f"{self._path}/pools/{pool_id}", {"taints": list(map(lke_taint, taints))})
 
-    async def delete_pool(self, pool: LkePool) -> None:
+    async def delete_pool(self, pool_id: int) -> None:
         with suppress(MissingError):
-            await self._linode.call("delete", f"{self._path}/pools/{pool.id}")
+            await self._linode.call("delete", f"{self._path}/pools/{pool_id}")
 
-    async def delete_node(self, node: PoolNode) -> None:
+    async def delete_node(self, node_id: str) -> None:
         with suppress(MissingError):
-            await self._linode.call("delete", f"{self._path}/nodes/{quote(node.id, safe='')}")
+            await self._linode.call("delete", f"{self._path}/nodes/{quote(node_id, safe='')}")
 
-    async def instance(self, instance_id: int) -> Instance | None:
-        return await get_instance(self._linode, instance_id)
-
-    async def _list_pools(self) -> list[LkePool]:
-        await asyncio.sleep(max(0, self._last_listing_at + _SECONDS_BETWEEN_LISTINGS - time.monotonic()))
-        # From here on, a new caller needs a listing that begins after it asked.
-        self._next_listing, self._last_listing_at = None, time.monotonic()
+    async def _list_pools(self) -> list[Machine]:
         rows = await self._linode.list(f"{self._path}/pools")
-        ours = [read_reply(LkePool, row) for row in rows if is_our_pool(row.get("tags") or (), self.cluster.label)]
-        return await self._with_late_members(ours)
+        # Chosen before they are parsed, so that someone else's unreadable pool cannot fail the listing.
+        ours = (row for row in rows if is_our_lke_pool(row.get("tags") or (), self.cluster.label))
+        return await self._ours([read_reply(LkePool, row) for row in ours])
+
+    async def _ours(self, pools: list[LkePool]) -> list[Machine]:
+        ours = [lke_pool for lke_pool in pools if is_our_lke_pool(lke_pool.tags, self.cluster.label)]
+        return list(map(self._machine, await self._with_late_members(ours)))
+
+    def _machine(self, lke_pool: LkePool) -> Machine:
+        nodes = tuple(
+            MachineNode(each.instance_id, each.label or f"lke{self.cluster.id}-{each.id}", each.id)
+            for each in lke_pool.nodes
+        )
+        return Machine(
+            "lke",
+            lke_pool.id,
+            lke_pool.type,
+            nodes,
+            lke_pool.tags,
+            tagged_claim(lke_pool.tags),
+            lke_pool.count,
+            lke_pool.taints,
+        )
 
     async def _with_late_members(self, pools: list[LkePool]) -> list[LkePool]:
-        """An Enterprise pool hides a new machine for up to a minute, but the machine is tagged with its pool."""
-        if not self.cluster.enterprise or all(len(pool.nodes) >= pool.count for pool in pools):
+        """Adds the machines that an Enterprise pool hides for up to a minute. They are tagged with their pool."""
+        if not self.cluster.enterprise or all(len(lke_pool.nodes) >= lke_pool.count for lke_pool in pools):
             return pools
         rows = await self._linode.list("/linode/instances", {"tags": f"lke{self.cluster.id}"})
         instances = [each for row in rows if (each := read_reply(Instance, row)).lke_cluster_id == self.cluster.id]
 
-        def late(pool: LkePool) -> list[PoolNode]:
-            shown = {node.instance_id for node in pool.nodes}
-            hidden = (each for each in instances if f"nodepool={pool.id}" in each.tags and each.id not in shown)
+        def late(lke_pool: LkePool) -> list[PoolNode]:
+            shown = {node.instance_id for node in lke_pool.nodes}
+            hidden = (each for each in instances if f"nodepool={lke_pool.id}" in each.tags and each.id not in shown)
             return [PoolNode(id="", instance_id=each.id, label=each.label) for each in hidden]
 
         return [
-            pool.model_copy(update={"nodes": (*pool.nodes, *late(pool))}) if len(pool.nodes) < pool.count else pool
-            for pool in pools
+            lke_pool.model_copy(update={"nodes": (*lke_pool.nodes, *late(lke_pool))})
+            if len(lke_pool.nodes) < lke_pool.count
+            else lke_pool
+            for lke_pool in pools
         ]

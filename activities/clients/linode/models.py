@@ -4,10 +4,9 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
-from activities.clients.linode.errors import UnknownOutcomeError
 from domain.apis.meta import Json, Taint
+from domain.cloudprovider.errors import UnknownOutcomeError
 
-_PROVIDER_PREFIX = "linode://"
 _NULL_IS_EMPTY = BeforeValidator(lambda value: value or ())
 
 
@@ -74,25 +73,8 @@ class InstanceConfig(BaseModel, frozen=True):
         return {name: device["disk_id"] for name, device in self.devices.items() if device and device.get("disk_id")}
 
 
-class Member(BaseModel, frozen=True):
-    """One machine of a pool, or a plain Linode."""
-
-    instance_id: int | None
-    # What its Node is likely to be called. Only the provider ID is certain.
-    node_name: str
-
-
 def read_reply(model: type[ReplyT], reply: Json) -> ReplyT:
     try:
         return model.model_validate(reply)
     except ValidationError as error:
         raise UnknownOutcomeError(f"Linode's reply is not a readable {model.__name__}") from error
-
-
-def provider_id(instance_id: int) -> str:
-    return f"{_PROVIDER_PREFIX}{instance_id}"
-
-
-def instance_id(provider: str) -> int | None:
-    digits = provider.removeprefix(_PROVIDER_PREFIX)
-    return int(digits) if provider.startswith(_PROVIDER_PREFIX) and digits.isdecimal() else None

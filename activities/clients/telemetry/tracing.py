@@ -9,10 +9,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from activities.contract import Admission, ClaimRef, DisruptionPlan, Verdict
+from domain.apis import names
+from domain.apis.decision import Decision, decision_of, is_candidate
+from domain.apis.nodeclaim import NodeClaim
 
 Attributes = Mapping[str, str | int]
 
@@ -21,6 +28,9 @@ _HEADER = "traceparent"
 
 
 _tracer: Tracer | None = None
+
+# Past every deadline of a launch. A drain can wait for days, and its trace must end all the same.
+_LONGEST_TRACE = timedelta(hours=1)
 
 
 @dataclass
@@ -130,3 +140,48 @@ def _send(tracer: Tracer, parent: Span, call: Call) -> None:
 def _fail(span: Span, kind: str) -> None:
     span.set_attribute("error.type", kind)
     span.set_status(StatusCode.ERROR)
+
+
+class Lineage(NamedTuple):
+    parent: str = ""
+    # Whether the step is sent even if it only looks.
+    matters: bool = False
+
+
+def lineage_of(argument: object, claims: Mapping[str, NodeClaim]) -> Lineage:
+    match argument:
+        case ClaimRef():
+            return _of_claim(argument, claims.get(argument.name))
+        case Admission() | DisruptionPlan() if argument.trace:
+            return Lineage(argument.trace, matters=True)
+        case DisruptionPlan() | Verdict():
+            return _of_decision(argument.decision, claims)
+        case Decision():
+            return _of_decision(argument, claims)
+    return Lineage()
+
+
+def is_coming_up(claim: NodeClaim) -> bool:
+    return not claim.initialized and _is_recent(claim.metadata.creation_timestamp)
+
+
+def _of_claim(ref: ClaimRef, claim: NodeClaim | None) -> Lineage:
+    # This replica's watch may not show a claim that another has only just made.
+    if claim is None or is_coming_up(claim):
+        return Lineage(ref.trace, matters=bool(ref.trace))
+    decision = decision_of(claim)
+    if decision and is_candidate(claim) and _is_recent(decision.decided_at):
+        return Lineage(claim.annotations.get(names.TRACE, ""))
+    return Lineage()
+
+
+def _of_decision(decision: Decision, claims: Mapping[str, NodeClaim]) -> Lineage:
+    for member in (*decision.candidates, *decision.replacements) if _is_recent(decision.decided_at) else ():
+        claim = claims.get(member.claim)
+        if claim and (recorded := decision_of(claim)) and recorded.id == decision.id:
+            return Lineage(claim.annotations.get(names.TRACE, ""), matters=True)
+    return Lineage()
+
+
+def _is_recent(moment: datetime | None) -> bool:
+    return moment is not None and datetime.now(UTC) - moment < _LONGEST_TRACE

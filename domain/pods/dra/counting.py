@@ -5,16 +5,8 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from domain.apis import names
+from domain.apis import devices, names
 from domain.apis.core import Node
-from domain.apis.devices import (
-    Device,
-    DeviceRequest,
-    ResourceClaim,
-    ResourceClaimSpec,
-    ResourceSlice,
-    ResourceSliceSpec,
-)
 from domain.apis.meta import Expression
 from domain.apis.pod import NodeSelector, NodeSelectorTerm, Pod, PodResourceClaim, PodSpec
 from domain.apis.workloads import DaemonSet
@@ -58,14 +50,14 @@ class GpuRequestReader:
             raise UnmodelledError("its ResourceClaims ask for devices that no one plan has")
         return GpuRequest(count, instance_types)
 
-    def resource_claims_of(self, pod: Pod) -> list[ResourceClaim]:
+    def resource_claims_of(self, pod: Pod) -> list[devices.ResourceClaim]:
         return [found for entry in pod.spec.resource_claims if (found := self._resource_claim(pod, entry))]
 
-    def _resource_claim(self, pod: Pod, entry: PodResourceClaim) -> ResourceClaim | None:
+    def _resource_claim(self, pod: Pod, entry: PodResourceClaim) -> devices.ResourceClaim | None:
         made = (each.resource_claim_name for each in pod.status.resource_claim_statuses if each.name == entry.name)
         return self._resource_claims.get(f"{pod.namespace}/{entry.resource_claim_name or next(made, '')}")
 
-    def _source(self, pod: Pod, entry: PodResourceClaim) -> tuple[str, ResourceClaimSpec]:
+    def _source(self, pod: Pod, entry: PodResourceClaim) -> tuple[str, devices.ResourceClaimSpec]:
         resource_claim, template_name = self._resource_claim(pod, entry), entry.resource_claim_template_name
         # A generated claim goes by its template's name, so that replicas are refused in the same words.
         title = f"ResourceClaim {entry.resource_claim_name}"
@@ -78,7 +70,7 @@ class GpuRequestReader:
             raise UnmodelledError(f"its {title} {tie}")
         return title, resource_claim.spec
 
-    def _tie(self, pod: Pod, resource_claim: ResourceClaim) -> str | None:
+    def _tie(self, pod: Pod, resource_claim: devices.ResourceClaim) -> str | None:
         """Why the claim keeps the pod from going to just any node."""
         if resource_claim.deleting:
             return "is being deleted"
@@ -90,12 +82,12 @@ class GpuRequestReader:
             return f"is shared with pod {others[0]}, which ties it to that pod's node"
         return None
 
-    def _requests(self, spec: ResourceClaimSpec) -> Iterator[GpuRequest]:
+    def _requests(self, spec: devices.ResourceClaimSpec) -> Iterator[GpuRequest]:
         if spec.devices.constraints:
             raise UnmodelledError("has constraints, which Tenon does not model")
         return map(self._request, spec.devices.requests)
 
-    def _request(self, request: DeviceRequest) -> GpuRequest:
+    def _request(self, request: devices.DeviceRequest) -> GpuRequest:
         exact = request.exactly
         if exact is None:
             raise UnmodelledError("has a request without `exactly`; Tenon does not model firstAvailable")
@@ -199,7 +191,7 @@ def _daemon_set(daemon_set: DaemonSet, reader: GpuRequestReader) -> DaemonSet:
     return daemon_set.model_copy(update={"spec": daemon_set.spec.model_copy(update={"template": template})})
 
 
-def complete_slices(slices: Iterable[ResourceSlice]) -> Iterator[ResourceSliceSpec]:
+def complete_slices(slices: Iterable[devices.ResourceSlice]) -> Iterator[devices.ResourceSliceSpec]:
     """Yields the slices of each device pool's newest generation, once all of them are there."""
     by_device_pool = defaultdict(list)
     for each in slices:
@@ -211,7 +203,7 @@ def complete_slices(slices: Iterable[ResourceSlice]) -> Iterator[ResourceSliceSp
             yield from current
 
 
-def whole_gpus(slices: Iterable[ResourceSlice]) -> dict[str, set[tuple[str, str]]]:
+def whole_gpus(slices: Iterable[devices.ResourceSlice]) -> dict[str, set[tuple[str, str]]]:
     """By node, the pool and name of each GPU that can be allocated whole."""
     by_node: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for spec in complete_slices(slices):
@@ -220,7 +212,7 @@ def whole_gpus(slices: Iterable[ResourceSlice]) -> dict[str, set[tuple[str, str]
     return by_node
 
 
-def _is_usable(device: Device) -> bool:
+def _is_usable(device: devices.Device) -> bool:
     kind = device.attributes.get("type") or device.attributes.get(f"{NVIDIA_DRIVER}/type")
     tainted = any(taint.effect in ("NoSchedule", "NoExecute") for taint in device.taints)
     return kind is not None and kind.string == "gpu" and not tainted

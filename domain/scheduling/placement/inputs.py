@@ -12,16 +12,14 @@ from domain.apis.planned_pods import planned_pods
 from domain.apis.pod import Pod
 from domain.pods.protection import Protections
 from domain.scheduling.capacity_buffers import sized_buffers
-from domain.scheduling.limits import Usage
+from domain.scheduling.limits import Spending, Usage
 from domain.scheduling.nodes.daemons import read_daemons
 from domain.scheduling.nodes.existing import ExistingNode, read_existing
 from domain.scheduling.nodes.offerings import PoolOfferings
-from domain.scheduling.pods.planned import count_by_key, is_fresh
+from domain.scheduling.pods import waiting
 from domain.scheduling.pods.requirements import PodReader
 from domain.scheduling.pods.volumes import Volumes
-from domain.scheduling.pods.waiting import movable_pods, pending_pods, selector_problem, uses_dra
 from domain.scheduling.results import Refusal, RefusalCause
-from domain.scheduling.spending import Spending
 from domain.scheduling.topology.counts import TopologyCounts
 from domain.scheduling.topology.rules import RuleReader
 from domain.state.cluster import Cluster
@@ -46,7 +44,7 @@ class Nomination:
     @cached_property
     def counts(self) -> Counter[str]:
         """The planned pods that have not arrived yet. This is costly, since every pod on the node is hashed."""
-        return self.planned - count_by_key(self.node.pods)
+        return self.planned - waiting.count_by_key(self.node.pods)
 
 
 def read_nominations(nodes: Sequence[ExistingNode], now: datetime) -> list[Nomination]:
@@ -55,7 +53,7 @@ def read_nominations(nodes: Sequence[ExistingNode], now: datetime) -> list[Nomin
     totals: dict[ExistingNode, Counter[str]] = {}
     for_candidates = set()
     for node in nodes:
-        if node.claim is None or node.leaving or not is_fresh(node.claim, now):
+        if node.claim is None or node.leaving or not waiting.is_fresh(node.claim, now):
             continue
         planned = planned_pods(node.claim)
         for name, counts in {**planned.elsewhere, node.claim.name: planned.pods}.items():
@@ -91,7 +89,7 @@ class SchedulingInputs:
 
     @cached_property
     def pending(self) -> list[Pod]:
-        return pending_pods(self.cluster)
+        return waiting.pending_pods(self.cluster)
 
     @cached_property
     def buffer_pods(self) -> list[Pod]:
@@ -104,20 +102,20 @@ class SchedulingInputs:
     def movable(self, node: ExistingNode) -> list[Pod]:
         """Returns the node's pods that would need another node, with the requests they will have once recreated."""
         if node.name not in self._movable:
-            pods = movable_pods(node.name, self.cluster, self._protections, leaving=node.leaving)
+            pods = waiting.movable_pods(node.name, self.cluster, self._protections, leaving=node.leaving)
             self._movable[node.name] = [self.cluster.predictions.recreated(pod) for pod in pods]
         return self._movable[node.name]
 
     def refusal(self, pod: Pod) -> Refusal | None:
         """Returns a refusal if the pod can get no place, whatever nodes there are."""
-        if DRA not in self.cluster.gates and uses_dra(pod.spec):
+        if DRA not in self.cluster.gates and waiting.uses_dra(pod.spec):
             message = "it has ResourceClaims, for which no node is bought while IGNORE_DRA_REQUESTS is true"
             return Refusal(pod, RefusalCause.RESOURCE_CLAIM, message)
         if pod.spec.resource_claims and (problem := self.cluster.device_problems.get(pod.key)):
             return Refusal(pod, RefusalCause.RESOURCE_CLAIM, problem)
         if pod.spec.node_name:
             return None
-        if problem := selector_problem(pod.spec):
+        if problem := waiting.selector_problem(pod.spec):
             return Refusal(pod, RefusalCause.INVALID_SELECTOR, problem)
         problem = self._volumes.problem(pod) if pod.spec.volumes else None
         return Refusal(pod, RefusalCause.VOLUME, problem) if problem else None

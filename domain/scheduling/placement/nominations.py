@@ -13,7 +13,7 @@ from domain.scheduling.capacity_buffers import buffer_key
 from domain.scheduling.nodes.simulated import SimulatedNode
 from domain.scheduling.placement.inputs import Nomination
 from domain.scheduling.placement.state import Origin, PodGroup, SchedulingState
-from domain.scheduling.pods.planned import plan_owner, planned_pod_key
+from domain.scheduling.pods.waiting import planned_pod_key, planned_pod_owner
 
 
 class _Queue:
@@ -55,7 +55,7 @@ class _Queue:
 def place_nominated(state: SchedulingState, pod_groups: Sequence[PodGroup]) -> None:
     """Places the pods that were planned or nominated for a node, and takes them out of their groups."""
     nominations = [nomination for nomination in state.inputs.nominations if nomination.node in state.existing]
-    owners = {plan_owner(pod) for pod_group in pod_groups for pod in pod_group.pods} if nominations else set()
+    owners = {planned_pod_owner(pod) for pod_group in pod_groups for pod in pod_group.pods} if nominations else set()
     nominations = [nomination for nomination in nominations if not owners.isdisjoint(nomination.owners)]
     queues = _queues(pod_groups, {key.rpartition("/")[0] for nomination in nominations for key in nomination.counts})
     unclaimed = [nomination.counts.copy() for nomination in nominations]
@@ -83,7 +83,7 @@ def place_on_buffer_nodes(state: SchedulingState, pod_groups: Sequence[PodGroup]
             waiting[buffer_key(pod)].append((pod_group, pod))
     placed_pods = set()
     for existing, node in state.existing.items():
-        for key, count in planned_pods(existing.claim).headroom.items() if existing.claim else ():
+        for key, count in planned_pods(existing.claim).buffers.items() if existing.claim else ():
             queue = waiting[key]
             for _ in range(min(count, len(queue))):
                 if not _place(state, *queue[0], node, as_planned=True):
@@ -97,7 +97,7 @@ def _queues(pod_groups: Sequence[PodGroup], owners: set[str]) -> dict[str, _Queu
     queues: dict[str, _Queue] = defaultdict(_Queue)
     for pod_group in pod_groups if owners else ():
         for pod in pod_group.pods:
-            if plan_owner(pod) in owners:
+            if planned_pod_owner(pod) in owners:
                 queues[planned_pod_key(pod)].add(pod_group, pod)
     return queues
 

@@ -21,10 +21,6 @@ class NodeTraits:
     taints: tuple[Taint, ...] = ()
 
 
-# Its earlier name, which domain/nodeclaim still imports.
-Site = NodeTraits
-
-
 @dataclass(frozen=True)
 class NodeRules:
     # A node must meet one of these.

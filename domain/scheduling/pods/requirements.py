@@ -9,8 +9,8 @@ from domain.apis.pod import Pod
 from domain.apis.requirements import Requirements
 from domain.pods.requests import HostPort, host_ports, pod_requests, request_sources
 from domain.scheduling.pods.node_rules import NodeRules, required_terms
-from domain.scheduling.pods.planned import PLACING_FIELDS
 from domain.scheduling.pods.volumes import NO_ATTACHMENTS, Attachments, Volumes
+from domain.scheduling.pods.waiting import PLACING_FIELDS
 from domain.scheduling.topology.rules import PodRules, Rule, RuleReader, TopologyGroup
 from domain.state.options import SchedulingOptions
 

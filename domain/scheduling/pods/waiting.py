@@ -1,20 +1,60 @@
-"""Which pods need a node: the pending ones, and those whose node is going."""
+"""Which pods need a node, and the keys under which a NodeClaim records those that it was bought for."""
 
-from datetime import UTC, datetime, timedelta
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime, timedelta
 
 from domain.apis import names
-from domain.apis.nodeclaim import NodeClaim
+from domain.apis.decision import is_candidate
+from domain.apis.nodeclaim import INITIALIZED, NodeClaim, termination_deadline
 from domain.apis.pod import Pod, PodSpec
 from domain.apis.requirements import canonical_key
 from domain.apis.surge_record import handed_over
 from domain.pods.protection import Protections
+from domain.pods.requests import host_ports, spec_requests
 from domain.scheduling.pods.node_rules import required_terms
-from domain.scheduling.pods.planned import is_fresh
 from domain.state.cluster import Cluster
 from domain.validation.labels import expression_problem, is_restricted
 
+# How long kube-scheduler may take to bind a node's pods once it has opened.
+_BINDING_TIME = timedelta(minutes=2)
+PLACING_FIELDS = {"node_selector", "affinity", "tolerations", "topology_spread_constraints"}
+
 # About what a node takes to join, with room to spare.
 _DEADLINE_LEAD = timedelta(minutes=5)
+
+
+def is_fresh(claim: NodeClaim, now: datetime) -> bool:
+    """Whether the claim's planned pods are still expected. That ends a while after its node is initialized."""
+    opened = claim.status.true_since(INITIALIZED)
+    # A replacement's pods arrive only as fast as their PodDisruptionBudgets allow.
+    replacing = names.DECISION in claim.annotations and not is_candidate(claim)
+    return not claim.initialized or replacing or (opened is not None and now - opened < _BINDING_TIME)
+
+
+def count_by_key(pods: Iterable[Pod]) -> Counter[str]:
+    return Counter(planned_pod_key(pod) for pod in pods if pod.reschedulable)
+
+
+def planned_pod_owner(pod: Pod) -> str:
+    """The part of the pod's key before the digest."""
+    owner = pod.controller
+    if owner is None or owner.kind == "StatefulSet":
+        return f"{pod.namespace}/Pod/{pod.name}"
+    return f"{pod.namespace}/{owner.kind}/{owner.name}"
+
+
+def planned_pod_key(pod: Pod) -> str:
+    spec = pod.spec
+    asked = [
+        spec_requests(spec),
+        host_ports(spec),
+        [volume.persistent_volume_claim.claim_name for volume in spec.volumes if volume.persistent_volume_claim],
+        spec.model_dump(include=PLACING_FIELDS, exclude_defaults=True, by_alias=True),
+    ]
+    return f"{planned_pod_owner(pod)}/{hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:6]}"
 
 
 def pending_pods(cluster: Cluster) -> list[Pod]:
@@ -52,7 +92,8 @@ def movable_pods(node_name: str, cluster: Cluster, protections: Protections, *, 
     counts like any other, or consolidation would find it cheapest to destroy such pods. A pod that is handed over
     for a move by surge is left out, since its surge pod stands for it.
     """
-    deadline = _deadline(cluster.claim_of(node_name))
+    claim = cluster.claim_of(node_name)
+    deadline = termination_deadline(claim) if claim else None
 
     def goes_regardless(pod: Pod) -> bool:
         # A blocked pod is deleted early enough to have its whole grace period before the deadline.
@@ -92,11 +133,3 @@ def _shuns_node_pools(spec: PodSpec) -> bool:
         return False
     wanted = [term[names.NODE_POOL] for term in required_terms(spec)]
     return all(each.may_be_absent and each.example() is None for each in wanted)
-
-
-def _deadline(claim: NodeClaim | None) -> datetime | None:
-    try:
-        deadline = datetime.fromisoformat(claim.annotations.get(names.TERMINATION_TIMESTAMP, "") if claim else "")
-    except ValueError:
-        return None
-    return deadline if deadline.tzinfo else deadline.replace(tzinfo=UTC)

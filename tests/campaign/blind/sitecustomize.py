@@ -1,13 +1,18 @@
 """On a worker's PYTHONPATH, this takes away its look before a second create call, to show that the judge notices."""
 
-from types import SimpleNamespace
+from datetime import UTC, datetime
 
 from activities.nodeclaim import launch
+from domain.apis.launch_record import launch_record
+from domain.cloudprovider.machine import Search
+
+_decide_launch = launch.decide_launch
 
 
-async def _find_nothing(*_):
-    return SimpleNamespace(machines=(), conclusive=True)
+def _decide_blind(seen, search, *rest):
+    record = launch_record(seen.claim)
+    nothing = Search((), datetime.max.replace(tzinfo=UTC))
+    return _decide_launch(seen, nothing if record and record.outcome == "sent" else search, *rest)
 
 
-assert launch.find_machines
-launch.find_machines = _find_nothing
+launch.decide_launch = _decide_blind

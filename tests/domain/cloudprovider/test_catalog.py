@@ -3,10 +3,10 @@ import pytest
 from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.quantity import GIB, MIB
+from domain.cloudprovider.capacity import observe
 from domain.cloudprovider.facts import LkeFacts
 from domain.cloudprovider.instance_types import Catalog
 from domain.cloudprovider.linode_types import recorded_types
-from domain.cloudprovider.observations import observe
 from tests.support.objects import node_class
 
 PLANS = recorded_types()

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from domain.disruption.candidates import find_candidates
-from domain.disruption.loop_guard import extended
+from domain.disruption.loop_guard import with_move
 from domain.disruption.search import propose
 from domain.explain.why_kept import why_kept
 from domain.state.learned import State
@@ -170,11 +170,11 @@ def test_room_that_a_decision_counts_on_is_not_removed_as_empty():
 def test_moves_that_keep_saving_nothing_rest_until_the_load_changes():
     def attempt(streak, name, extra=()):
         made = with_pods(cluster(pool(), machine(name, *LARGE)), extra)
-        return extended(streak, proposed(made), made)
+        return with_move(streak, proposed(made), made)
 
     called_off = attempt(attempt(attempt(None, "a"), "a"), "a")
     undone_by_landing = attempt(attempt(attempt(None, "a"), "b"), "c")
 
-    assert not called_off.futile
-    assert attempt(undone_by_landing, "c").futile
-    assert not attempt(undone_by_landing, "c", running("c", app="new")).futile
+    assert not called_off.tripped
+    assert attempt(undone_by_landing, "c").tripped
+    assert not attempt(undone_by_landing, "c", running("c", app="new")).tripped

@@ -5,10 +5,9 @@ from datetime import UTC, datetime
 from domain.cloudprovider.instance_types import Catalog
 from domain.cloudprovider.linode_types import recorded_types
 from domain.manifests.assembly import assemble
-from domain.manifests.documents import Document
-from domain.manifests.inventory import take_inventory
+from domain.manifests.inventory import Document, take_inventory
 from domain.manifests.kinds import KINDS
-from worker.cli.plan.crds import crd_of
+from worker.cli.plan.files import crd_of
 
 CATALOG = Catalog(recorded_types())
 

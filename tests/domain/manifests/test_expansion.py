@@ -1,6 +1,6 @@
 import pytest
 
-from domain.manifests.documents import ManifestError
+from domain.manifests.inventory import ManifestError
 from tests.domain.manifests.manifest_builders import (
     assembled,
     node,

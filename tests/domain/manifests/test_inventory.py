@@ -4,7 +4,7 @@ import random
 import pytest
 
 from domain.apis.pod import Pod
-from domain.manifests.documents import ManifestError
+from domain.manifests.inventory import ManifestError
 from domain.manifests.models import Deployment
 from tests.charts.crd_cases import manifest
 from tests.domain.manifests.manifest_builders import assembled, inventory_of, node, obj, pod_spec, workload

@@ -2,11 +2,11 @@
 
 import pytest
 
-from domain.manifests.crd_shapes import crd_shape
+from domain.manifests.inventory import crd_shape
 from domain.manifests.kinds import KINDS
 from domain.manifests.shapes import FieldError, check
 from tests.charts.crd_cases import CASES, manifest, misjudged
-from worker.cli.plan.crds import crd_of
+from worker.cli.plan.files import crd_of
 
 
 def refusal_of(body, shape):

@@ -1,9 +1,10 @@
 from datetime import timedelta
 
 from domain.apis import names
-from domain.apis.grace_period import run_clock, stop_clock
 from domain.apis.meta import format_time
-from domain.nodeclaim.drain import blocking_volumes, next_batch
+from domain.apis.nodeclaim import run_clock, stop_clock
+from domain.nodeclaim.drain import next_batch
+from domain.nodeclaim.termination import blocking_volumes
 from tests.support.objects import NOW, claim, pod
 
 PROTECTED = {"annotations": {names.DO_NOT_DISRUPT: "true"}}

@@ -2,8 +2,8 @@ import pytest
 
 from domain.apis import names
 from domain.apis.launch_record import LaunchRecord, inherited_record, launch_record
-from domain.cloudprovider.lke_pool_request import pool_request
-from domain.cloudprovider.tags import instance_tags, is_our_pool, pool_tags
+from domain.cloudprovider.lke_pool_request import lke_pool_request
+from domain.cloudprovider.tags import instance_tags, is_our_lke_pool, lke_pool_tags
 from domain.nodeclaim.initialization import shortfall, undeclared_taints, why_not_initialized
 from domain.nodeclaim.registration import registration_patch
 from tests.support.objects import claim, cluster, container, node, pod, taint
@@ -53,15 +53,15 @@ def test_only_taints_that_repel_and_that_nobody_declared_are_undeclared():
 
 def test_lke_is_sent_no_startup_taint_and_no_label_that_it_refuses():
     labels = {"team": "a", names.NODE_POOL: "default", names.OS: "linux", f"a.b/{'c' * 63}": "d"}
-    request = pool_request(DECLARED, "g6-standard-4", labels, "prod")
+    request = lke_pool_request(DECLARED, "g6-standard-4", labels, "prod")
     assert request["labels"] == {"team": "a", names.NODE_POOL: "default"}
     assert request["taints"] == [taint("team")]
 
 
 def test_tags_fit_and_tell_clusters_apart():
     long_named = claim("a" * 60, meta={"uid": "0f0e0d0c-0b0a-0908-0706-050403020100"})
-    assert max(map(len, [*pool_tags(long_named, "c" * 22), *instance_tags(long_named, "c" * 22)])) == 50
-    assert [is_our_pool(pool_tags(long_named, "prod"), name) for name in ("prod", "prod-2", "pro")] == [
+    assert max(map(len, [*lke_pool_tags(long_named, "c" * 22), *instance_tags(long_named, "c" * 22)])) == 50
+    assert [is_our_lke_pool(lke_pool_tags(long_named, "prod"), name) for name in ("prod", "prod-2", "pro")] == [
         True,
         False,
         False,

@@ -5,8 +5,7 @@ from domain.apis.meta import Taint
 from domain.disruption.candidates import find_candidates
 from domain.disruption.drift import drift_of, restamped_hashes
 from domain.nodeclaim.taint_propagation import lke_taints_after, node_patch
-from domain.scheduling.effective_taints import effective_claim
-from domain.scheduling.features import with_features
+from domain.scheduling.features import effective_claim, with_features
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.gates import TAINT_PROPAGATION
 from domain.state.hashes import class_hash_annotations, pool_hash_annotations

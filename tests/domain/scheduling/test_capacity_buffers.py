@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from domain.apis.capacity_buffer import CapacityBuffer, ScalableDeployment, StoredPodTemplate
+from domain.apis.autoscaling import CapacityBuffer, ScalableDeployment, StoredPodTemplate
 from domain.explain.capacity_buffers import buffer_reports
 from domain.explain.dry_run import dry_run
 from domain.explain.preview import preview
@@ -97,7 +97,7 @@ def test_a_buffer_leaves_the_money_that_a_pod_will_need_once_a_node_has_gone():
     assert "comes first" in buffer_reports(leaving, result)[0].summary
     assert plan_provisioning(buffered(pool(), large, replicas=2), capped).launches[0].pods == (large,)
     # A pod that can never be afforded does not stop the buffer for good.
-    assert plan_provisioning(buffered(pool(), pod(cpu="7"), replicas=2), capped).launches[0].headroom
+    assert plan_provisioning(buffered(pool(), pod(cpu="7"), replicas=2), capped).launches[0].buffer_pods
 
 
 def test_room_moves_to_a_cheaper_node_in_time_for_the_end_of_a_paid_hour():

@@ -28,8 +28,8 @@ def random_problem(seed, kinds, most_copies, *, limit=10**6, most_bins=500):
     for kind in range(kinds):
         size, setup = (rng.randint(1, 25), rng.randint(1, 60)), (0, rng.choice([0, 0, 9]))
         bins = frozenset(at for at, each in enumerate(BINS) if size[0] <= each.room[0] and size[1] + 9 <= each.room[1])
-        rivals = frozenset({1 - kind} if kind < 2 else ())
-        items.append(Item(rng.randint(1, most_copies), size, setup, rng.choice([1, 99, 99]), bins, rivals))
+        conflicts_with = frozenset({1 - kind} if kind < 2 else ())
+        items.append(Item(rng.randint(1, most_copies), size, setup, rng.choice([1, 99, 99]), bins, conflicts_with))
     return Problem(BINS, tuple(items), (limit,), most_bins, most_bins)
 
 

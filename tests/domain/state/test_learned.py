@@ -6,8 +6,7 @@ from domain.apis.core import ConfigMap
 from domain.scheduling.features import prepared
 from domain.state.breakers import PoolHealth, Streak
 from domain.state.learned import Avoidance, State
-from domain.state.options import SchedulingOptions
-from domain.state.worker_config import WorkerConfig
+from domain.state.options import SchedulingOptions, WorkerConfig
 from tests.support.objects import CATALOG, NOW, claim, cluster, node_class, pool
 
 HOUR = timedelta(hours=1)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from domain.apis import names
+from domain.apis.autoscaling import JobOwner, ReplicaSetOwner, VerticalPodAutoscaler
 from domain.apis.decision import Decision, Member
 from domain.apis.quantity import GIB, MIB
-from domain.apis.vpa import JobOwner, ReplicaSetOwner, VerticalPodAutoscaler
 from domain.disruption.drift import drift_of
 from domain.disruption.validation import review
 from domain.explain.preview import preview

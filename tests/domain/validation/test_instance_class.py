@@ -9,14 +9,13 @@ import pytest
 from domain.apis import names
 from domain.apis.meta import ObjectMeta
 from domain.apis.quantity import GIB, MIB
+from domain.cloudprovider.capacity import observe, shape_of, still_of_use
 from domain.cloudprovider.facts import Finding, InstanceFacts, Subnet
 from domain.cloudprovider.instance_request import instance_label, instance_request
-from domain.cloudprovider.observations import observe, shape_of, still_of_use
 from domain.cloudprovider.tags import Ownership
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.hashes import class_hash_annotations
-from domain.state.options import SchedulingOptions
-from domain.state.worker_config import WorkerConfig
+from domain.state.options import SchedulingOptions, WorkerConfig
 from domain.validation.node_class import class_problem
 from tests.support.instances import EVERY_FIELD, PUBLIC_KEY, joining
 from tests.support.objects import CATALOG, claim, cluster, container, node, node_class, pod, pool
@@ -197,7 +196,9 @@ def test_any_claim_has_a_label_that_linode_and_kubernetes_both_take():
 
 
 def test_a_bare_class_asks_for_a_private_address_and_no_swap():
-    request = instance_request(joining(), plan="p", region="r", root_size=9, tags=[], subnet=None, password="x")
+    request = instance_request(
+        joining(), instance_type="p", region="r", root_size=9, tags=[], subnet=None, password="x"
+    )
     assert (request["image"], request["private_ip"], request["swap_size"]) == ("linode/ubuntu22.04", True, 0)
     assert not request.keys() & {"interfaces", "firewall_id", "placement_group", "backups_enabled", "authorized_keys"}
 

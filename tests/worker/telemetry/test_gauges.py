@@ -11,10 +11,8 @@ from domain.state.learned import State
 from domain.state.options import SchedulingOptions
 from tests.support.objects import NOW, claim, cluster, container, node, opened, pod, pool
 from tests.support.telemetry import Scrape
-from worker.telemetry.karpenter_gauges import describe_as_karpenter
-from worker.telemetry.node_gauges import describe_nodes
-from worker.telemetry.page import Page
-from worker.telemetry.summary import Summary
+from worker.telemetry.karpenter_gauges import describe_as_karpenter, describe_nodes
+from worker.telemetry.page import Page, Summary
 from worker.telemetry.tenon_gauges import describe_as_tenon
 
 

@@ -7,7 +7,7 @@ from activities.clients.kube.cache import ClusterCache
 from activities.clients.telemetry.instruments import REGISTRY
 from domain.apis import names
 from domain.apis.core import Node
-from domain.apis.deletion_reason import for_lost_machine, for_repair
+from domain.apis.deletion_reason import DeletionCause, DeletionReason
 from domain.nodeclaim.repair import lasting_fault
 from domain.state.timing import Timing
 from tests.support.objects import NOW, claim, opened, pod, pool
@@ -24,10 +24,14 @@ FAULT = lasting_fault(Node.model_validate({"status": {"conditions": [NOT_READY]}
     [
         ({names.RETIRING: "Expired"}, "expired", "eventual"),
         ({names.RETIRING: "ScaledDown"}, "scaled_down", "eventual"),
-        ({names.DELETION_REASON: for_repair(FAULT)}, "unhealthy", "forceful"),
-        ({names.DELETION_REASON: for_lost_machine(7)}, "garbage_collected", "eventual"),
-        ({names.DELETION_REASON: "too late"}, "registration_timeout", "eventual"),
-        ({names.DELETION_REASON: "its Node was deleted"}, None, None),
+        (FAULT.to_annotations(), "unhealthy", "forceful"),
+        (DeletionReason(DeletionCause.GARBAGE_COLLECTED, "gone").to_annotations(), "garbage_collected", "eventual"),
+        (
+            DeletionReason(DeletionCause.REGISTRATION_TIMEOUT, "late").to_annotations(),
+            "registration_timeout",
+            "eventual",
+        ),
+        (DeletionReason(DeletionCause.NODE_DELETED, "its Node was deleted").to_annotations(), None, None),
     ],
 )
 def test_a_claim_that_goes_is_counted_once_under_its_reason(annotations, reason, mode):
@@ -41,7 +45,6 @@ def test_a_claim_that_goes_is_counted_once_under_its_reason(annotations, reason,
 
     counters.start_series(pool(pool_name, template={"terminationGracePeriod": "1h"}))
     opened_at_zero = Scrape(generate_latest(REGISTRY).decode()).series(DISRUPTED, nodepool=pool_name)
-    counters.on_warning(serving, "RegistrationTimeout", "too late")
     counters.on_write(serving, leaving)
     counters.on_write(leaving, deleted)
 

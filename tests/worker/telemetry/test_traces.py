@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from activities.clients.telemetry import tracing
-from activities.clients.telemetry.lineage import Lineage, lineage_of
+from activities.clients.telemetry.tracing import Lineage, lineage_of
 from activities.contract import ClaimRef
 from domain.apis import names
 from domain.apis.decision import Decision, Member

@@ -8,7 +8,7 @@ from pydantic import AliasPath, Field
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from domain.apis.meta import Json, NamespacedObject
-from domain.cloudprovider.tags import is_our_pool
+from domain.cloudprovider.tags import is_our_lke_pool
 from domain.state.leases import other_controller
 from worker.cli.doctor.findings import Finding, Role, failed, warning
 
@@ -51,7 +51,7 @@ def autoscalers_in_lke(cluster_id: int, cluster_name: str, lke_pools: Sequence[J
     for lke_pool in lke_pools:
         if (lke_pool.get("autoscaler") or {}).get("enabled"):
             fix = f"linode-cli lke pool-update {cluster_id} {lke_pool['id']} --autoscaler.enabled false"
-            if is_our_pool(lke_pool.get("tags") or (), cluster_name):
+            if is_our_lke_pool(lke_pool.get("tags") or (), cluster_name):
                 yield failed(f"LKE's autoscaler is on for pool {lke_pool['id']}, which is Tenon's", fix)
             else:
                 yield warning(f"LKE's autoscaler is on for pool {lke_pool['id']}, and may buy for the same pods", fix)

@@ -10,7 +10,7 @@ from domain.apis.formatting import some_of
 from domain.apis.meta import Json, KubeObject
 from domain.state.gates import CAPACITY_BUFFER, NODE_OVERLAY, Gates
 from worker.cli.doctor.findings import Finding, failed, unless_any, warning
-from worker.cli.plan.crds import crd_of
+from worker.cli.plan.files import crd_of
 
 _INSTALL = "install or upgrade the chart with crds.install=true, or apply the files in charts/tenon/files/crds"
 

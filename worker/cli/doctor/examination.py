@@ -11,19 +11,17 @@ from temporalio.service import RPCError
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.errors import KubeError
 from activities.clients.linode.client import LinodeClient
-from activities.clients.linode.errors import AccountError, LinodeError
 from activities.clients.linode.instances import InstanceClient, try_token
 from activities.clients.linode.lke import LkeClient, list_clusters
-from activities.cloudprovider.catalog import CatalogSource
-from activities.cloudprovider.class_checks import ClassChecks
+from activities.cloudprovider.catalog import CatalogSource, ClassChecks
 from domain.apis.formatting import counted
 from domain.apis.launch_record import launched_as_pool
 from domain.apis.meta import Json
+from domain.cloudprovider.errors import AccountError, LinodeError
 from domain.cloudprovider.instance_types import Catalog
-from domain.scheduling.features import prepared
 from domain.state.cluster import Cluster
 from worker.cli.display import plain
-from worker.cli.doctor import account, autoscalers, configuration, matching
+from worker.cli.doctor import account, autoscalers, matching
 from worker.cli.doctor.definitions import check_definitions
 from worker.cli.doctor.findings import Finding, Role, failed, from_error, ok, skipped, unless_any
 from worker.cli.doctor.permissions import check_permissions
@@ -31,9 +29,8 @@ from worker.cli.doctor.temporal import check_temporal
 from worker.cli.doctor.terraform import check_terraform
 from worker.cli.session import Session, open_session
 from worker.errors import UserError
-from worker.runtime.clients import bootstrap_for, instances_for
+from worker.runtime import discovery
 from worker.runtime.connections import connect_temporal_quietly, explain_kube
-from worker.runtime.discovery import check_pools_in_reach, check_same_cluster, discover
 from worker.settings import WorkerSettings, load_settings
 
 CHECKS = (
@@ -80,7 +77,7 @@ class _Examination:
         self._settings: WorkerSettings | None = None
         self._linode: LinodeClient | None = None
         self._lke: LkeClient | None = None
-        self._plans: CatalogSource | None = None
+        self._source: CatalogSource | None = None
         self._instances: InstanceClient | None = None
         self._session: Session | None = None
         self._cluster: Cluster | None = None
@@ -105,10 +102,7 @@ class _Examination:
         await self._ask_temporal()
 
     async def _ask_linode(self, settings: WorkerSettings, stack: AsyncExitStack) -> None:
-        linode = LinodeClient(
-            settings.linode_base_url, settings.linode_token.get_secret_value(), settings.linode_client_timeout
-        )
-        stack.callback(linode.close)
+        linode = discovery.open_linode(settings, stack)
         async with self._check("token") as found:
             await (list_clusters if settings.karpenter_mode == "lke" else try_token)(linode)
             found += account.check_scopes(
@@ -117,7 +111,7 @@ class _Examination:
             self._linode = linode
         if self._linode:
             async with self._check("cluster") as found:
-                self._lke, self._plans = await discover(linode, settings)
+                self._lke, self._source = await discovery.discover(linode, settings)
                 cluster = self._lke.cluster
                 kind = f"LKE cluster {cluster.id}" if cluster.id else "a cluster that is not LKE's,"
                 found.append(ok(f"{cluster.label} is {kind} in {cluster.region}"))
@@ -129,38 +123,37 @@ class _Examination:
             cache, worker_config = await session.watched()
             catalog = await self._checked_catalog(session, cache) or worker_config.catalog
             if self._linode and self._settings:
-                self._instances = instances_for(self._linode, self._settings.cluster_name, cache)
-            cluster = self._cluster = prepared(
-                cache.snapshot(catalog, session.settings.gates | frozenset(worker_config.gates)), cache.state
-            )
-            unreadable = [str(error) for watch in cache.watches for error in watch.unreadable.values()]
-            found += configuration.check_pools(cluster, cache.state, unreadable)
-            self.findings["names"] = configuration.check_names(cluster)
+                self._instances = discovery.instances_for(self._linode, self._settings.cluster_name, cache)
+            cache.gates |= session.settings.gates
+            cluster = self._cluster = cache.snapshot(catalog)
+            unreadable = [str(error) for informer in cache.informers for error in informer.unreadable.values()]
+            found += matching.check_pools(cluster, cache.state, unreadable)
+            self.findings["names"] = matching.check_names(cluster)
             self.findings["nodes"] = [
                 *unless_any(matching.claims_and_nodes(cluster), "Nodes and NodeClaims match"),
                 account.check_fixed_nodes(cluster.nodes),
             ]
-        if self._lke and self._cluster:
+        if self._lke and self._cluster and self._instances:
             lke, self._lke = self._lke, None
             async with self._check("cluster"):
-                await check_same_cluster(lke, self._cluster.nodes, self._instances)
-                check_pools_in_reach(lke, self._cluster.node_claims)
+                await discovery.check_same_cluster(lke, self._cluster.nodes, self._instances)
+                discovery.check_pools_in_reach(lke, self._cluster.node_claims)
                 self._lke = lke
         await self._check_instance_mode(session)
 
     async def _checked_catalog(self, session: Session, cache: ClusterCache) -> Catalog | None:
         """In instance mode, with what the classes name looked up now, whether or not a worker has ever run."""
-        if not (self._linode and self._settings and self._plans and self._plans.mode == "instance"):
+        if not (self._linode and self._settings and self._source and self._source.mode == "instance"):
             return None
-        bootstrap = bootstrap_for(session.kube, self._settings)
-        await ClassChecks(self._linode, bootstrap, self._plans, cache.node_classes).refresh(timedelta(0))
-        return self._plans.catalog
+        bootstrap = discovery.bootstrap_for(session.kube, self._settings)
+        await ClassChecks(self._linode, bootstrap, self._source, cache.node_classes).refresh(timedelta(0))
+        return self._source.catalog
 
     async def _check_instance_mode(self, session: Session) -> None:
         if self._settings is None or self._settings.karpenter_mode != "instance":
             return
         async with self._check("cluster") as found:
-            found.append(await account.check_joining(bootstrap_for(session.kube, self._settings)))
+            found.append(await account.check_joining(discovery.bootstrap_for(session.kube, self._settings)))
         if self._linode and self._cluster and not self._settings.observe_only:
             self.findings["token"] += account.check_scope_for_pools(self._linode.scopes, self._cluster.node_claims)
         if self._cluster and not any(map(launched_as_pool, self._cluster.node_claims)):

@@ -1,32 +1,26 @@
-"""Checks that NodeClaims, workflows, nodes and machines match one to one.
+"""Checks the NodePools and classes, and that claims, Nodes, machines and workflows match one another."""
 
-They are read at different moments while nodes come and go, so what is on its way in or out is left out.
-"""
-
-from collections.abc import AsyncIterator, Iterator, Sequence
-from datetime import timedelta
+from collections.abc import AsyncIterator, Iterator
+from datetime import UTC, datetime, timedelta
 
 from temporalio.client import Client
 
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
-from activities.clients.linode.instances import InstanceClient, is_a_copy
+from activities.clients.linode.instances import InstanceClient
 from activities.clients.linode.lke import LkeClient
-from activities.clients.linode.models import LkePool, instance_id
 from activities.clients.temporal import RPC_TIMEOUT, running
-from activities.cloudprovider.instance import PlainMachine
-from activities.cloudprovider.interface import Machine
-from activities.cloudprovider.lke import PoolMachine
 from activities.contract import NODE_CLAIM, claim_workflow_id
-from activities.housekeeping.shared_pools import leftovers
-from activities.housekeeping.stray_linodes import find_strays
 from domain.apis import names
-from domain.apis.formatting import some_of
-from domain.apis.launch_record import launch_record
-from domain.apis.nodeclaim import NodeClaim
-from domain.cloudprovider.tags import claim_key
+from domain.apis.formatting import counted, some_of
+from domain.cloudprovider.machine import Machine, is_a_copy
+from domain.cloudprovider.tags import LONGEST_CLASS_NAME, LONGEST_POOL_NAME, LONGEST_TAG
+from domain.explain.statuses import pool_conditions
+from domain.nodeclaim.garbage_collection import Duplicate, Inventory
 from domain.state.cluster import Cluster
-from worker.cli.doctor.findings import Finding, failed, warning
+from domain.state.learned import State
+from domain.state.timing import Timing
+from worker.cli.doctor.findings import Finding, failed, unless_any, warning
 
 # A claim's workflow starts a moment after the claim exists.
 _JUST_MADE = timedelta(seconds=10)
@@ -34,10 +28,10 @@ _MENDS_ITSELF = "a running worker mends this within three minutes. If it stays, 
 
 
 def claims_and_nodes(cluster: Cluster) -> Iterator[Finding]:
-    settled = [node_claim for node_claim in cluster.node_claims if node_claim.registered and not node_claim.leaving]
-    if nodeless := [node_claim.name for node_claim in settled if cluster.node_of(node_claim) is None]:
+    settled = [claim for claim in cluster.node_claims if claim.registered and not claim.leaving]
+    if nodeless := [claim.name for claim in settled if cluster.node_of(claim) is None]:
         yield failed(f"NodeClaim {some_of(nodeless)} has lost its Node", _MENDS_ITSELF)
-    claimed = {node_claim.status.provider_id for node_claim in cluster.node_claims}
+    claimed = {claim.status.provider_id for claim in cluster.node_claims}
     for node in cluster.nodes:
         if names.REGISTERED in node.labels and names.NODE_CLASS in node.labels and node.spec.provider_id not in claimed:
             fix = f"restore its NodeClaim, or give it up with `kubectl drain {node.name} --ignore-daemonsets`"
@@ -46,68 +40,88 @@ def claims_and_nodes(cluster: Cluster) -> Iterator[Finding]:
 
 async def claims_and_machines(lke: LkeClient, instances: InstanceClient, kube: KubeClient) -> AsyncIterator[Finding]:
     # Machines first: a claim exists before its machine does, so a listed machine's claim cannot be missed.
-    lke_pools = await _lke_pools(lke)
-    tagged = await instances.tagged(instances.ownership.uid_tag)
-    plain = [PlainMachine(instances, each) for each in tagged if not is_a_copy(each)]
-    machines = [*(PoolMachine(lke, lke_pool) for lke_pool in lke_pools), *plain]
-    node_claims = [node_claim for node_claim in (await kube.list(kinds.NODE_CLAIMS)).items if node_claim.ours]
-    listed = {member.instance_id for machine in machines for member in machine.members}
-    for node_claim in node_claims:
-        number = instance_id(node_claim.status.provider_id)
-        if number is None or number in listed or node_claim.leaving:
-            continue
-        instance, which = await instances.get(number), f"Linode {number} of NodeClaim {node_claim.name}"
+    lke_pools, tagged = await _lke_pools(lke), await instances.tagged()
+    machines = [*lke_pools, *(each for each in tagged if each.owner and not is_a_copy(each))]
+    claims = [claim for claim in (await kube.list(kinds.NODE_CLAIMS)).items if claim.ours]
+    inventory = Inventory(machines, claims)
+    for claim, number in (each for each in inventory.unlisted_claims() if not each[0].leaving):
+        instance, which = await instances.get(number), f"Linode {number} of NodeClaim {claim.name}"
         if instance is None:
             yield failed(f"{which} no longer exists", _MENDS_ITSELF)
         elif not instance.lke_cluster_id and not instances.is_ours(instance):
             fix = f"tag it {instances.ownership.uid_tag} if it is this cluster's, or Tenon can never delete it"
             yield failed(f"{which} lacks this cluster's tags", fix)
-        elif instance.lke_cluster_id and all(
-            node.instance_id != number for lke_pool in await _lke_pools(lke) for node in lke_pool.nodes
-        ):
-            fix = "put the pool's tags back, as docs/lifecycle.md lists them, or Tenon can never delete it"
-            yield failed(f"{which} is in no pool with this cluster's tags", fix)
-    for machine in machines:
+        elif instance.lke_cluster_id and all(number not in each.instance_ids for each in await _lke_pools(lke)):
+            yield failed(
+                f"{which} is in no pool with this cluster's tags",
+                "put the pool's tags back, as docs/lifecycle.md lists them, or Tenon can never delete it",
+            )
+    for found in inventory.unwanted({}, Timing(), datetime.now(UTC)):
+        machine, why = found.machine, "is billed, but no NodeClaim names it"
+        if isinstance(found, Duplicate):
+            why = f"is a second machine for NodeClaim {found.claim_name}"
         # It may have gone, and its claim after it, between the two lists.
-        exists = lke.pool if machine.mode == "lke" else instances.get
-        if (why := _why_surplus(machine, node_claims)) and await exists(machine.id):
+        if await (lke.pool if machine.mode == "lke" else instances.get)(machine.id):
             yield failed(f"{machine.title} {why}", "drain its node if it runs pods, and a running worker deletes it")
-    for provider, report in [*leftovers(lke, lke_pools, node_claims), *await find_strays(instances, node_claims)]:
-        if await instances.get(instance_id(provider) or 0):
+    for number, report in [*inventory.leftovers(lke.cluster.id), *inventory.strays(instances.ownership, tagged)]:
+        if await instances.get(number):
             yield warning(*report.split(". ", 1))
 
 
-async def _lke_pools(lke: LkeClient) -> list[LkePool]:
+async def _lke_pools(lke: LkeClient) -> list[Machine]:
     return await lke.pools() if lke.cluster.id else []
 
 
 async def claims_and_workflows(client: Client, kube: KubeClient, cluster: Cluster) -> AsyncIterator[Finding]:
     query = f"ExecutionStatus = 'Running' AND WorkflowType = '{NODE_CLAIM}'"
     listed = {each.id async for each in client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)}
-    node_claims = {claim_workflow_id(node_claim.name): node_claim for node_claim in cluster.node_claims}
+    claims = {claim_workflow_id(claim.name): claim for claim in cluster.node_claims}
     # The list lags, so each mismatch is confirmed at both ends.
     unattended = [
-        node_claim.name
-        for workflow_id, node_claim in node_claims.items()
-        if workflow_id not in listed
-        and cluster.now - (node_claim.metadata.creation_timestamp or cluster.now) > _JUST_MADE
-        if not await running(client, workflow_id) and await kube.get(kinds.NODE_CLAIMS, node_claim.name)
+        claim.name
+        for workflow_id, claim in claims.items()
+        if workflow_id not in listed and cluster.now - (claim.metadata.creation_timestamp or cluster.now) > _JUST_MADE
+        if not await running(client, workflow_id) and await kube.get(kinds.NODE_CLAIMS, claim.name)
     ]
     if unattended:
         yield failed(f"NodeClaim {some_of(unattended)} has no running workflow", _MENDS_ITSELF)
-    for workflow_id in sorted(listed - node_claims.keys()):
+    for workflow_id in sorted(listed - claims.keys()):
         if not await kube.get(kinds.NODE_CLAIMS, workflow_id.partition("/")[2]) and await running(client, workflow_id):
             fix = f"temporal workflow signal --workflow-id {workflow_id} --name changed"
             yield warning(f"the workflow {workflow_id} runs, but its NodeClaim has gone", fix)
 
 
-def _why_surplus(machine: Machine, node_claims: Sequence[NodeClaim]) -> str:
-    members = {member.instance_id for member in machine.members} - {None}
-    if machine.owner is None or any(instance_id(each.status.provider_id) in members for each in node_claims):
-        return ""
-    owner = next((each for each in node_claims if claim_key(each.metadata.uid) == machine.owner), None)
-    if owner is None:
-        return "is billed, but no NodeClaim names it"
-    record = launch_record(owner)
-    is_second = record and record.names_another_than(machine.mode, machine.id)
-    return f"is a second machine for NodeClaim {owner.name}" if is_second else ""
+def check_names(cluster: Cluster) -> list[Finding]:
+    # A plain Linode has no tag for its class.
+    classes = () if cluster.catalog.instances else cluster.node_classes
+    named = [
+        *(("NodePool", each.name, LONGEST_POOL_NAME) for each in cluster.node_pools),
+        *(("LinodeNodeClass", each.name, LONGEST_CLASS_NAME) for each in classes),
+    ]
+    too_long = (
+        failed(
+            f"the name of {kind} {name} does not fit a Linode tag of {LONGEST_TAG} characters",
+            f"create it again with a name of at most {longest} characters",
+        )
+        for kind, name, longest in named
+        if len(name) > longest
+    )
+    return unless_any(too_long, "every name fits in its Linode tag")
+
+
+def check_pools(cluster: Cluster, state: State, unreadable: list[str]) -> list[Finding]:
+    return unless_any(
+        _node_pool_findings(cluster, state, unreadable), f"{counted(len(cluster.node_pools), 'NodePool')} ready"
+    )
+
+
+def _node_pool_findings(cluster: Cluster, state: State, unreadable: list[str]) -> Iterator[Finding]:
+    yield from (failed(error, "correct that field; until then Tenon sets the object aside") for error in unreadable)
+    if not cluster.node_pools:
+        yield warning("there is no NodePool, so nothing is bought", "apply one, such as examples/nodepool.yaml")
+    for node_pool in cluster.node_pools:
+        fix = (
+            f"mend the cause. After failed nodes, `tenon resume --node-pool {node_pool.name}` then tries again at once"
+        )
+        problems = {each.message for each in pool_conditions(node_pool, cluster, state) if each.status == "False"}
+        yield from (failed(f"NodePool {node_pool.name}: {problem}", fix) for problem in sorted(problems))

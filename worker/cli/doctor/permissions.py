@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from pydantic import Field
+
 from activities.clients.kube import kinds
 from activities.clients.kube.bootstrap import CLUSTER_INFO
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.client import KubeClient
 from domain.apis.formatting import some_of
-from domain.apis.meta import KubeObject, WireModel
+from domain.apis.meta import Json, KubeObject
 from domain.cloudprovider import bootstrap
 from domain.state.gates import CAPACITY_BUFFER, NODE_OVERLAY
 from domain.state.learned import STATE_NAME
-from domain.state.worker_config import WORKER_CONFIG_NAME
+from domain.state.leases import LEADER_LEASE
+from domain.state.options import WORKER_CONFIG_NAME
 from worker.cli.doctor.findings import Finding, Role, failed, ok
 
 
@@ -36,35 +39,22 @@ class Permission:
         return f"{path} in {self.namespace}" if self.namespace else path
 
 
-class _Verdict(WireModel):
-    allowed: bool = False
+class _Review(KubeObject):
+    status: Json = Field(default_factory=dict)
 
 
-class _AccessReview(KubeObject):
-    status: _Verdict = _Verdict()
-
-
-class _User(WireModel):
-    username: str = ""
-
-
-class _Identity(WireModel):
-    user_info: _User = _User()
-
-
-class _IdentityReview(KubeObject):
-    status: _Identity = _Identity()
-
-
-_ACCESS = kinds.Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", _AccessReview)
-_IDENTITY = kinds.Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", _IdentityReview)
+_ACCESS = kinds.Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", _Review)
+_IDENTITY = kinds.Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", _Review)
 
 
 def needed_permissions(settings: Role, kube: KubeClient) -> list[Permission]:
     namespace = settings.system_namespace
     cache = ClusterCache(kube, namespace, settings.gates)
     needed = [
-        each for watch in cache.watches if watch is not cache.state_map for each in _may("list watch", watch.kind)
+        each
+        for informer in cache.informers
+        if informer is not cache.state_map
+        for each in _may("list watch", informer.kind)
     ]
     needed += _may("list watch", kinds.CONFIG_MAPS, namespace=namespace, name=STATE_NAME)
     if settings.karpenter_mode == "instance":
@@ -76,7 +66,7 @@ def needed_permissions(settings: Role, kube: KubeClient) -> list[Permission]:
 async def check_permissions(settings: Role, kube: KubeClient) -> list[Finding]:
     needed = needed_permissions(settings, kube)
     identity = await kube.create(_IDENTITY, {"metadata": {}})
-    user = identity.status.user_info.username if identity else "this user"
+    user = identity.status.get("userInfo", {}).get("username", "") if identity else "this user"
     verdicts = await asyncio.gather(*(_is_allowed(kube, each) for each in needed))
     lacking = [each for each, allowed in zip(needed, verdicts, strict=True) if not allowed]
     if not lacking:
@@ -90,6 +80,8 @@ async def check_permissions(settings: Role, kube: KubeClient) -> list[Finding]:
 def _to_act(settings: Role) -> Iterator[Permission]:
     namespace = settings.system_namespace
     yield from _may("list watch", kinds.LEASES, name=settings.leader_election_name)
+    yield from _may("get patch", kinds.LEASES, namespace=namespace, name=LEADER_LEASE)
+    yield from _may("create", kinds.LEASES, namespace=namespace)
     yield from _may("get create patch delete", kinds.NODE_CLAIMS)
     yield from _may("get patch delete", kinds.NODES)
     yield from _may("get patch delete", kinds.PODS)
@@ -116,4 +108,4 @@ def _may(verbs: str, kind: kinds.Kind[Any], **scope: str) -> list[Permission]:
 
 async def _is_allowed(kube: KubeClient, permission: Permission) -> bool:
     review = await kube.create(_ACCESS, {"metadata": {}, "spec": {"resourceAttributes": vars(permission)}})
-    return review is not None and review.status.allowed
+    return review is not None and bool(review.status.get("allowed"))

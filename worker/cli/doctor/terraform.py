@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from domain.apis.meta import Json
-from domain.cloudprovider.tags import MANAGED_TAG, tags_of_every_pool
+from domain.cloudprovider.tags import MANAGED_TAG, tags_of_every_lke_pool
 from worker.cli.doctor.findings import Finding, failed, ok, skipped
 from worker.errors import UserError
 
@@ -42,7 +42,7 @@ def check_terraform(clusters: list[Json] | None, cluster_name: str) -> list[Find
     ours = [each for each in clusters if each.get("label") == cluster_name]
     if not ours:
         return [skipped(f"that state has no linode_lke_cluster labelled {cluster_name}", "give the one that has")]
-    on_every_pool = tags_of_every_pool(cluster_name)
+    on_every_pool = tags_of_every_lke_pool(cluster_name)
     if all(any(tag in (each.get("external_pool_tags") or ()) for tag in on_every_pool) for each in ours):
         return [ok("Terraform leaves Tenon's pools alone")]
     return [failed("Terraform's next apply would delete Tenon's pools, with no drain", add)]

@@ -1,6 +1,5 @@
 """`tenon pause` and `tenon resume`: send the signal, wait until it is in effect, and say what was under way."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
@@ -12,20 +11,21 @@ from temporalio.service import RPCError, RPCStatusCode
 from activities.clients.kube import kinds
 from activities.clients.kube.state_store import StateStore
 from activities.clients.temporal import RPC_TIMEOUT
+from activities.clients.waiting import poll_until
 from activities.contract import PAUSE, RESUME, SCHEDULING, claim_workflow_id, decision_workflow_id
-from activities.drain.drainer import runs_workloads
-from activities.nodeclaim.handle import leaving_because
-from activities.nodeclaim.termination import AWAITING_RESUME
 from domain.apis import names
 from domain.apis.decision import Decision, decision_of, is_candidate, is_moving
-from domain.apis.deletion_reason import works_though_given_up
+from domain.apis.deletion_reason import leaving_because
 from domain.apis.duration import parse_duration
 from domain.apis.formatting import some_of
 from domain.apis.launch_record import expected_node_name
 from domain.apis.meta import Json
 from domain.apis.nodeclaim import NodeClaim
-from domain.apis.pause import Pause, annotated_pauses
+from domain.apis.pause import Pause
+from domain.nodeclaim.actions import WaitReason
+from domain.nodeclaim.drain import AWAITING_RESUME, runs_workloads
 from domain.nodeclaim.phases import DELETED
+from domain.nodeclaim.termination import works_though_given_up
 from worker.cli.display import heading, plain
 from worker.cli.session import Session, open_session
 from worker.cli.status.report import show_pauses
@@ -145,13 +145,11 @@ async def _send(session: Session, scope: Pause, signal: str, fields: dict[str, s
 async def _until(request: Request, action: str, *conditions: Callable[[], Awaitable[bool]]) -> None:
     deadline = time.monotonic() + request.timeout_seconds
     for condition in conditions:
-        while not await condition():
-            if time.monotonic() > deadline:
-                raise UnreachableError(
-                    f"Temporal has stored the {action}, and workers honour it before they evict, but none has "
-                    f"confirmed it within {request.timeout_seconds:g} s; check that one is running"
-                )
-            await asyncio.sleep(_POLL_SECONDS)
+        if not await poll_until(condition, seconds=deadline - time.monotonic(), every=_POLL_SECONDS):
+            raise UnreachableError(
+                f"Temporal has stored the {action}, and workers honour it before they evict, but none has "
+                f"confirmed it within {request.timeout_seconds:g} s; check that one is running"
+            )
 
 
 async def _is_saved(session: Session, scope: Pause) -> bool:
@@ -168,27 +166,36 @@ async def _is_heeded(session: Session, scope: Pause) -> bool:
     claims = await _claims(session, scope)
     # While a decision steers its pods, it is that workflow that evicts.
     for key in _decisions([claim for claim in claims if is_moving(claim)]):
-        status = await session.workflow_status(decision_workflow_id(key))
-        if status is None or AWAITING_RESUME not in status["note"]:
+        if not _awaits_resume(await session.workflow_status(decision_workflow_id(key))):
             return False
     if any(is_candidate(claim) and not claim.leaving for claim in claims):
         return False
     for claim in await _stoppable(session, claims):
-        status = await session.workflow_status(claim_workflow_id(claim.name))
-        if status is None or not status["waitingFor"].startswith(AWAITING_RESUME):
+        if not _awaits_resume(await session.workflow_status(claim_workflow_id(claim.name))):
             return False
     return True
 
 
+def _awaits_resume(status: Json | None) -> bool:
+    if status and not status.get("waitReason"):
+        # A step that release 0.1.0 ran recorded only the sentence.
+        return AWAITING_RESUME in status["note" if "note" in status else "waitingFor"]
+    return status is not None and status["waitReason"] == WaitReason.PAUSED
+
+
 async def _stoppable(session: Session, claims: list[NodeClaim]) -> list[NodeClaim]:
-    """Those with a drain that a pause holds."""
+    """Returns the claims whose drain a pause would stop."""
 
     async def is_stoppable(claim: NodeClaim) -> bool:
         if not claim.deleting:
             return bool(claim.retiring)
         name = claim.status.node_name or expected_node_name(claim)
         node = await session.kube.get(kinds.NODES, name) if name and not claim.initialized else None
-        return node is not None and works_though_given_up(claim, node) and await runs_workloads(session.kube, node)
+        return (
+            node is not None
+            and works_though_given_up(claim, node)
+            and runs_workloads(await session.kube.pods_on(node.name))
+        )
 
     return [claim for claim in claims if await is_stoppable(claim)]
 
@@ -201,8 +208,7 @@ async def _claims(session: Session, scope: Pause) -> list[NodeClaim]:
 async def _pauses(session: Session) -> list[Pause]:
     state = await StateStore(session.kube, session.settings.system_namespace).read()
     pools = (await session.kube.list(kinds.NODE_POOLS, on_unreadable=lambda _: None)).items
-    pauses = [*state.pauses, *annotated_pauses(pools, await _claims(session, Pause()))]
-    return [each for each in pauses if each.active(datetime.now(UTC))]
+    return list(state.pauses_in_force(pools, await _claims(session, Pause()), datetime.now(UTC)))
 
 
 async def _outcome(session: Session, scope: Pause) -> Json:

@@ -12,8 +12,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+import worker
+from domain.apis.meta import Json
 from domain.cloudprovider.linode_types import LinodeType
-from domain.manifests.documents import Document
+from domain.manifests.inventory import Document
 from domain.manifests.shapes import FieldError
 from worker.cli.plan.yaml_documents import DEEPEST, YamlReader, whole_if_possible
 from worker.errors import UserError
@@ -156,3 +158,9 @@ def _without_helm_summary(text: str) -> str:
     summary, separator, manifests = text.partition("\nNOTES:\n")[0].partition("\n---\n")
     # Blank lines keep the line numbers true.
     return "\n" * summary.count("\n") + separator + manifests.replace("\nMANIFEST:\n", "\n\n")
+
+
+def crd_of(kind: str) -> Json:
+    (path,) = Path(worker.__file__).with_name("crds").rglob(f"{kind.lower()}*.yaml")
+    crd: Json = next(YamlReader(path.name, []).documents(path.read_text(encoding="utf-8")))[1]
+    return crd

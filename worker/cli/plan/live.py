@@ -6,7 +6,7 @@ from activities.clients.kube.cache import ClusterCache
 from domain.apis.storage import PersistentVolume
 from domain.manifests.inventory import Inventory
 from domain.manifests.models import DeclaredVolume
-from worker.cli.plan.starting_point import StartingPoint
+from worker.cli.plan.planning import StartingPoint
 from worker.cli.session import open_session
 
 
@@ -32,8 +32,8 @@ async def _read() -> StartingPoint:
 
 def _inventory(cache: ClusterCache) -> Inventory:
     inventory = Inventory()
-    for watch in cache.watches:
-        for found in watch.objects.values():
+    for informer in cache.informers:
+        for found in informer.objects.values():
             declared = DeclaredVolume.model_validate(found.to_wire()) if isinstance(found, PersistentVolume) else found
             inventory.add(declared, "the cluster")
     return inventory

@@ -9,19 +9,28 @@ from domain.cloudprovider.linode_types import RECORDED_ON, recorded_types
 from domain.explain.notes import cost_of_preferences
 from domain.explain.preview import SURPLUS, preview
 from domain.manifests.assembly import Assembly, assemble, region_of
-from domain.manifests.documents import ManifestError
-from domain.manifests.inventory import Inventory, take_inventory
+from domain.manifests.inventory import Inventory, ManifestError, take_inventory
 from domain.scheduling.features import prepared
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
+from domain.state.gates import Gates
 from domain.state.learned import State
+from domain.state.options import SchedulingOptions
 from worker.cli.output import printable
-from worker.cli.plan.crds import crd_of
-from worker.cli.plan.files import InputReader, read_instance_types, source_name
+from worker.cli.plan.files import InputReader, crd_of, read_instance_types, source_name
 from worker.cli.plan.report import Report, report_of
-from worker.cli.plan.starting_point import StartingPoint
 from worker.errors import UserError
 from worker.settings import PlanningSettings
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    inventory: Inventory
+    catalog: Catalog | None
+    state: State
+    gates: Gates
+    options: SchedulingOptions
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

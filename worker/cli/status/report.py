@@ -21,9 +21,9 @@ from domain.explain.capacity_buffers import buffer_reports
 from domain.explain.notes import feature_notes
 from domain.explain.statuses import pool_conditions
 from domain.nodeclaim.phases import phase_of
+from domain.scheduling.limits import cap_notes
 from domain.scheduling.pods.waiting import pending_pods
 from domain.scheduling.scheduler import plan_provisioning
-from domain.scheduling.spending import cap_notes
 from domain.state.cluster import Cluster
 from domain.validation.node_pool import parse_cap
 from worker.cli.display import heading, plain, table

@@ -12,8 +12,8 @@ from temporalio.service import RPCError
 from activities.clients.kube import kinds
 from activities.clients.temporal import RPC_TIMEOUT
 from activities.contract import NODE_ATTRIBUTE, claim_workflow_id
-from activities.nodeclaim.handle import leaving_because
 from domain.apis import names
+from domain.apis.deletion_reason import leaving_because
 from domain.apis.duration import format_duration
 from domain.apis.formatting import dollars_per_hour
 from domain.apis.meta import Json, format_time

@@ -140,6 +140,14 @@ roles:
       - apiGroups: [""]
         resources: [configmaps]
         verbs: [create]
+      - apiGroups: [coordination.k8s.io]
+        resources: [leases]
+        verbs: [create]
+      # To elect the replica that acts.
+      - apiGroups: [coordination.k8s.io]
+        resources: [leases]
+        resourceNames: [tenon-leader]
+        verbs: [get, patch]
       {{- end }}
   {{- if eq (toString (include "tenon.settings" . | fromYaml).KARPENTER_MODE) "instance" }}
   - suffix: cluster-info

@@ -6,7 +6,7 @@ from worker.cli.doctor.account import check_scopes
 from worker.cli.doctor.autoscalers import autoscalers_in_lke
 from worker.cli.doctor.definitions import missing_fields
 from worker.cli.doctor.terraform import check_terraform, read_clusters
-from worker.cli.plan.crds import crd_of
+from worker.cli.plan.files import crd_of
 from worker.errors import UserError
 
 MANAGED = "karpenter.k8s.linode/lke-managed=true"

@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 from worker.cli.main import commands
 from worker.errors import UserError
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
+EXAMPLES = Path(__file__).parents[4] / "examples"
 
 
 def run(*bodies, options=(), **env):

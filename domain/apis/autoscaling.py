@@ -1,11 +1,14 @@
-"""VerticalPodAutoscalers, and the objects that stand between a pod and the workload that one targets."""
+"""VerticalPodAutoscalers and CapacityBuffers, with the workloads that they refer to."""
 
 from typing import ClassVar
 
 from pydantic import Field, field_validator
 
-from domain.apis.meta import NamespacedObject, WireModel
+from domain.apis.meta import Conditioned, NamespacedObject, WireModel
+from domain.apis.pod import Named, PodTemplate
 from domain.apis.quantity import CPU, MEMORY, ResourceList, amount_of
+
+ACTIVE_CAPACITY = "buffer.x-k8s.io/active-capacity"
 
 
 class CpuBoost(WireModel):
@@ -83,3 +86,59 @@ class ReplicaSetOwner(PodOwner):
 
 class JobOwner(PodOwner):
     kind = "Job"
+
+
+class ScalableRef(WireModel):
+    api_group: str = ""
+    kind: str = ""
+    name: str = ""
+
+
+class BufferSpec(WireModel):
+    provisioning_strategy: str = ACTIVE_CAPACITY
+    pod_template_ref: Named | None = None
+    scalable_ref: ScalableRef | None = None
+    replicas: int | None = None
+    percentage: int | None = None
+    limits: ResourceList = Field(default_factory=dict)
+
+
+class BufferStatus(Conditioned):
+    pod_template_ref: Named | None = None
+    pod_template_generation: int | None = None
+    replicas: int | None = None
+    provisioning_strategy: str = ""
+
+
+class CapacityBuffer(NamespacedObject):
+    spec: BufferSpec = BufferSpec()
+    status: BufferStatus = BufferStatus()
+
+
+class StoredPodTemplate(NamespacedObject):
+    template: PodTemplate = PodTemplate()
+
+
+class ScalableSpec(WireModel):
+    template: PodTemplate = PodTemplate()
+    replicas: int | None = None
+
+
+class Scalable(NamespacedObject):
+    kind: ClassVar[str]
+    spec: ScalableSpec = ScalableSpec()
+
+
+class ScalableDeployment(Scalable):
+    kind = "Deployment"
+
+
+class ScalableStatefulSet(Scalable):
+    kind = "StatefulSet"
+
+
+class ScalableReplicaSet(Scalable):
+    kind = "ReplicaSet"
+
+
+SCALABLES: tuple[type[Scalable], ...] = (ScalableDeployment, ScalableStatefulSet, ScalableReplicaSet)

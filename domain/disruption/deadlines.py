@@ -1,0 +1,51 @@
+"""When the clock alone can next change a decision or a status, so that an idle cluster needs no polling."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from cronsim import CronSim
+
+from domain.apis import names
+from domain.disruption.budgets import allowance
+from domain.disruption.candidates import consolidatable_at, last_pod_event
+from domain.disruption.hourly_billing import is_hourly, move_window_opens
+from domain.disruption.search import eligible_candidates
+from domain.nodeclaim.repair import repair_times
+from domain.pods.protection import do_not_disrupt_for
+from domain.state.cluster import Cluster
+from domain.state.gates import NODE_REPAIR
+from domain.state.learned import State
+from domain.state.options import SchedulingOptions
+from domain.state.timing import Timing
+
+# How often `lastPodEventTime` may be written.
+POD_EVENT_RESOLUTION = timedelta(seconds=10)
+
+
+def until_next_deadline(cluster: Cluster, state: State, options: SchedulingOptions, timing: Timing) -> timedelta | None:
+    moments = filter(None, _moments(cluster, state, options, timing))
+    return min((moment - cluster.now for moment in moments if moment > cluster.now), default=None)
+
+
+def _moments(cluster: Cluster, state: State, options: SchedulingOptions, timing: Timing) -> Iterator[datetime | None]:
+    yield from (each.until for each in state.all_pauses(cluster))
+    yield from (each.until for each in state.avoided)
+    for health in state.pool_health.values():
+        yield from (each.open_until for each in (health.replacements, *health.initializations.values()))
+    for pool in cluster.node_pools:
+        for budget in allowance(pool, cluster).rules:
+            if budget.cron:
+                yield budget.ends_after(cluster.now) or next(CronSim(budget.cron, cluster.now), None)
+    for claim in cluster.node_claims:
+        yield from (claim.expires_at, consolidatable_at(claim, cluster))
+        if (written := claim.status.last_pod_event_time) and written < (last_pod_event(claim, cluster) or written):
+            yield written + POD_EVENT_RESOLUTION
+    for node in cluster.nodes if NODE_REPAIR in cluster.gates else ():
+        yield from (due for due, _ in repair_times(node, timing))
+    for pod in cluster.pods:
+        if names.DO_NOT_DISRUPT in pod.annotations and pod.status.start_time and (length := do_not_disrupt_for(pod)):
+            yield pod.status.start_time + length
+    if any(map(is_hourly, cluster.node_pools)):
+        found = eligible_candidates(cluster, state, options)
+        yield from (each.until for each in found.kept.values())
+        yield from (move_window_opens(each.claim, cluster) for each in found.candidates if is_hourly(each.pool))
