@@ -76,7 +76,7 @@ controller:
   healthProbe:
     port: 8081
 
-# For the workers.
+# For the workers. One of them leads, and the others stand by.
 replicas: 2
 revisionHistoryLimit: 10
 strategy:
