@@ -1,6 +1,6 @@
 """Whether pods land as planned under the real kube-scheduler, with every setting at its default.
 
-python -m benchmarks.landing [--seeds N...] [--stagger SECONDS...] [-f FILE...]
+python -m benchmarks.landing [--seeds N...] [--stagger SECONDS...] [--workers N] [-f FILE...]
 
 FILE is a `v1/List` of a NodePool, its class, DaemonSets and Deployments, to run in place of the seeded workloads.
 """
@@ -47,7 +47,7 @@ class Landing:
     bill: float
 
 
-async def land(sandbox: Sandbox, objects: list[Json], stagger: float, log: Path) -> Landing:
+async def land(sandbox: Sandbox, objects: list[Json], stagger: float, replicas: int, log: Path) -> Landing:
     """Each machine takes up to `stagger` seconds longer to join than the quickest could."""
     chance, boot = random.Random(1), sandbox.machines.boot
     bought: list[Pool] = []
@@ -58,18 +58,20 @@ async def land(sandbox: Sandbox, objects: list[Json], stagger: float, log: Path)
 
     sandbox.machines.boot_for = boot_for
     deployments = [each for each in objects if each["kind"] == "Deployment"]
-    worker = WorkerProcess(sandbox, log)
+    workers = [WorkerProcess(sandbox, log) for _ in range(replicas)]
     try:
         for each in objects:
             if each not in deployments:
                 await sandbox.kube.apply(each)
-        await worker.until_ready()
+        for worker in workers:
+            await worker.until_ready()
         for each in deployments:
             await sandbox.kube.apply(each)
         pods = await _running_pods(sandbox, sum(each["spec"].get("replicas", 1) for each in deployments))
         left_out = await _daemon_pods_left_out(sandbox)
     finally:
-        worker.kill()
+        for worker in workers:
+            worker.kill()
     first = _first_wave(await sandbox.kube.list("NodeClaim"), pods)
     landed = sum(pod["spec"]["nodeName"] in first for pod in pods)
     bill = sum(sandbox.linode.plans[pool.type].price.hourly for pool in bought)
@@ -116,14 +118,14 @@ def planned_price(objects: list[Json], region: str) -> float:
     return float(json.loads(plan.stdout)["totalHourlyPrice"]["after"])
 
 
-async def run(workloads: dict[str, list[Json]], staggers: list[float], directory: Path) -> bool:
+async def run(workloads: dict[str, list[Json]], staggers: list[float], replicas: int, directory: Path) -> bool:
     options, met = SandboxOptions(directory / "sandbox"), True
     print(f"{'workload':22}{'stagger':>8}{'landed':>9}{'nodes':>7}{'bill':>7}{'/plan':>7}{'/bare':>7}{'daemons':>9}")
     async with Sandbox(options) as sandbox:
         for (name, objects), stagger in itertools.product(workloads.items(), staggers):
             bare = await asyncio.to_thread(planned_price, objects, options.region)
             plan = await asyncio.to_thread(planned_price, [*objects, *baseline.daemon_sets()], options.region)
-            found = await land(sandbox, objects, stagger, directory / "worker.log")
+            found = await land(sandbox, objects, stagger, replicas, directory / "worker.log")
             print(
                 f"{name:22}{stagger:7.0f}s{f'{found.landed}/{found.pods}':>9}"
                 f"{f'{found.first_wave}+{found.later_nodes}':>7}{found.bill:7.3f}{found.bill / plan:7.3f}"
@@ -142,13 +144,16 @@ def main() -> int:
     parser.add_argument("-f", dest="files", type=Path, nargs="+", default=[], metavar="FILE")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--stagger", type=float, nargs="+", default=[0, 20])
+    parser.add_argument("--workers", type=int, default=1, metavar="N", help="replicas to run; the chart runs 2")
     arguments = parser.parse_args()
+    if arguments.workers < 1:
+        parser.error("--workers must be at least 1")
     workloads = {file.stem: yaml.safe_load(file.read_bytes())["items"] for file in arguments.files} or {
         f"{profile}-{pods}-{seed}": manifests(generate(profile, pods, seed), "any")
         for (profile, pods), seed in itertools.product(_WORKLOADS, arguments.seeds)
     }
     with TemporaryDirectory() as directory:
-        return int(not asyncio.run(run(workloads, arguments.stagger, Path(directory))))
+        return int(not asyncio.run(run(workloads, arguments.stagger, arguments.workers, Path(directory))))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,8 @@ class WorkerProcess:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         ports = {name: str(sandbox.free_port()) for name in ("HEALTH_PROBE_PORT", "METRICS_PORT")}
         environment = dict(settings) if complete else {**inherited, **sandbox.env, **ports, **settings}
-        self.metrics_url = f"http://{environment['HEALTH_PROBE_HOST']}:{environment['METRICS_PORT']}/metrics"
+        self.metrics_port = environment["METRICS_PORT"]
+        self.metrics_url = f"http://{environment['HEALTH_PROBE_HOST']}:{self.metrics_port}/metrics"
         self.log = log
         self.health_url = f"http://{environment['HEALTH_PROBE_HOST']}:{environment['HEALTH_PROBE_PORT']}"
         with log.open("ab") as output:

@@ -27,9 +27,9 @@ def merged(base, changes):
     return {**base, **changes, **both}
 
 
-def render(search_path, values=None, *flags, release="tenon", namespace="kube-system"):
+def render(search_path, values=None, *flags, release="tenon", namespace="kube-system", chart=CHART):
     """The objects for these values on top of the required ones. No cluster is asked."""
-    arguments = ("template", release, str(CHART), "--namespace", namespace, "--values", "-", *flags)
+    arguments = ("template", release, str(chart), "--namespace", namespace, "--values", "-", *flags)
     text = _helm(shutil.which("helm", path=search_path), arguments, json.dumps(merged(REQUIRED, values or {})))
     return [each for each in yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)) if each]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import requests
 import yaml
 
-from tests.support.chart import container_of, named, of_kind, pod_spec, render
+from tests.support.chart import CHART, container_of, named, of_kind, pod_spec, render
 
 # The settings that decide what the chart grants.
 GRANTING = ("FEATURE_GATES", "IGNORE_DRA_REQUESTS", "KARPENTER_MODE", "LEADER_ELECTION_NAME", "OBSERVE_ONLY")
@@ -48,12 +48,12 @@ async def installed_environment(sandbox, directory, namespace="kube-system", nam
     return {**variables, "KUBECONFIG": _Administrator(sandbox).kubeconfig_of(namespace, account, directory)}
 
 
-def chart_kubeconfig(sandbox, directory, release, settings):
+def chart_kubeconfig(sandbox, directory, release, settings, chart=CHART):
     """Applies the chart's ServiceAccount and permissions for a worker with these settings, and nothing else of it."""
     variables = [{"name": name, "value": settings[name]} for name in GRANTING if settings.get(name)]
     values = {"controller": {"env": variables}, "region": "us-ord", "crds": {"install": False}}
     namespace = settings.get("SYSTEM_NAMESPACE") or "kube-system"
-    objects = render(sandbox.env["PATH"], values, release=release, namespace=namespace)
+    objects = render(sandbox.env["PATH"], values, release=release, namespace=namespace, chart=chart)
     administrator = _Administrator(sandbox)
     for each in of_kind(objects, "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"):
         administrator.create(each)
