@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from domain.apis import names
+from domain.apis.launch_record import LaunchRecord
 from domain.apis.pause import Pause
 from domain.apis.storage import PersistentVolumeClaim
 from domain.apis.surge_record import hand_back_patch, hand_over_patch, handed_over, has_timed_out
@@ -228,3 +229,12 @@ def test_only_a_pod_that_was_handed_back_on_a_timeout_has_timed_out():
     called_off, late = (patched(moving, hand_back_patch(moving, timed_out=each)) for each in (False, True))
 
     assert [has_timed_out(pod) for pod in (web("a"), moving, called_off, late)] == [False, False, False, True]
+
+
+def test_a_claim_that_was_restored_without_a_status_still_moves_its_pods_by_surge():
+    record = LaunchRecord(claim_uid="restored", outcome="created", node_name="old")
+    restored = objects.claim("a", meta={"uid": "restored", "annotations": record.to_annotation()})
+    surges = Surges(scene(restored, objects.node("old"), objects.node("another")))
+
+    assert not restored.status.node_name
+    assert (surges.applies(web("a", node="old")), surges.applies(web("a", node="another"))) == (True, False)
