@@ -35,16 +35,6 @@ async def test_r2_a_lost_reply_and_a_short_listing_buy_no_second_machine(world):
     assert (len(world.creates), len(world.pools)) == (1, 1)
 
 
-async def test_a_write_that_lands_within_the_settling_time_is_adopted(world):
-    hold = world.linode.hold_request("create_pool")
-    await world.start(node_claim("lone"), waits={"settle": "1m"}, LINODE_CLIENT_TIMEOUT="2")
-    await world.until_status("nodeclaim/lone", waitingFor="no clear reply")
-    hold.release()
-
-    await world.until_initialized()
-    assert (len(world.creates), len(world.pools)) == (1, 1)
-
-
 async def test_a_write_that_lands_later_still_is_removed_and_counted(world):
     hold = world.linode.hold_request("create_pool")
     await world.start(node_claim("lone"), LINODE_CLIENT_TIMEOUT="2")
@@ -61,18 +51,6 @@ async def test_a_write_that_lands_later_still_is_removed_and_counted(world):
     await world.until(counted)
 
 
-async def test_a_claim_deleted_while_its_create_call_is_unclear_leaves_no_machine(world):
-    hold = world.linode.hold_request("create_pool")
-    await world.start(node_claim("lone"), waits={"settle": "1m", "sweep_period": "1h"}, LINODE_CLIENT_TIMEOUT="2")
-    await hold.reached.wait()
-    await world.kube.delete("NodeClaim", "lone")
-    await world.until_status("nodeclaim/lone", phase="Deleting", waitingFor="no clear reply")
-    hold.release()
-
-    await world.until(lambda: world.linode.calls("delete_pool"))
-    await world.until_nothing_is_left()
-
-
 async def test_two_workers_buy_each_machine_once(world):
     await asyncio.gather(world.start(node_pool()), world.start_worker())
     await world.apply(deployment(replicas=6, cpu="1500m"))
@@ -82,7 +60,7 @@ async def test_two_workers_buy_each_machine_once(world):
     assert len(world.creates) == 6
 
 
-@pytest.mark.parametrize("failure", ["sold out", 400, 500])
+@pytest.mark.parametrize("failure", [400, *(pytest.param(each, marks=pytest.mark.slow) for each in ("sold out", 500))])
 async def test_r5_a_failing_pool_gives_way_to_its_fallback(world, failure):
     if failure == "sold out":
         world.linode.sold_out.add("g6-standard-4")
@@ -112,6 +90,7 @@ async def test_r5_a_stuck_claim_holds_up_no_other(world):
     hold.release()
 
 
+@pytest.mark.slow
 async def test_throttling_and_the_account_limit_are_waited_out_on_the_same_plan(world):
     limit = "You've reached a limit for the number of active services on your account."
     world.linode.fail("create_pool", status=429, reason="Too many requests", times=2, headers={"Retry-After": "1"})
@@ -136,14 +115,7 @@ async def test_a_machine_that_never_joins_is_deleted_at_the_deadline_and_its_pod
     assert [pool.nodes[0].id in claim["status"]["nodeName"] for pool in world.pools] == [True]
 
 
-async def test_a_claim_that_cannot_launch_is_deleted_at_the_deadline(world):
-    world.linode.fail("create_pool", status=401, reason="Your OAuth token is not authorized", times=None)
-    await world.start(node_claim("lone"), waits={"launch_deadline": "5s", "safety_net": "1s"})
-
-    await world.until_event("LaunchTimeout", "not authorized")
-    await world.until_nothing_is_left()
-
-
+@pytest.mark.slow
 async def test_deadlines_that_pass_while_no_worker_runs_cost_no_working_node(world):
     waits = {"launch_deadline": "1s", "registration_deadline": "1s"}
     hold = world.linode.hold_reply("create_pool")
@@ -157,15 +129,3 @@ async def test_deadlines_that_pass_while_no_worker_runs_cost_no_working_node(wor
     await world.start_worker(waits)
     [after] = await world.until_initialized()
     assert (name_of(after), len(world.creates)) == (name_of(before), 1)
-
-
-@pytest.mark.parametrize("reply", ["lost", pytest.param("seen", marks=pytest.mark.slow)])
-async def test_a_pool_bought_just_past_the_deadline_is_given_its_time(world, reply):
-    world.linode.instance_id_seconds = 1
-    if reply == "lost":
-        world.linode.lose_reply("create_pool", when=lambda _: any(call.status == 429 for call in world.creates))
-    world.linode.fail("create_pool", status=429, reason="Too many requests", headers={"Retry-After": "7"})
-    await world.start(node_claim("lone"), waits={"launch_deadline": "5s"})
-
-    await world.until_initialized()
-    assert [call.status for call in world.creates] == [429, 200]

@@ -25,7 +25,7 @@ def assume(world, **flipped):
     [
         ("standard", {"refuses_reserved_keys": False}),
         slow("standard", {"deletes_pool_with_last_node": True}),
-        ("standard", {"deletion_seconds": 2}),
+        slow("standard", {"deletion_seconds": 2}),
         slow("standard", {"pages_availability": True}),
         slow("standard", {"taints_uninitialized": False}),
         slow("enterprise", {"shows_tier": False}),
@@ -70,7 +70,7 @@ async def test_on_enterprise_a_node_serves_and_goes_before_its_pool_ever_shows_i
     assert len(world.logged("evicted pod")) == 1
 
 
-@pytest.mark.parametrize("keeps_id", [False, True])
+@pytest.mark.parametrize("keeps_id", [False, slow(True)])
 async def test_a_node_that_lke_recycles_is_rebound_to_its_claim(world, keeps_id):
     world.linode.change_tier("enterprise")
     assume(world, recycle_keeps_node_id=keeps_id)

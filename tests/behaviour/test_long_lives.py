@@ -1,16 +1,13 @@
 """However long a workflow lives, no run's history and nothing that it carries over grows."""
 
 import asyncio
-import itertools
-
-import pytest
 
 from tests.support.manifests import node_claim
 
 # A run ends at its first chance after 1,500 events. Temporal warns at 10,240.
-LONGEST_RUN = 2500
+LONG_RUN, LONGEST_RUN = 1500, 2500
 LARGEST_INPUT_BYTES = 8000
-HURRIED = dict.fromkeys(("provisioning_period", "disruption_period", "status_period"), "200ms")
+LONG_LIVED = ("nodeclaim/lone", "scheduling", "housekeeping")
 
 
 async def ended_runs(world, workflow_id):
@@ -18,21 +15,33 @@ async def ended_runs(world, workflow_id):
     return [each async for each in (await world.temporal()).list_workflows(query)]
 
 
-@pytest.mark.slow
+async def lengthen(world, workflow_id):
+    """Signals the workflow until it continues as new. It runs only when signalled, so signals stand for its months."""
+    workflow = await world.workflow(workflow_id)
+    first_run = (await workflow.describe()).run_id
+    while (run := await workflow.describe()).run_id == first_run and run.history_length <= LONG_RUN:
+        await asyncio.gather(*(workflow.signal("changed") for _ in range(50)))
+
+    # One at a time from here, or the signals themselves would overrun the bound while a step finishes.
+    async def continued():
+        await workflow.signal("changed")
+        return (await workflow.describe()).run_id != first_run
+
+    await world.until(continued, f"{workflow_id} to continue as new")
+
+
 async def test_histories_stay_bounded_and_keep_a_nodes_story_and_every_pause(world):
-    await world.start(node_claim("lone"), waits=HURRIED)
+    await world.start(node_claim("lone"))
     await world.signal("scheduling", "pause-disruption", "freeze")
     await world.until_initialized()
 
-    # A serving node runs only when it is signalled, so signals stand for its months. The others run by themselves.
-    for day in itertools.count():
+    # More than a node's story holds.
+    for day in range(33):
         await world.signal("nodeclaim/lone", "pause-disruption", f"day {day}")
-        await asyncio.gather(*(world.signal("nodeclaim/lone", "changed") for _ in range(30)))
         await world.until_status("nodeclaim/lone", saved=True)
-        if day > 32 and await ended_runs(world, "nodeclaim/lone"):
-            break
+    await asyncio.gather(*(lengthen(world, each) for each in LONG_LIVED))
 
-    for workflow_id in ("nodeclaim/lone", "scheduling", "housekeeping"):
+    for workflow_id in LONG_LIVED:
         runs = await world.until(lambda each=workflow_id: ended_runs(world, each), f"{workflow_id} to continue as new")
         assert max(run.history_length for run in runs) < LONGEST_RUN
         first_event = (await (await world.workflow(workflow_id)).fetch_history()).events[0]

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from domain.apis import names
 from tests.behaviour.test_disruption import ONE_AT_A_TIME, drift
 from tests.support.manifests import daemon_set, deployment, node_pool, pdb
@@ -44,6 +46,7 @@ async def test_full_nodes_make_room_for_a_daemon_set_one_at_a_time_and_only_when
     assert (most_leaving, len(world.logged("decided to disrupt")), len(world.pools)) == (1, 2, 3)
 
 
+@pytest.mark.slow
 async def test_an_expired_node_waits_for_its_budget_and_its_replacement_only_when_asked(world):
     graceful = node_pool(template={"expireAfter": "10s"}, disruption=FROZEN)
     graceful["metadata"]["annotations"] = {"tenon/expiry": "graceful"}

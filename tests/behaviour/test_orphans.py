@@ -1,5 +1,7 @@
 """Claims and machines are kept one to one, and nothing that is not Tenon's is touched."""
 
+import pytest
+
 from domain.apis import names
 from tests.support import manifests
 from tests.support.manifests import node_claim
@@ -60,6 +62,7 @@ async def test_a_claim_goes_with_its_machine_but_not_with_a_short_listing(world)
     await world.until_nothing_is_left()
 
 
+@pytest.mark.slow
 async def test_a_claim_whose_machine_vanishes_before_it_joins_is_swept(world):
     world.machines.boot = type(world.machines.boot)(join_seconds=None)
     await world.start(node_claim("lone"))

@@ -131,6 +131,7 @@ async def test_each_scope_holds_its_own_nodes_and_is_lifted_only_by_name(world):
     await world.until_nothing_is_left()
 
 
+@pytest.mark.slow
 async def test_a_pause_holds_expiry_until_it_runs_out_but_not_a_persons_delete(world):
     await world.start()
     await world.signal("scheduling", "pause-disruption")
@@ -147,6 +148,7 @@ async def test_a_pause_holds_expiry_until_it_runs_out_but_not_a_persons_delete(w
     await world.until_status("scheduling", paused=False)
 
 
+@pytest.mark.slow
 async def test_a_pause_holds_a_machine_that_joined_and_took_a_pod_after_its_launch_was_given_up(world):
     await world.start(waits={"launch_deadline": "2s"})
     await world.signal("scheduling", "pause-disruption")
@@ -187,6 +189,7 @@ async def test_of_two_nodes_that_miss_their_deadline_in_a_pause_only_the_empty_o
     assert (len(await world.running("job")), len(world.pools)) == (1, 1)
 
 
+@pytest.mark.slow
 async def test_paused_time_does_not_count_towards_the_grace_period(world):
     guarded = manifests.pod("job", annotations={names.DO_NOT_DISRUPT: "true"}, terminationGracePeriodSeconds=1)
     await world.start(node_claim("lone", terminationGracePeriod="10s"), guarded)

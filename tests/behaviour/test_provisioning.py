@@ -71,6 +71,7 @@ async def test_an_undeclared_taint_that_stays_is_waited_for_a_bounded_time_and_b
     assert len(world.creates) == 3
 
 
+@pytest.mark.slow
 async def test_startup_taints_are_awaited_and_never_sent_to_lke(world):
     pool = node_pool(template={"startupTaints": [CNI_TAINT], "taints": [GPU_TAINT]})
     await world.start(pool, deployment(tolerations=[{"key": "team", "operator": "Exists"}]))

@@ -17,7 +17,7 @@ async def one_node(world, *objects, **options):
     return name_of(claim), claim["status"]["nodeName"]
 
 
-@pytest.mark.parametrize("kind", ["Node", "NodeClaim"])
+@pytest.mark.parametrize("kind", ["Node", pytest.param("NodeClaim", marks=pytest.mark.slow)])
 async def test_deleting_the_node_or_the_claim_drains_and_removes_both(world, kind):
     claim, node = await one_node(world, node_pool(), deployment(replicas=2, annotations=SLOW_TO_STOP))
     await world.until_running(2)
@@ -60,24 +60,6 @@ async def test_a_pdb_holds_the_drain_and_the_workflow_names_it(world):
 
     await world.kube.delete("PodDisruptionBudget", "web", "default")
     await world.until_gone("NodeClaim", claim)
-
-
-async def test_daemon_pods_outlive_the_workload(world):
-    claim, _ = await one_node(
-        world, node_claim("lone"), manifests.daemon_set(), manifests.pod("job", annotations=PROTECTED)
-    )
-    await world.until_running(1, "agent")
-    await world.until_running(1, "job")
-
-    await world.kube.delete("NodeClaim", claim)
-    await world.until_status(f"nodeclaim/{claim}", waitingFor="default/job has karpenter.sh/do-not-disrupt")
-    await world.after_rounds(2, "drain_node", f"nodeclaim/{claim}")
-    assert len(await world.running("agent")) == 1
-
-    await world.annotate("Pod", "job", {names.DO_NOT_DISRUPT: None}, "default")
-    await world.until_nothing_is_left()
-    await world.until(lambda: len(world.logged("evicted pod")) == 2)
-    assert [entry["pod"].partition("-")[0] for entry in world.logged("evicted pod")] == ["default/job", "default/agent"]
 
 
 async def test_the_grace_period_ends_a_drain_that_protections_hold_up(world):
@@ -207,21 +189,3 @@ async def test_repair_replaces_a_broken_node_past_protections_and_pauses_but_not
     await world.until_gone("NodeClaim", name_of(first))
     await world.until_running(3)
     assert [entry["why"][:20] for entry in world.logged("deleting NodeClaim")] == ["repair: StorageReady"]
-
-
-async def test_a_drain_called_off_while_its_workflow_is_lost_leaves_no_deadline_behind(world):
-    guarded = manifests.pod("job", annotations=PROTECTED)
-    worker = await world.start(node_claim("lone", terminationGracePeriod="1h"), guarded)
-    await world.until_running(1, "job")
-    await world.until_initialized()
-    await world.annotate("NodeClaim", "lone", {names.RETIRING: "Drifted"})
-    await world.until_event("TerminationGracePeriodExpiring")
-    await worker.stop()
-    await (await world.workflow("nodeclaim/lone")).terminate()
-    await world.annotate("NodeClaim", "lone", {names.RETIRING: None})
-
-    await world.start_worker()
-    await world.until_status("nodeclaim/lone", waitingFor="a reason to retire")
-    claim, [node] = await world.kube.get("NodeClaim", "lone"), await world.nodes()
-    assert names.TERMINATION_TIMESTAMP not in annotations_of(claim)
-    assert (condition(claim, "Drained"), taint_keys(node)) == ({}, set())

@@ -82,8 +82,9 @@ async def test_it_follows_the_cluster_across_a_restart_of_the_api_server(world):
     assert len(world.creates) == 1
 
 
-@pytest.mark.parametrize("loss", ["database wiped", "terminate", "cancel"])
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "loss", ["database wiped", *(pytest.param(each, marks=pytest.mark.slow) for each in ("terminate", "cancel"))]
+)
 async def test_work_resumes_when_temporal_forgets_it(world, loss):
     world.machines.boot = Boot(join_seconds=6)
     await world.start(node_pool(), deployment())
