@@ -139,7 +139,8 @@ class DrainRace(Race):
             self._stop(each, seconds)
         for each in decided.evict:
             yield
-            if self.faulty and self.pdb_is_spent:
+            # A PDB may refuse for ever if a grace period ends the drain.
+            if self.pdb_is_spent and (self.faulty or drain.deadline):
                 self.reached.add("refused")
             else:
                 self._stop(each, 5)
