@@ -19,6 +19,8 @@ DURATION = 15
 class Leases:
     def __init__(self):
         self.lease, self.version, self.now = None, 0, 1000.0
+        self.cut_off = set()
+        """The replicas that Temporal does not answer."""
 
     async def delay(self):
         """Runs before a call takes effect, and again before its reply arrives."""
@@ -40,12 +42,17 @@ class Leases:
         if seen is not self.lease:
             return None
         self.version += 1
-        written = self.lease = patched(seen or Lease(), {**patch, "metadata": {"resourceVersion": str(self.version)}})
+        metadata = {**patch.get("metadata", {}), "resourceVersion": str(self.version)}
+        written = self.lease = patched(seen or Lease(), {**patch, "metadata": metadata})
         await self.delay()
         return written
 
     def replicas(self, names="ab"):
-        return [leases.LeaderElector(self, "kube-system", name, timedelta(seconds=DURATION)) for name in names]
+        duration = timedelta(seconds=DURATION)
+        return [
+            leases.LeaderElector(self, "kube-system", name, duration, lambda name=name: name not in self.cut_off)
+            for name in names
+        ]
 
     async def tries(self, replica, after=0):
         self.now += after
@@ -72,7 +79,7 @@ async def test_a_silent_leader_stops_well_before_the_other_takes_over(kube):
 
     leading = [(await kube.tries(b, after=1), a.is_leader) for _ in range(DURATION)]
     assert leading == [(False, True)] * 9 + [(False, False)] * 5 + [(True, False)]
-    assert (a.was_last_leader, await kube.tries(a), a.was_last_leader) == (True, False, False)
+    assert (a.holds_until > 0, await kube.tries(a), a.holds_until > 0) == (True, False, False)
 
 
 async def test_a_new_replica_waits_the_whole_duration_however_old_the_lease_looks(kube):
@@ -93,6 +100,24 @@ async def test_a_follower_that_resigns_leaves_the_lease_alone(kube):
     await kube.tries(a)
     await b.resign()
     assert kube.lease.spec.holder_identity == "a"
+
+
+async def test_a_leader_without_temporal_stops_and_then_gives_way_to_a_replica_that_has_it(kube):
+    a, b = kube.replicas()
+    await kube.tries(a)
+    kube.cut_off = {"a"}
+    assert [await kube.tries(each, after=1) for each in (a, b, a, b)] == [False, False, False, True]
+
+
+async def test_while_no_replica_has_temporal_the_holder_keeps_the_lease_and_then_leads_again(kube):
+    a, b = kube.replicas()
+    await kube.tries(a)
+    kube.cut_off = {"a", "b"}
+    assert not any([await kube.tries(each, after=1) for each in (a, b) * DURATION])
+    assert (a.holds_until > kube.now, b.holds_until) == (True, 0)
+
+    kube.cut_off = set()
+    assert (await kube.tries(a), await kube.tries(b)) == (True, False)
 
 
 async def test_slow_and_lost_calls_never_make_two_leaders(kube):
@@ -118,7 +143,6 @@ async def test_slow_and_lost_calls_never_make_two_leaders(kube):
     assert len(leaders) > 10
 
 
-@pytest.mark.xfail(strict=True, reason="the renewal's reply makes the replica a leader again")
 async def test_a_renewal_that_is_answered_after_resigning_makes_no_second_leader(kube):
     a, b = kube.replicas()
     await kube.tries(a)

@@ -97,7 +97,7 @@ class ApiServer:
                 self._update_claim(seen, action.change)
             case do.SetStatus():
                 self._update_claim(seen, partial(action.patch, now=self.now))
-            case do.DeleteClaim() if not seen.claim.deleting:
+            case do.DeleteClaim() if not seen.claim.deleting and (seen.claim.retiring or not action.if_retiring):
                 self._update_claim(seen, do.annotate(action.reason.to_annotations()).change)
                 self.delete_claim()
                 seen.claim = self._live_claim()

@@ -16,6 +16,7 @@ from activities.clients.kube.informer import Informer
 from activities.clients.waiting import poll_until
 from domain.apis.core import Lease
 from domain.apis.meta import Json
+from domain.apis.patches import annotations_patch
 from domain.state.leases import LEADER_LEASE, other_controller
 
 log = structlog.get_logger()
@@ -44,7 +45,7 @@ class LeaderElector:
 
     @property
     def is_leader(self) -> bool:
-        return self._acting and time.monotonic() < self.holds_until
+        return self._acting and not self._resigned and time.monotonic() < self.holds_until
 
     async def run(self) -> None:
         while True:
@@ -68,9 +69,9 @@ class LeaderElector:
             ):
                 return
         renewed, seconds = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"), math.ceil(self._seconds)
-        offer = {_OFFERED: "true"} if not able and not was_acting else None
+        offer = annotations_patch(lease or Lease(), {_OFFERED: None if able or was_acting else "true"})
         manifest = {
-            "metadata": {"name": LEADER_LEASE, "namespace": self._namespace, "annotations": offer},
+            "metadata": {"name": LEADER_LEASE, "namespace": self._namespace, **offer.get("metadata", {})},
             "spec": {"holderIdentity": self._identity, "leaseDurationSeconds": seconds, "renewTime": renewed},
         }
         if not self._resigned and await (

@@ -56,7 +56,7 @@ def test_without_the_settling_time_a_late_write_is_missed(monkeypatch):
 
 
 def test_without_compare_and_set_an_attempt_that_timed_out_buys_too(monkeypatch):
-    monkeypatch.setattr(launch, "stamp", lambda claim, record, also: [launch.annotate(record.to_annotation())])
+    monkeypatch.setattr(launch, "stamp", lambda claim, record, also: [launch.do.annotate(record.to_annotation())])
     with pytest.raises(AssertionError, match=r"two machines|left a machine"):
         run(LaunchRace)
 

@@ -53,7 +53,7 @@ def gist(decided):
     ("its_node", "pods", "paused", "voluntary", "surplus", "orphan", "forced"),
     [
         (OPEN, [WEB], False, "close", "close", "in use", "close"),
-        (OPEN, [WEB], True, "Paused", "close", "in use", "close"),
+        (OPEN, [WEB], True, "Paused", "Paused", "in use", "close"),
         (OPEN, [], True, "Paused", "close", "close", "close"),
         (CLOSED, [WEB], False, "evict", "evict", "in use", "evict"),
         (CLOSED, [WEB], True, "Paused", "Paused", "in use", "evict"),
@@ -68,6 +68,11 @@ def test_each_kind_of_drain_heeds_pauses_and_workloads_in_its_own_way(
     kinds = DrainKind.VOLUNTARY, DrainKind.SURPLUS, DrainKind.ORPHAN, DrainKind.FORCED
     decided = [decide_drain(Drain(its_node, kind, ""), pods, [Pause()] * paused, TIMING, NOW) for kind in kinds]
     assert list(map(gist, decided)) == [voluntary, surplus, orphan, forced]
+
+
+def test_a_node_whose_claim_was_given_up_is_closed_even_during_a_pause():
+    drain = Drain(OPEN, DrainKind.SURPLUS, "", claim(deleted=True))
+    assert gist(decide_drain(drain, [WEB], [Pause()], TIMING, NOW)) == "close"
 
 
 def test_a_node_that_was_open_waits_for_late_pods_after_it_closes():
