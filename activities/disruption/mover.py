@@ -1,4 +1,4 @@
-"""Evicts a decision's pods one destination at a time. `domain.disruption.eviction_order` says why."""
+"""Evicts a decision's pods one destination at a time. `domain.disruption.steering` says why."""
 
 import asyncio
 from collections import Counter
@@ -20,7 +20,7 @@ from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pause import Pause, pauses_covering
 from domain.apis.pod import Pod
 from domain.apis.surge_record import handed_over, has_timed_out
-from domain.disruption.eviction_order import Move, next_move
+from domain.disruption.steering import Move, next_move
 from domain.nodeclaim.drain import AWAITING_RESUME, Drain, DrainKind
 from domain.scheduling.pods.waiting import planned_pod_owner
 from domain.state.cluster import Cluster

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from temporalio import activity, workflow
 
 from activities import contract
-from worker.runtime.leader import WORKFLOWS
+from worker.runtime.temporal_worker import WORKFLOWS
 
 SIGNALS = ("PAUSE", "RESUME", "CHANGED", "PODS_PENDING", "CONFIGURE", "ADMIT", "ADMITTED")
 

@@ -15,7 +15,7 @@ from temporalio.workflow import NondeterminismError
 from domain.nodeclaim import phases
 from tests.releases.phases import PHASES, cuts, missing_phases
 from tests.releases.sets import histories_of, releases, stored_by
-from worker.runtime.leader import WORKFLOW_RUNNER, WORKFLOWS
+from worker.runtime.temporal_worker import WORKFLOW_RUNNER, WORKFLOWS
 from workflows import disruption
 
 

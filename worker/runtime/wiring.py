@@ -14,7 +14,7 @@ import structlog
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.events import EventRecorder
-from activities.clients.kube.leases import LeaderElector, OtherController
+from activities.clients.kube.leader_election import LeaderElector, OtherController
 from activities.clients.kube.state_store import StateStore
 from activities.clients.linode.instances import InstanceClient
 from activities.clients.linode.lke import LkeClient
@@ -44,10 +44,10 @@ from activities.provisioning.provisioner import Provisioner
 from worker.errors import UserError
 from worker.runtime import discovery
 from worker.runtime.connections import connect_kube, connect_temporal, load_from_kube, retry_until_deadline
-from worker.runtime.leader import Leader, Loop, StepInterceptor
 from worker.runtime.observer import Observer
 from worker.runtime.signaler import WatchSignaler
 from worker.runtime.supervisor import Supervisor
+from worker.runtime.temporal_worker import Leader, Loop, StepInterceptor
 from worker.settings import WorkerSettings
 from worker.telemetry.metrics import Acting, Metrics
 

@@ -11,7 +11,7 @@ from prometheus_client import ProcessCollector, generate_latest
 
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.client import KubeClient
-from activities.clients.kube.leases import LeaderElector, OtherController
+from activities.clients.kube.leader_election import LeaderElector, OtherController
 from activities.clients.telemetry.instruments import PROVISIONER, REGISTRY
 from activities.cloudprovider.catalog import CatalogSource
 from activities.housekeeping.garbage_collection import GarbageCollector

@@ -20,8 +20,8 @@ from domain.scheduling.pods import waiting
 from domain.scheduling.pods.requirements import PodReader
 from domain.scheduling.pods.volumes import Volumes
 from domain.scheduling.results import Refusal, RefusalCause
-from domain.scheduling.topology.counts import TopologyCounts
-from domain.scheduling.topology.rules import RuleReader
+from domain.scheduling.topology.skew_and_affinity import TopologyCounts
+from domain.scheduling.topology.terms import RuleReader
 from domain.state.cluster import Cluster
 from domain.state.gates import DRA
 from domain.state.options import SchedulingOptions

@@ -12,8 +12,8 @@ from domain.scheduling.packing.problem import Bin, Item, Problem
 from domain.scheduling.packing.solve import pack
 from domain.scheduling.placement.state import SchedulingState
 from domain.scheduling.pods.requirements import PodRequirements
-from domain.scheduling.topology.counts import Topology
-from domain.scheduling.topology.rules import TopologyGroup
+from domain.scheduling.topology.skew_and_affinity import Topology
+from domain.scheduling.topology.terms import TopologyGroup
 from domain.validation.node_pool import millionths
 
 

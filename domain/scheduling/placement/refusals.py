@@ -11,7 +11,7 @@ from domain.scheduling.nodes.offerings import Offering
 from domain.scheduling.placement.state import PodGroup, SchedulingState
 from domain.scheduling.pods.requirements import PodRequirements
 from domain.scheduling.results import Refusal, RefusalCause
-from domain.scheduling.topology.rules import Rule, TopologyGroup
+from domain.scheduling.topology.terms import Rule, TopologyGroup
 
 _CHECK_ORDER = list(RefusalCause)
 

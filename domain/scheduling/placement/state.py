@@ -12,8 +12,8 @@ from domain.scheduling.nodes.offerings import NewNode, Offering
 from domain.scheduling.nodes.simulated import MinValues, SimulatedNode
 from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.pods.requirements import PodRequirements, PodSize, Relaxations
-from domain.scheduling.topology.counts import GroupIndex, Topology
-from domain.scheduling.topology.rules import TopologyGroup
+from domain.scheduling.topology.skew_and_affinity import GroupIndex, Topology
+from domain.scheduling.topology.terms import TopologyGroup
 
 # One node in this many under MAX_NODES is kept for replacements, and for pods that would otherwise stay pending.
 _RESERVED_SHARE = 10

@@ -11,7 +11,7 @@ from domain.pods.requests import HostPort, host_ports, pod_requests, request_sou
 from domain.scheduling.pods.node_rules import NodeRules, required_terms
 from domain.scheduling.pods.volumes import NO_ATTACHMENTS, Attachments, Volumes
 from domain.scheduling.pods.waiting import PLACING_FIELDS
-from domain.scheduling.topology.rules import PodRules, Rule, RuleReader, TopologyGroup
+from domain.scheduling.topology.terms import PodRules, Rule, RuleReader, TopologyGroup
 from domain.state.options import SchedulingOptions
 
 

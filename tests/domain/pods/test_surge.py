@@ -11,7 +11,7 @@ from domain.apis.pause import Pause
 from domain.apis.storage import PersistentVolumeClaim
 from domain.apis.surge_record import hand_back_patch, hand_over_patch, handed_over, has_timed_out
 from domain.apis.workloads import DeploymentOutline, PodDisruptionBudget
-from domain.disruption.eviction_order import next_move
+from domain.disruption.steering import next_move
 from domain.explain import notes
 from domain.pods.surge import AWAITING_SURGE_POD, Evict, HandOver, Wait, next_steps, why_hand_back
 from domain.pods.surge_eligibility import Surges

@@ -20,7 +20,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from activities.clients.kube.errors import KubeError
 from activities.clients.kube.informer import Informer
-from activities.clients.kube.leases import LeaderElector, OtherController
+from activities.clients.kube.leader_election import LeaderElector, OtherController
 from activities.clients.telemetry import tracing
 from activities.clients.telemetry.instruments import STEPS
 from activities.clients.telemetry.tracing import lineage_of

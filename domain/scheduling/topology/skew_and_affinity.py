@@ -11,7 +11,7 @@ from domain.scheduling.nodes.existing import ExistingNode
 from domain.scheduling.nodes.simulated import UNLIMITED, SimulatedNode
 from domain.scheduling.pods.node_rules import NodeTraits
 from domain.scheduling.pods.requirements import PodRequirements
-from domain.scheduling.topology.rules import Rule, RuleReader, TopologyGroup
+from domain.scheduling.topology.terms import Rule, RuleReader, TopologyGroup
 
 Resident = tuple[Pod, ExistingNode]
 

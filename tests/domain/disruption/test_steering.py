@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from domain.apis import names
-from domain.disruption.eviction_order import next_move
+from domain.disruption.steering import next_move
 from domain.pods.requests import pod_requests
 from domain.scheduling.scheduler import plan_provisioning
 from tests.domain.disruption.scenes import OPTIONS, PROTECTED, changed, decided, machine, pdb, pool, running
