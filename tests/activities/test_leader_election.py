@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from activities.clients.kube import leases
+from activities.clients.kube import leader_election
 from activities.clients.kube.errors import KubeError
 from domain.apis.core import Lease
 from tests.support.lifecycle import patched
@@ -50,7 +50,9 @@ class Leases:
     def replicas(self, names="ab"):
         duration = timedelta(seconds=DURATION)
         return [
-            leases.LeaderElector(self, "kube-system", name, duration, lambda name=name: name not in self.cut_off)
+            leader_election.LeaderElector(
+                self, "kube-system", name, duration, lambda name=name: name not in self.cut_off
+            )
             for name in names
         ]
 
@@ -63,7 +65,7 @@ class Leases:
 @pytest.fixture
 def kube(monkeypatch):
     kube = Leases()
-    monkeypatch.setattr(leases, "time", SimpleNamespace(monotonic=lambda: kube.now))
+    monkeypatch.setattr(leader_election, "time", SimpleNamespace(monotonic=lambda: kube.now))
     return kube
 
 

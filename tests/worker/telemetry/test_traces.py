@@ -27,7 +27,7 @@ with sending_traces():
     for _ in range(int(sys.argv[1])):
         with tracing.step("a step", {}, matters=True):
             pass
-print([name for name in ("grpc", "opentelemetry.sdk.trace") if name in sys.modules])
+print([name for name in ("opentelemetry.exporter", "opentelemetry.sdk.trace") if name in sys.modules])
 """
 
 
