@@ -127,6 +127,7 @@ class SchedulingInput(BaseModel, frozen=True):
     pauses: tuple[Pause, ...] = ()
     admissions: tuple[Admission, ...] = ()
     unheeded_resume: str = ""
+    unsaved: tuple[PauseRequest, ...] = ()
 
 
 class DisruptionPlan(BaseModel, frozen=True):

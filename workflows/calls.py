@@ -26,12 +26,19 @@ def is_signal_driven() -> bool:
     return workflow.patched("signal-driven")
 
 
-async def call(step: Callable[..., Awaitable[ResultT]], *arguments: object, summary: str, timing: Timing) -> ResultT:
-    """Runs an activity and retries it without end, since giving up would leave a machine unattended."""
+async def call(
+    step: Callable[..., Awaitable[ResultT]],
+    *arguments: object,
+    summary: str,
+    timing: Timing,
+    at_most: timedelta | None = None,
+) -> ResultT:
+    """Runs an activity. Unless `at_most` says otherwise it is retried without end, or a machine might go unattended."""
     result: ResultT = await workflow.execute_activity_method(
         step,
         args=arguments,
         summary=as_summary(literal(summary)),
+        schedule_to_close_timeout=at_most,
         start_to_close_timeout=_LONGEST_STEP,
         heartbeat_timeout=timing.heartbeat,
         retry_policy=RetryPolicy(initial_interval=timing.poll, maximum_interval=max(timing.poll, timing.slow_poll)),

@@ -1,11 +1,12 @@
 """`scheduling`: the one workflow that spends. It buys nodes for pods, chooses disruptions, and holds the pause."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RawValue
+from temporalio.exceptions import ActivityError, CancelledError
 
 from activities import contract
 from activities.contract import Admission, SchedulingInput
@@ -15,7 +16,7 @@ from domain.apis.formatting import counted, literal
 from domain.apis.meta import format_time
 from domain.apis.pause import Pause
 from domain.state.timing import Timing
-from workflows.calls import call, history_is_long, history_is_overdue, is_signal_driven, wait_until
+from workflows.calls import ResultT, call, history_is_long, history_is_overdue, is_signal_driven, wait_until
 from workflows.signals import PauseInbox, read_model
 
 
@@ -24,7 +25,7 @@ class SchedulingWorkflow:
     @workflow.init
     def __init__(self, start: SchedulingInput) -> None:
         self._timing = start.timing
-        self._inbox = PauseInbox((), unheeded_resume=start.unheeded_resume)
+        self._inbox = PauseInbox(start.unsaved, unheeded_resume=start.unheeded_resume)
         self._pauses = start.pauses
         self._saves = 0
         self._admissions = list(start.admissions)
@@ -44,18 +45,21 @@ class SchedulingWorkflow:
         beside = [asyncio.create_task(self._disrupt()), asyncio.create_task(self._save_pauses())]
         if self._signal_driven:
             rounds = asyncio.create_task(self._run_rounds(beside))
-            await workflow.wait_condition(lambda: rounds.done() or history_is_overdue())
+            await workflow.wait_condition(lambda: rounds.done() or self._is_stuck())
             if rounds.done():
                 rounds.result()
         else:
             await self._run_rounds(beside)
         # A write that was left behind could land after the next run's. A plan or a search can simply be dropped.
-        await workflow.wait_condition(lambda: not self._inbox.unsaved and not self._spending.locked())
+        await workflow.wait_condition(
+            lambda: not self._spending.locked() and (not self._inbox.unsaved or self._is_stuck())
+        )
         workflow.continue_as_new(
             SchedulingInput(
                 timing=self._timing,
                 pauses=self._pauses,
                 admissions=tuple(self._admissions),
+                unsaved=tuple(self._inbox.unsaved),
                 unheeded_resume=self._inbox.unheeded_resume,
             )
         )
@@ -86,6 +90,9 @@ class SchedulingWorkflow:
     @workflow.query(name=contract.UNSAVED_PAUSES, description="For Tenon's own use")
     def unsaved_pauses(self) -> list[Pause]:
         return self._inbox.unsaved_pauses()
+
+    def _is_stuck(self) -> bool:
+        return self._signal_driven and history_is_overdue()
 
     async def _run_rounds(self, beside: Sequence[asyncio.Task[None]]) -> None:
         if self._signal_driven and self._changed:
@@ -138,17 +145,25 @@ class SchedulingWorkflow:
 
     async def _admit(self, admission: Admission) -> list[str]:
         summary = f"Create {counted(len(admission.manifests), 'NodeClaim')}"
+        return await self._spend(Provisioner.create_claims, admission, summary) or []
+
+    async def _spend(self, step: Callable[..., Awaitable[ResultT]], argument: object, summary: str) -> ResultT | None:
+        """Runs one step that spends at a time, and gives it up rather than keep the lock across endless retries."""
         async with self._spending:
-            return await call(Provisioner.create_claims, admission, summary=summary, timing=self._timing)
+            try:
+                longest = self._timing.replacement_deadline / 5
+                return await call(step, argument, summary=summary, timing=self._timing, at_most=longest)
+            except ActivityError as error:
+                if isinstance(error.cause, CancelledError):
+                    raise
+                return None
 
     async def _disrupt(self) -> None:
         while True:
             self._search_due = False
             summary = "Look for empty, drifted or underused nodes"
             if plan := await call(DisruptionSearch.find_disruption, summary=summary, timing=self._timing):
-                async with self._spending:
-                    summary = plan.decision.summary
-                    await call(DisruptionSearch.reserve_disruption, plan, summary=summary, timing=self._timing)
+                await self._spend(DisruptionSearch.reserve_disruption, plan, plan.decision.summary)
             earliest = workflow.now() + self._timing.disruption_period
             if self._signal_driven and not plan:
                 # Whatever could change a search's answer also brings on a round of provisioning.

@@ -81,18 +81,21 @@ class CatalogSource:
                 log.warning("catalogue not refreshed", error=str(error))
 
     async def _fetch_types(self) -> None:
-        linode_types = []
+        linode_types, unreadable = [], set()
         for row in await self._linode.list("/linode/types"):
             try:
                 linode_types.append(
                     LinodeType.model_validate({key: value for key, value in row.items() if value is not None})
                 )
             except ValidationError:
-                log.warning("plan set aside: Linode's description of it cannot be read", plan=row["id"])
+                log.warning("Linode's description of a plan cannot be read", plan=row["id"])
+                # It still exists, so its nodes must not drift. The last description that could be read stands.
+                unreadable.add(str(row["id"]))
         if not linode_types:
             # Believing this would make every node look drifted.
             raise UnknownOutcomeError("Linode listed no plans")
-        self.catalog = replace(self.catalog, linode_types=tuple(linode_types))
+        linode_types += [each for each in self.catalog.linode_types if each.id in unreadable]
+        self.catalog = replace(self.catalog, linode_types=tuple(linode_types), unreadable=frozenset(unreadable))
 
     async def _fetch_availability(self) -> None:
         """Notes what is sold out. Linode lists only its scarce types, so one that is not listed counts as available."""

@@ -9,6 +9,7 @@ from typing import Literal
 import structlog
 from temporalio import activity
 
+from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient, parse
 from activities.clients.kube.events import EventRecorder
@@ -31,6 +32,7 @@ from domain.disruption.validation import review
 from domain.nodeclaim.actions import annotate
 from domain.scheduling.limits import overdrawn
 from domain.state.breakers import PoolHealth, Streak
+from domain.state.failures import Chore
 from domain.state.options import SchedulingOptions
 from domain.state.timing import Timing
 
@@ -50,6 +52,7 @@ class DisruptionActivities:
     _workflows: WorkflowClient
     _marks: DecisionMarks
     _applier: Applier
+    _failures: Failures
     _options: SchedulingOptions
     _timing: Timing
 
@@ -66,6 +69,9 @@ class DisruptionActivities:
         """Checks the decision before anything is bought, with the replacements as drafts."""
         if len(plan.replacements) < len(plan.decision.replacements):
             return Verdict(decision=plan.decision, undo="its workflow was lost before the replacements were bought")
+        for claim in await self._candidates(plan.decision):
+            if (failure := self._failures.of(claim, Chore.TAINT)) and failure.last_at >= plan.decision.decided_at:
+                return Verdict(decision=plan.decision, undo=str(failure))
         return await self._review(
             plan.decision, [parse(kinds.NODE_CLAIMS, each) for each in plan.replacements], committed=False
         )
@@ -73,7 +79,8 @@ class DisruptionActivities:
     @activity.defn(name="taint_candidates")
     async def taint_candidates(self, decision: Decision) -> None:
         for claim in await self._candidates(decision):
-            await self._marks.taint(claim, decision)
+            with self._failures.isolated(claim, Chore.TAINT):
+                await self._marks.taint(claim, decision)
             if decision.reason == "Underutilized":
                 message = f"disruption/{decision.id}: {decision.summary}"
                 self._tell(claim, "ConsolidationApproved", message)
@@ -123,10 +130,16 @@ class DisruptionActivities:
         def retire(current: NodeClaim) -> Json:
             return {} if current.leaving else annotations_patch(current, retiring)
 
-        for claim in await self._candidates(decision):
-            await self._kube.update(kinds.NODE_CLAIMS, claim, retire)
-            self._tell(claim, "DisruptionTerminating", f"Disrupting: {decision.summary}")
-        if decision.replacements:
+        for claim in (candidates := await self._candidates(decision)):
+            with self._failures.isolated(claim, Chore.RETIRE):
+                await self._kube.update(kinds.NODE_CLAIMS, claim, retire)
+                self._tell(claim, "DisruptionTerminating", f"Disrupting: {decision.summary}")
+        failure = next(filter(None, (self._failures.of(claim, Chore.RETIRE) for claim in candidates)), None)
+        if decision.replacements and failure:
+            # The replacements were bought in vain.
+            verdict = Verdict(decision=decision, undo=str(failure))
+            await self._update_health(decision, lambda health: self._after_failure(health, verdict))
+        elif decision.replacements:
             await self._update_health(decision, lambda health: health.with_replacements(Streak()))
 
     @activity.defn(name="finish_moving")
@@ -143,7 +156,8 @@ class DisruptionActivities:
         if leaving := [claim.name for claim in candidates if claim.leaving]:
             return Verdict(decision=decision, waiting_for=f"nodes to drain and go: {some_of(leaving)}")
         for claim in (*candidates, *await self._replacements(decision)):
-            await self._marks.release(claim)
+            with self._failures.isolated(claim, Chore.RELEASE):
+                await self._marks.release(claim)
         return Verdict(decision=decision)
 
     @activity.defn(name="undo_decision")
@@ -154,17 +168,21 @@ class DisruptionActivities:
             # Before the candidates are released, or the next search could choose them again past the breaker.
             await self._update_health(decision, lambda health: self._after_failure(health, verdict))
         for claim in await self._replacements(decision):
-            if not claim.initialized and not claim.deleting:
-                why = f"disruption/{decision.id} was undone: {verdict.undo}"
-                await self._applier.delete_claim(claim, DeletionReason(DeletionCause.DECISION_UNDONE, why))
-            elif not claim.leaving and await self._is_over_limit(claim):
-                # Drained rather than deleted, since it may have pods by now, and a pause must protect them.
-                await self._annotate(claim, {names.RETIRING: OVER_LIMIT})
-            await self._marks.forget(claim)
+            with self._failures.isolated(claim, Chore.RELEASE):
+                await self._give_back(claim, verdict)
         for claim in await self._candidates(decision):
             await self._drop(claim, decision, verdict.undo)
         if verdict.replacement_failed:
             instruments.FAILED_DECISIONS.labels(*instruments.decision_labels(decision)).inc()
+
+    async def _give_back(self, claim: NodeClaim, verdict: Verdict) -> None:
+        if not claim.initialized and not claim.deleting:
+            why = f"disruption/{verdict.decision.id} was undone: {verdict.undo}"
+            await self._applier.delete_claim(claim, DeletionReason(DeletionCause.DECISION_UNDONE, why))
+        elif not claim.leaving and await self._is_over_limit(claim):
+            # Drained rather than deleted, since it may have pods by now, and a pause must protect them.
+            await self._annotate(claim, {names.RETIRING: OVER_LIMIT})
+        await self._marks.forget(claim)
 
     def _replacement_lost(self, decision: Decision, member: Member, claim: NodeClaim | None) -> Verdict:
         now = datetime.now(UTC)
@@ -214,7 +232,8 @@ class DisruptionActivities:
     async def _drop(self, claim: NodeClaim, decision: Decision, why: str) -> None:
         reason = "DisruptionBlocked" if decision.reason == "Drifted" else "ConsolidationRejected"
         self._tell(claim, reason, f"Called off disruption/{decision.id}: {why}")
-        await (self._marks.forget if claim.leaving else self._marks.release)(claim)
+        with self._failures.isolated(claim, Chore.RELEASE):
+            await (self._marks.forget if claim.leaving else self._marks.release)(claim)
 
     async def _candidates(self, decision: Decision) -> list[NodeClaim]:
         return await self._marks.members(decision, decision.candidates)
@@ -224,7 +243,8 @@ class DisruptionActivities:
 
     async def _update_health(self, decision: Decision, change: Callable[[PoolHealth], PoolHealth]) -> None:
         for pool_name in {member.node_pool for member in decision.candidates}:
-            await self._store.update_health(pool_name, await self._reader.snapshot(), change)
+            with self._failures.isolated(f"nodepool/{pool_name}", Chore.REMEMBER):
+                await self._store.update_health(pool_name, await self._reader.snapshot(), change)
 
     async def _annotate(self, claim: NodeClaim, annotations: Mapping[str, str | None]) -> None:
         await self._kube.update(kinds.NODE_CLAIMS, claim, annotate(annotations).change)

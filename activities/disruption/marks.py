@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
+from functools import partial
 
+from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.client import KubeClient
@@ -15,11 +17,12 @@ from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
 from domain.apis.patches import annotations_patch
 from domain.apis.taints import DISRUPTED, RESERVED, reopening_patch, taints_patch
 from domain.nodeclaim.actions import SetStatus
+from domain.state.failures import Chore
 
 
 class DecisionMarks:
-    def __init__(self, kube: KubeClient, cache: ClusterCache) -> None:
-        self._kube, self._cache = kube, cache
+    def __init__(self, kube: KubeClient, cache: ClusterCache, failures: Failures) -> None:
+        self._kube, self._cache, self._failures = kube, cache, failures
 
     async def members(self, decision: Decision, members: Iterable[Member]) -> list[NodeClaim]:
         """Reads the members that exist and still carry the decision, which is a step's mandate to touch them."""
@@ -58,7 +61,8 @@ class DecisionMarks:
             return taints_patch(node, drop=lambda taint: taint.identity == RESERVED.identity)
 
         nodes = filter(change, self._cache.nodes.objects.values())
-        await asyncio.gather(*(self._kube.update(kinds.NODES, node, change) for node in nodes))
+        writes = [(node, partial(self._kube.update, kinds.NODES, node, change)) for node in nodes]
+        await asyncio.gather(*(self._failures.attempt(node, Chore.RESERVE, write) for node, write in writes))
 
     async def lift_idle_reservations(self) -> None:
         if not any(map(is_moving, self._cache.node_claims.objects.values())):

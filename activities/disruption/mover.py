@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from temporalio import activity
 
+from activities.clients.failures import Failures
 from activities.clients.kube.informer import Informer
 from activities.clients.waiting import poll_until
 from activities.cluster import ClusterReader
@@ -24,6 +25,7 @@ from domain.disruption.steering import Move, next_move
 from domain.nodeclaim.drain import AWAITING_RESUME, Drain, DrainKind
 from domain.scheduling.pods.waiting import planned_pod_owner
 from domain.state.cluster import Cluster
+from domain.state.failures import Chore
 from domain.state.options import SchedulingOptions
 from domain.state.timing import Timing
 
@@ -37,6 +39,7 @@ class PodMover:
     _reader: ClusterReader
     _marks: DecisionMarks
     _drainer: Drainer
+    _failures: Failures
     _options: SchedulingOptions
     _timing: Timing
     # Two open nodes would take each other's pods.
@@ -68,12 +71,11 @@ class PodMover:
         due, before, moved = (*surging, *move.pods), self._placed(sources), list[Pod]()
         for node in filter(None, map(cluster.node, dict.fromkeys(pod.spec.node_name for pod in due))):
             claim, only = sources[node.name], frozenset(pod.key for pod in due)
-            result = await self._drainer.drain(
-                Drain(node, DrainKind.VOLUNTARY, leaving_because(claim), claim, only=only)
-            )
-            if result.pauses:
-                return await self._paused(result.pauses[0])
-            moved += [*result.evicted, *result.surged]
+            drain = Drain(node, DrainKind.VOLUNTARY, leaving_because(claim), claim, only=only)
+            with self._failures.isolated(claim, Chore.STEER):
+                if (result := await self._drainer.drain(drain)).pauses:
+                    return await self._paused(result.pauses[0])
+                moved += [*result.evicted, *result.surged]
         await self._await_successors([pod for pod in moved if not handed_over(pod)], before, sources)
         also = f", and {AWAITING_RESUME}: {pauses[0]}" if pauses else ""
         # A surge that is tried again is no progress, or one that always times out would hold up the drain's deadline.

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 import structlog
 from temporalio import activity
 
+from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.events import EventRecorder
@@ -28,10 +29,11 @@ from domain.apis.pod import Pod
 from domain.disruption.candidates import Candidates, Proposal, find_candidates
 from domain.disruption.hourly_billing import is_due
 from domain.disruption.loop_guard import LOOP_GUARD_MESSAGE, MoveHistory, with_move
-from domain.disruption.search import eligible_candidates, propose, with_capacity_buffers
+from domain.disruption.search import eligible_candidates, propose, with_capacity_buffers, without_failing
 from domain.disruption.simulation import SEARCH_AGAIN_SECONDS
 from domain.pods.protection import do_not_disrupt, do_not_disrupt_for, has_invalid_do_not_disrupt
 from domain.state.cluster import Cluster
+from domain.state.failures import Chore
 from domain.state.options import SchedulingOptions
 from domain.state.timing import Timing
 from domain.validation.annotations import mistakes
@@ -80,6 +82,7 @@ class DisruptionSearch:
     _events: EventRecorder
     _workflows: WorkflowClient
     _throttle: SearchThrottle
+    _failures: Failures
     _options: SchedulingOptions
     _moves: MoveHistory | None = None
     # The search is the dearest thing the worker does, and a cluster that has not changed gives the same answer.
@@ -92,6 +95,7 @@ class DisruptionSearch:
         await asyncio.to_thread(throttle.wait)
         cluster = await self._reader.snapshot()
         found = await asyncio.to_thread(eligible_candidates, cluster, self._reader.state, self._options)
+        found = without_failing(found, self._failures.current, cluster)
         report_blocks(self._events, found, cluster)
         unchanged, until = self._skip_if_unchanged
         if not found.candidates or ((fingerprint := _fingerprint(found, cluster)) == unchanged and started < until):
@@ -123,10 +127,16 @@ class DisruptionSearch:
             if len(found.within_budget(chosen, decision.reason)) < len(decision.candidates):
                 return False
         record = {**decision.to_annotation(), names.TRACE: tracing.hand_on() or None}
-        for claim in claims:
-            await self._kube.update(
-                kinds.NODE_CLAIMS, claim, lambda it: {} if decision_of(it) else annotations_patch(it, record)
-            )
+        for place, claim in enumerate(claims):
+            with self._failures.isolated(claim, Chore.CHOOSE):
+                await self._kube.update(
+                    kinds.NODE_CLAIMS, claim, lambda it: {} if decision_of(it) else annotations_patch(it, record)
+                )
+            if self._failures.of(claim, Chore.CHOOSE):
+                # A dead webhook takes seconds to refuse each. The decision's validation drops those left unmarked.
+                if place == 0:
+                    return False
+                break
         await self._workflows.start_decision(plan)
         if decision.reason != "Drifted":
             report_candidates(self._events, decision, cluster)

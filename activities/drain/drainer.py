@@ -1,9 +1,12 @@
 """Takes one batch of pods off a node. Every drain goes through here, and so through the same check of the pause."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 import structlog
 
+from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
@@ -18,6 +21,7 @@ from domain.apis.surge_record import handed_over
 from domain.apis.taints import closing_patch
 from domain.nodeclaim.actions import Wait, WaitReason
 from domain.nodeclaim.drain import CloseNode, Drain, DrainBatch, DrainResult, decide_drain
+from domain.state.failures import Chore
 from domain.state.timing import Timing
 
 log = structlog.get_logger()
@@ -26,11 +30,14 @@ log = structlog.get_logger()
 _INVOLUNTARY = "Forceful Termination"
 
 
+@dataclass
 class Drainer:
-    def __init__(
-        self, kube: KubeClient, reader: ClusterReader, events: EventRecorder, surge: Surge, timing: Timing
-    ) -> None:
-        self._kube, self._reader, self._events, self._surge, self._timing = kube, reader, events, surge, timing
+    _kube: KubeClient
+    _reader: ClusterReader
+    _events: EventRecorder
+    _surge: Surge
+    _failures: Failures
+    _timing: Timing
 
     async def drain(self, drain: Drain) -> DrainResult:
         pods = await self._kube.pods_on(drain.node.name)
@@ -46,9 +53,11 @@ class Drainer:
 
     async def _apply(self, drain: Drain, batch: DrainBatch) -> DrainResult:
         for pod, grace_seconds in batch.delete:
-            await self._delete(drain, pod, grace_seconds)
+            await self._failures.attempt(pod, Chore.DELETE_POD, partial(self._delete, drain, pod, grace_seconds))
         staying = await self._surge.remove(batch.evict, drain.claim, lambda pod: self._evict(drain, pod))
-        awaited = batch.explain((pod, staying[pod.key].why) for pod in batch.evict if pod.key in staying)
+        refusals = [(pod, staying[pod.key].why) for pod in batch.evict if pod.key in staying]
+        refusals += [(pod, it.message) for pod, _ in batch.delete if (it := self._failures.of(pod, Chore.DELETE_POD))]
+        awaited = batch.explain(refusals)
         if drain.only is None and (batch.protected or not all(each.expected for each in staying.values())):
             self._events.warning(drain.node, "FailedDraining", f"Failed to drain node, waiting for {awaited}")
         evicted = tuple(pod for pod in batch.evict if pod.key not in staying)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import structlog
 from temporalio import activity
 
+from activities.clients.failures import Failures
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.events import EventRecorder
 from activities.clients.kube.state_store import StateStore
@@ -25,7 +26,8 @@ from domain.cloudprovider.errors import LinodeError
 from domain.cloudprovider.machine import Machine, provider_id
 from domain.cloudprovider.tags import without_claim_tag
 from domain.nodeclaim.drain import Drain, DrainKind
-from domain.nodeclaim.garbage_collection import Duplicate, Inventory
+from domain.nodeclaim.garbage_collection import Duplicate, Inventory, Orphan
+from domain.state.failures import Chore
 from domain.state.timing import Timing
 
 log = structlog.get_logger()
@@ -43,6 +45,7 @@ class GarbageCollector:
     _applier: Applier
     _adopter: Adopter
     _drainer: Drainer
+    _failures: Failures
     _timing: Timing
     last_sweep: Sweep | None = None
 
@@ -53,19 +56,26 @@ class GarbageCollector:
         unreadable = [error.outline.metadata.uid for error in claims.unreadable.values()]
         inventory = Inventory(machines, list(claims.objects.values()), unreadable, self._reader.state.abandoned)
         for claim, instance in inventory.unlisted_claims():
-            with suppress(ClaimGoneError):
+            with self._failures.isolated(claim, Chore.COLLECT), suppress(ClaimGoneError):
                 await self._delete_if_machine_is_gone(claim, instance)
         for node, instance in list(inventory.stuck_nodes(self._cache.nodes.objects.values())):
-            if await self._instances.get(instance) is None:
-                await self._applier.remove_node(node)
+            with self._failures.isolated(node, Chore.COLLECT):
+                if await self._instances.get(instance) is None:
+                    await self._applier.remove_node(node)
         leftovers, suspected, reports, draining = await self._report_leftovers(inventory), [], [], False
         since = {(each.mode, each.pool_id): each.since for each in suspects}
         for found in inventory.unwanted(since, self._timing, datetime.now(UTC)):
-            if isinstance(found, Duplicate):
-                draining |= not await self._remove_duplicate(found)
-            elif (report := await self._remove_orphan(found.machine) if found.due else "") is not None:
+            report: str | None = ""
+            with self._failures.isolated(found.machine.title, Chore.COLLECT):
+                if isinstance(found, Duplicate):
+                    draining |= not await self._remove_duplicate(found)
+                elif found.due:
+                    report = await self._remove_orphan(found.machine)
+            if failure := self._failures.of(found.machine.title, Chore.COLLECT):
+                report = f"{found.machine.title} is not needed, but could not be removed: {failure.message}"
+            reports += [report] if report else []
+            if isinstance(found, Orphan) and report is not None:
                 suspected.append(Suspect(pool_id=found.machine.id, mode=found.machine.mode, since=found.since))
-                reports += [report] if report else []
         self.last_sweep = Sweep(
             suspects=tuple(suspected), draining=draining, reports=tuple(reports), leftovers=leftovers
         )
@@ -95,7 +105,8 @@ class GarbageCollector:
     async def _report_leftovers(self, inventory: Inventory) -> tuple[str, ...]:
         for lke_pool in inventory.outgrown_pools():
             log.info("pool is shared now", pool=lke_pool.id)
-            await self._lke.tag_pool(lke_pool.id, without_claim_tag(lke_pool.tags))
+            with self._failures.isolated(lke_pool.title, Chore.TAG):
+                await self._lke.tag_pool(lke_pool.id, without_claim_tag(lke_pool.tags))
         found = list(inventory.leftovers(self._lke.cluster.id))
         with suppress(LinodeError):
             found += inventory.strays(self._instances.ownership, await self._instances.tagged())

@@ -1,10 +1,12 @@
 """Keeps each instance's tags as its class says, leaving other people's tags alone. No node ever waits for this."""
 
 import json
-import time
+from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
+from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.events import EventRecorder
@@ -13,11 +15,10 @@ from activities.clients.linode.models import Instance, LkeCluster
 from domain.apis import names
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.patches import annotations_patch
-from domain.cloudprovider.errors import LinodeError
 from domain.cloudprovider.machine import instance_id
 from domain.cloudprovider.tags import instance_tags
 from domain.state.cluster import Cluster
-from domain.state.timing import Timing
+from domain.state.failures import Chore
 from domain.validation.node_class import class_problem
 
 log = structlog.get_logger()
@@ -26,34 +27,30 @@ log = structlog.get_logger()
 _MOST_A_ROUND = 25
 
 
+@dataclass
 class InstanceTagger:
-    def __init__(
-        self, kube: KubeClient, events: EventRecorder, instances: InstanceClient, lke: LkeCluster, timing: Timing
-    ) -> None:
-        self._kube, self._events, self._instances, self._lke, self._timing = kube, events, instances, lke, timing
-        self._retry_at: dict[str, float] = {}
+    _kube: KubeClient
+    _events: EventRecorder
+    _instances: InstanceClient
+    _lke: LkeCluster
+    _failures: Failures
 
-    async def tag_instances(self, cluster: Cluster) -> bool:
-        """Tags some of the instances that are due, and returns whether one has failed and is to be tried again."""
-        now = time.monotonic()
-        self._retry_at = {uid: moment for uid, moment in self._retry_at.items() if moment > now}
+    async def tag_instances(self, cluster: Cluster) -> None:
         due = [
             (claim, wanted)
             for claim in cluster.node_claims
-            if claim.registered and not claim.leaving and claim.metadata.uid not in self._retry_at
+            if claim.registered and not claim.leaving and self._failures.is_due(claim, Chore.TAG)
             if (node_class := cluster.node_class(claim.spec.node_class_ref.name))
             and not class_problem(node_class, cluster)
             if (wanted := sorted(set(node_class.spec.tags))) != _last_applied(claim)
             or names.TAGGED not in claim.annotations
         ]
         for claim, wanted in due[:_MOST_A_ROUND]:
-            try:
-                await self._tag(claim, wanted)
-            except LinodeError as error:
-                self._retry_at[claim.metadata.uid] = now + self._timing.sweep_period.total_seconds()
-                self._events.warning(claim, "TaggingFailed", str(error))
-                break
-        return bool(self._retry_at)
+            if not await self._failures.attempt(claim, Chore.TAG, partial(self._tag, claim, wanted)):
+                # If Linode is down, each further try would hold up the statuses for a whole timeout.
+                failure = self._failures.of(claim, Chore.TAG)
+                self._events.warning(claim, "TaggingFailed", failure.message if failure else "")
+                return
 
     async def _tag(self, claim: NodeClaim, user_tags: list[str]) -> None:
         instances, number = self._instances, instance_id(claim.status.provider_id)

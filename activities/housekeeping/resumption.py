@@ -4,23 +4,24 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import structlog
 from temporalio import activity
-from temporalio.service import RPCError
 
+from activities.clients.failures import Failures, describe
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
-from activities.clients.kube.errors import KubeError
 from activities.clients.kube.state_store import StateStore
 from activities.clients.temporal import WorkflowClient
 from activities.cluster import ClusterReader
-from activities.contract import CHANGED, DisruptionPlan, claim_workflow_id, decision_workflow_id
+from activities.contract import CHANGED, HOUSEKEEPING, DisruptionPlan, claim_workflow_id, decision_workflow_id
 from activities.disruption.marks import DecisionMarks
 from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.decision import decision_of
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
+from domain.state.failures import Chore
 from domain.state.options import SchedulingOptions, WorkerConfig
 
 log = structlog.get_logger()
@@ -36,6 +37,7 @@ class WorkResumer:
     _store: StateStore
     _workflows: WorkflowClient
     _marks: DecisionMarks
+    _failures: Failures
     _options: SchedulingOptions
 
     async def wake_or_start(self, claim_name: str) -> None:
@@ -53,10 +55,8 @@ class WorkResumer:
             try:
                 if may_act():
                     await self.resume_work()
-            except (KubeError, RPCError) as error:
-                log.warning("lost work was not looked for", error=str(error))
-            except Exception:  # As in an activity, a fault is tried again rather than end the worker.
-                log.exception("lost work was not looked for")
+            except Exception as error:  # As in an activity, a fault is tried again rather than end the worker.
+                describe(error, failed="resume_work")
 
     @activity.defn(name="resume_work")
     async def resume_work(self) -> None:
@@ -69,13 +69,14 @@ class WorkResumer:
             live = await self._kube.get(kinds.NODE_CLAIMS, claim.name) if _has_leftover_marks(claim, node) else None
             if live and _has_leftover_marks(live, node):
                 log.info("clearing marks that no decision owns", nodeclaim=claim.name)
-                await self._marks.release(live)
+                await self._failures.attempt(live, Chore.RELEASE, partial(self._marks.release, live))
         await self._marks.lift_idle_reservations()
         for decision in {each.id: each for claim in cluster.node_claims if (each := decision_of(claim))}.values():
             lost = decision_workflow_id(decision.id) not in running and cluster.now - decision.decided_at > _STARTING
             if lost and await self._marks.members(decision, (*decision.candidates, *decision.replacements)):
                 await self._workflows.start_decision(DisruptionPlan(decision=decision))
-        await self._store.publish(WorkerConfig.of(self._reader.catalog, self._options, cluster.gates))
+        with self._failures.isolated(HOUSEKEEPING, Chore.PUBLISH):
+            await self._store.publish(WorkerConfig.of(self._reader.catalog, self._options, cluster.gates))
 
 
 def _has_leftover_marks(claim: NodeClaim, node: Node | None) -> bool:

@@ -1,20 +1,21 @@
 """Keeps the status of classes, pools, overlays and claims true, and tells VerticalPodAutoscalers what was taken up."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import structlog
 
+from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.client import KubeClient
-from activities.clients.kube.errors import KubeError
 from activities.clients.kube.events import EventRecorder
 from activities.clients.kube.state_store import StateStore
 from domain.apis import conditions, names
 from domain.apis.formatting import some_of
-from domain.apis.meta import Json, format_time
+from domain.apis.meta import Json, KubeObject, format_time
 from domain.apis.nodeclaim import CONSOLIDATABLE, DRIFTED, NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass, instance_settings
 from domain.apis.nodepool import NODES, NodeOverlay, NodePool, PoolOutline
@@ -29,8 +30,9 @@ from domain.explain.statuses import claim_conditions, pool_conditions
 from domain.nodeclaim.actions import SetStatus
 from domain.scheduling.limits import pool_usage
 from domain.state.cluster import Cluster
+from domain.state.failures import Chore
 from domain.state.hashes import class_hash_annotations, pool_hash_annotations
-from domain.state.learned import State
+from domain.state.learned import STATE_NAME, State
 from domain.state.predictions import Prediction, Workload
 from domain.validation.node_class import PENDING, class_problem
 from domain.validation.overlays import Resolution, resolve_overlays
@@ -41,31 +43,27 @@ _UNREADABLE_POOLS = kinds.Kind(
 )
 
 
+@dataclass
 class StatusWriter:
-    def __init__(self, kube: KubeClient, cache: ClusterCache, store: StateStore, events: EventRecorder) -> None:
-        self._kube, self._cache, self._store, self._events = kube, cache, store, events
+    _kube: KubeClient
+    _cache: ClusterCache
+    _store: StateStore
+    _events: EventRecorder
+    _failures: Failures
 
-    async def write(self, cluster: Cluster) -> bool:
-        """Writes every status that has changed, and returns whether the API server took them all."""
-        resolution, unreadable = resolve_overlays(cluster), self._cache.node_pools.unreadable
+    async def write(self, cluster: Cluster) -> None:
+        resolution, attempt = resolve_overlays(cluster), self._failures.attempt
+        await attempt(f"ConfigMap {STATE_NAME}", Chore.REMEMBER, partial(self._remember, cluster))
+        writes: list[tuple[KubeObject | str, Callable[[], Awaitable[None]]]] = []
+        writes += [(each, partial(self._refresh_class, each, cluster)) for each in cluster.node_classes]
+        writes += [(each, partial(self._refresh_pool, each, cluster)) for each in cluster.node_pools]
+        for name, error in self._cache.node_pools.unreadable.items():
+            writes.append((f"nodepool/{name}", partial(self._refuse_pool, name, error.fault)))
+        writes += [(each, partial(self._refresh_overlay, each, resolution)) for each in cluster.overlays]
         claims = [claim for claim in cluster.node_claims if claim.launched and not claim.deleting]
-        writes = [partial(self._remember, cluster)]
-        writes += [partial(self._refresh_class, each, cluster) for each in cluster.node_classes]
-        writes += [partial(self._refresh_pool, each, cluster) for each in cluster.node_pools]
-        writes += [partial(self._refuse_pool, name, error.fault) for name, error in unreadable.items()]
-        writes += [partial(self._refresh_overlay, each, resolution) for each in cluster.overlays]
-        writes += [partial(self._refresh_claim, claim, cluster) for claim in claims]
-        written = True
-        for write in writes:
-            try:
-                await write()
-            except KubeError as error:
-                if error.status == 0:
-                    raise
-                # One object that the API server refuses must not hold up the others.
-                log.warning("status not written", error=str(error))
-                written = False
-        return written
+        writes += [(claim, partial(self._refresh_claim, claim, cluster)) for claim in claims]
+        for about, write in writes:
+            await attempt(about, Chore.UPDATE_STATUS, write)
 
     async def _remember(self, cluster: Cluster) -> None:
         pools = {pool.name for pool in cluster.node_pools}

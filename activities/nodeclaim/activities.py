@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from temporalio import activity
 
+from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.cluster import ClusterReader
@@ -25,8 +27,10 @@ from domain.apis.pause import after_requests, signalled_pause
 from domain.nodeclaim.actions import DeleteClaim, Happened, PatchNode, Wait, annotate
 from domain.nodeclaim.expiration import decide_expiration, is_past_expiry
 from domain.nodeclaim.initialization import decide_initialization, may_open_gate
+from domain.nodeclaim.liveness import after_failed_step, failing_step
 from domain.nodeclaim.registration import decide_registration
 from domain.nodeclaim.startup_gate import opening_patch
+from domain.state.failures import Chore, Failure
 from domain.state.options import SchedulingOptions
 from domain.state.timing import Timing
 
@@ -42,12 +46,13 @@ class NodeClaimActivities:
     _launcher: Launcher
     _gate: StartupGate
     _terminator: Terminator
+    _failures: Failures
     _options: SchedulingOptions
     _timing: Timing
 
     @activity.defn(name="read_claim")
     async def read_claim(self, ref: ClaimRef) -> Step:
-        return await self._run(ref, self._adopter.adopt_if_restored)
+        return await self._run(ref, self._adopter.adopt_if_restored, must_succeed=True)
 
     @activity.defn(name="launch_pool")
     async def launch(self, ref: ClaimRef) -> Step:
@@ -72,7 +77,7 @@ class NodeClaimActivities:
             text = after[0].model_dump_json(by_alias=True) if after else None
             return self._applier.apply(seen, [annotate({names.SIGNALLED_PAUSE: text})])
 
-        return await self._run(change.claim, save)
+        return await self._run(change.claim, save, must_succeed=True)
 
     @activity.defn(name="drain_node")
     async def drain(self, ref: ClaimRef) -> Step:
@@ -105,21 +110,42 @@ class NodeClaimActivities:
         pauses = await self._reader.pauses([claim], live=is_past_expiry(claim, now))
         return await self._applier.apply(seen, decide_expiration(claim, self._reader.node_pool_of(claim), pauses, now))
 
-    async def _run(self, ref: ClaimRef, step: Callable[[Applied], Awaitable[Applied]]) -> Step:
-        """Reads the claim and its Node from the API server, and runs the step unless the claim has gone."""
+    async def _run(
+        self, ref: ClaimRef, step: Callable[[Applied], Awaitable[Applied]], *, must_succeed: bool = False
+    ) -> Step:
+        """Runs the step unless the claim has gone. A failure is a wait, so that the workflow can show it and go on."""
+        if (seen := await self._observe(ref)) is None:
+            return Step()
+        with nullcontext() if must_succeed else self._failures.isolated(seen.claim, Chore.LIFECYCLE):
+            try:
+                return await self._step(await self._unless_node_is_lost(seen, step))
+            except ClaimGoneError:
+                return Step()
+        return await self._after_failure(ref, self._failures.of(seen.claim, Chore.LIFECYCLE))
+
+    async def _after_failure(self, ref: ClaimRef, failure: Failure | None) -> Step:
+        # Observed again, since the step may have written some of what it meant to.
+        if (seen := await self._observe(ref)) is None:
+            return Step()
+        error = failure.message if failure else ""
+        with self._failures.isolated(seen.claim, Chore.GIVE_UP), suppress(ClaimGoneError):
+            return await self._step(await self._applier.apply(seen, after_failed_step(seen, error, datetime.now(UTC))))
+        return await self._step(replace(seen, next=failing_step(error)))
+
+    async def _observe(self, ref: ClaimRef) -> Applied | None:
+        """Reads the claim and its Node from the API server."""
         claim = await self._kube.get(kinds.NODE_CLAIMS, ref.name)
         if claim is None or claim.metadata.uid != ref.uid or not claim.ours:
-            return Step()
-        seen = Applied(claim, await self._reader.node_of(claim), self._timing)
-        try:
-            if seen.node.deleting if seen.node else claim.registered:
-                if recycled := await self._adopter.adopt_if_recycled(seen):
-                    return await self._step(recycled)
-                reason = DeletionReason(DeletionCause.NODE_DELETED, "its Node was deleted")
-                seen = await self._applier.apply(seen, [DeleteClaim(reason)])
-            return await self._step(await step(seen))
-        except ClaimGoneError:
-            return Step()
+            return None
+        return Applied(claim, await self._reader.node_of(claim), self._timing)
+
+    async def _unless_node_is_lost(self, seen: Applied, step: Callable[[Applied], Awaitable[Applied]]) -> Applied:
+        if seen.node.deleting if seen.node else seen.claim.registered:
+            if recycled := await self._adopter.adopt_if_recycled(seen):
+                return recycled
+            reason = DeletionReason(DeletionCause.NODE_DELETED, "its Node was deleted")
+            seen = await self._applier.apply(seen, [DeleteClaim(reason)])
+        return await step(seen)
 
     async def _step(self, seen: Applied) -> Step:
         claim, drift, decision = seen.claim, seen.claim.status.condition(DRIFTED), decision_of(seen.claim)

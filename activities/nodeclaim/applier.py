@@ -7,6 +7,7 @@ from functools import partial
 
 import structlog
 
+from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.events import EventRecorder
@@ -20,6 +21,7 @@ from domain.apis.nodeclaim import NodeClaim
 from domain.apis.patches import finalizer_patch
 from domain.nodeclaim import actions as do
 from domain.nodeclaim.actions import ANOTHER_WRITER, Action, Observed, Request, Wait
+from domain.state.failures import Chore
 
 log = structlog.get_logger()
 
@@ -36,16 +38,14 @@ class Applied(Observed):
     next: Wait | Request | None = None
 
 
+@dataclass
 class Applier:
-    def __init__(
-        self,
-        kube: KubeClient,
-        reader: ClusterReader,
-        store: StateStore,
-        events: EventRecorder,
-        providers: CloudProviders,
-    ) -> None:
-        self._kube, self._reader, self._store, self._events, self._providers = kube, reader, store, events, providers
+    _kube: KubeClient
+    _reader: ClusterReader
+    _store: StateStore
+    _events: EventRecorder
+    _providers: CloudProviders
+    _failures: Failures
 
     async def apply(self, seen: Applied, actions: Iterable[Action]) -> Applied:
         """Applies the actions in order, up to the first wait or request."""
@@ -98,7 +98,9 @@ class Applier:
             case do.UpdateState():
                 await self._store.update(action.change)
             case do.UpdateHealth():
-                await self._store.update_health(claim.pool_name, await self._reader.snapshot(), action.change)
+                # Only a statistic, so a ConfigMap that cannot be written must not keep nodes from coming up.
+                with self._failures.isolated(f"nodepool/{claim.pool_name}", Chore.REMEMBER):
+                    await self._store.update_health(claim.pool_name, await self._reader.snapshot(), action.change)
         return seen
 
 

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import structlog
 from temporalio import activity
 
+from activities.clients.failures import Failures, describe
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
@@ -26,14 +28,17 @@ from domain.apis import conditions, names
 from domain.apis.decision import decision_of
 from domain.apis.meta import Json
 from domain.apis.nodeclaim import READY, NodeClaim
+from domain.apis.nodepool import NodePool
 from domain.apis.patches import annotations_patch
 from domain.apis.pod import Pod
 from domain.disruption.deadlines import until_next_deadline
 from domain.explain.capacity_buffers import BufferReport, buffer_reports
+from domain.scheduling.culprits import find_culprit, without
 from domain.scheduling.limits import over_limit
 from domain.scheduling.results import Results
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
+from domain.state.failures import Chore, subject_of
 from domain.state.options import SchedulingOptions
 from domain.state.timing import Timing
 
@@ -55,6 +60,7 @@ class Provisioner:
     _reader: ClusterReader
     _events: EventRecorder
     _workflows: WorkflowClient
+    _failures: Failures
     _options: SchedulingOptions
     _timing: Timing
     # For the gauges: when the last round was planned, and how many pods it found no node for.
@@ -65,10 +71,7 @@ class Provisioner:
         cluster, state = await self._reader.snapshot(), self._reader.state
         results = await self._solve(cluster) if _might_need_nodes(cluster) else Results()
         for claim in filter(None, map(cluster.node_claim, results.surplus_claims)):
-            if not await self._reader.pauses([claim]):
-                await self._kube.patch(
-                    kinds.NODE_CLAIMS, claim, annotations_patch(claim, {names.RETIRING: SCALED_DOWN})
-                )
+            await self._failures.attempt(claim, Chore.SCALE_DOWN, partial(self._scale_down, claim))
         manifests, admission = self._drafts(results, cluster), None
         self._report(results, cluster)
         await write_buffer_statuses(self._kube, results, cluster)
@@ -98,7 +101,9 @@ class Provisioner:
             return []
         for manifest, wanted in _readable(admission.manifests):
             if cluster.node_claim(wanted.name) is None:
-                if refusal := self._refusal(admission, wanted, cluster) or await self._create(manifest):
+                if refusal := self._refusal(admission, wanted, cluster) or await self._create(
+                    manifest, wanted, cluster
+                ):
                     log.warning("NodeClaim not created", nodeclaim=wanted.name, why=refusal)
                     self._events.warning(cluster.node_pool(wanted.pool_name), "NodeClaimNotCreated", refusal)
                     continue
@@ -114,14 +119,41 @@ class Provisioner:
         UNFINISHED_PLANNING.set_function(lambda: time.monotonic() - began)
         try:
             with PLANNING_SECONDS.time():
-                return await asyncio.to_thread(plan_provisioning, cluster, self._options)
+                return await self._solve_without_culprits(cluster)
         finally:
             UNFINISHED_PLANNING.set_function(lambda: 0)
+
+    async def _solve_without_culprits(self, cluster: Cluster) -> Results:
+        """Plans, setting aside each pod or pool that makes the planner raise."""
+        plan = partial(plan_provisioning, options=self._options)
+        known = {each.subject for each in self._failures.current if each.step == Chore.PLAN}
+        objects: list[Pod | NodePool] = [*cluster.pods, *cluster.node_pools] if known else []
+        suspects = [each for each in objects if subject_of(each) in known]
+        while True:
+            set_aside = [each for each in suspects if not self._failures.is_due(each, Chore.PLAN)]
+            rest = without(cluster, set_aside) if set_aside else cluster
+            try:
+                results = await asyncio.to_thread(plan, rest)
+            except Exception as error:
+                if (culprit := await asyncio.to_thread(find_culprit, rest, plan)) is None:
+                    raise
+                self._failures.record(culprit, Chore.PLAN, describe(error, about=subject_of(culprit)))
+                cluster = without(cluster, [culprit])
+                suspects = [each for each in suspects if each is not culprit]
+                continue
+            for each in (each for each in suspects if each not in set_aside):
+                self._failures.clear(each, Chore.PLAN)
+            return results
+
+    async def _scale_down(self, claim: NodeClaim) -> None:
+        if not await self._reader.pauses([claim]):
+            await self._kube.patch(kinds.NODE_CLAIMS, claim, annotations_patch(claim, {names.RETIRING: SCALED_DOWN}))
 
     def _drafts(self, results: Results, cluster: Cluster) -> tuple[Json, ...]:
         manifests: list[Json] = []
         size = 0
-        for name, launch in name_launches(results.launches, cluster).items():
+        due = (launch for launch in results.launches if self._failures.is_due(launch.pool, Chore.CREATE))
+        for name, launch in name_launches(due, cluster).items():
             manifest = draft(name, launch, cluster)
             size += len(json.dumps(manifest))
             if manifests and size > _LARGEST_ADMISSION_BYTES:
@@ -156,19 +188,23 @@ class Provisioner:
             return f"NodePool {wanted.pool_name} has been deleted"
         return over_limit(wanted, cluster, self._options)
 
-    async def _create(self, manifest: Json) -> str | None:
+    async def _create(self, manifest: Json, wanted: NodeClaim, cluster: Cluster) -> str | None:
+        """Creates the claim, or says why not. A pool whose claims are refused must not hold up the others."""
+        pool = cluster.node_pool(wanted.pool_name) or f"nodepool/{wanted.pool_name}"
         # The signaler starts the claim's workflow, and finds the trace on the claim.
         if trace := tracing.hand_on():
             manifest = annotated(manifest, {names.TRACE: trace})
-        try:
+
+        async def create() -> None:
             if await self._kube.create(kinds.NODE_CLAIMS, manifest) is None:
                 # An earlier attempt's call landed late. Reading the claim puts it into the next round's snapshot.
-                await self._kube.get(kinds.NODE_CLAIMS, manifest["metadata"]["name"])
-        except KubeError as error:
-            if error.is_transient:
-                raise
-            # One pool whose claims the API server or a webhook refuses must not hold up the others.
-            return f"Kubernetes refused the NodeClaim: {error}"
+                await self._kube.get(kinds.NODE_CLAIMS, wanted.name)
+
+        await self._failures.attempt(pool, Chore.CREATE, create)
+        failure = self._failures.of(pool, Chore.CREATE)
+        # After a 5xx the claim may exist all the same, and must then count towards the limits.
+        if failure and await self._kube.get(kinds.NODE_CLAIMS, wanted.name) is None:
+            return f"Kubernetes refused the NodeClaim: {failure.message}"
         return None
 
 

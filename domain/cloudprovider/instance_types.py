@@ -61,6 +61,8 @@ class Catalog:
     overlaid: Mapping[tuple[str, str], Overlaid] = field(default_factory=dict)
     # Whether an instance type's GPUs can be claimed through DRA.
     claimable_gpus: bool = False
+    # The types that Linode lists, but whose description cannot be read.
+    unreadable: frozenset[str] = frozenset()
     # As (NodePool, resource): what new nodes were assumed to have, and kept failing to advertise.
     undelivered: frozenset[tuple[str, str]] = frozenset()
 

@@ -62,6 +62,7 @@ class KeepCause(StrEnum):
     RECENT_PODS = "WithinConsolidateAfter"
     NOT_EMPTY = "NotEmpty"
     PRICE_UNKNOWN = "PriceUnknown"
+    STEP_FAILING = "StepFailing"
     HOUR_PAID = "HourAlreadyPaid"
     # The rest are found only by simulating the node's removal.
     NO_PLACE = "PodsUnschedulable"

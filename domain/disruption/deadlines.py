@@ -30,6 +30,7 @@ def until_next_deadline(cluster: Cluster, state: State, options: SchedulingOptio
 def _moments(cluster: Cluster, state: State, options: SchedulingOptions, timing: Timing) -> Iterator[datetime | None]:
     yield from (each.until for each in state.all_pauses(cluster))
     yield from (each.until for each in state.avoided)
+    yield from (each.retry_at for each in state.failures)
     for health in state.pool_health.values():
         yield from (each.open_until for each in (health.replacements, *health.initializations.values()))
     for pool in cluster.node_pools:

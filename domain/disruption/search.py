@@ -1,6 +1,6 @@
 """The next disruption: empty nodes first, then drifted ones, then those whose pods would cost less elsewhere."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -13,6 +13,7 @@ from domain.disruption.candidates import (
     Candidates,
     Findings,
     KeepCause,
+    KeptNode,
     Obstacle,
     Proposal,
     find_candidates,
@@ -26,6 +27,7 @@ from domain.scheduling.nodes.offerings import NewNode
 from domain.scheduling.placement.static import cheapest_offering
 from domain.scheduling.scheduler import launch_of
 from domain.state.cluster import Cluster
+from domain.state.failures import Chore, Failure, backing_off, subject_of
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
 
@@ -47,7 +49,7 @@ def propose(
     before_each_simulation: Callable[[], None] = lambda: None,
 ) -> Findings:
     """Returns the next disruption. `exhaustive` tries every node alone, and leaves none to a later search."""
-    if not nodes.candidates or any(map(_is_being_validated, cluster.node_claims)):
+    if not nodes.candidates or any(_is_being_validated(claim, nodes) for claim in cluster.node_claims):
         return Findings()
     simulation = Simulation(cluster, options, exhaustive=exhaustive, before_each=before_each_simulation)
     if empty := _empty_nodes(nodes, simulation):
@@ -72,7 +74,27 @@ def _empty_nodes(nodes: Candidates, simulation: Simulation) -> list[Candidate]:
     return []
 
 
-def _is_being_validated(claim: NodeClaim) -> bool:
+def without_failing(nodes: Candidates, failures: Sequence[Failure], cluster: Cluster) -> Candidates:
+    """Keeps the nodes whose disruption has just failed, or the search would choose them again before any other."""
+    failing = {
+        subject: failure
+        for step in (Chore.CHOOSE, Chore.TAINT, Chore.RETIRE)
+        for subject, failure in backing_off(failures, step, cluster.now).items()
+    }
+    # One that cannot be released is no candidate in any case.
+    failing |= {each.subject: each for each in failures if each.step == Chore.RELEASE}
+    kept = {
+        claim.name: KeptNode(KeepCause.STEP_FAILING, failure.message, blocked=True)
+        for claim in (cluster.node_claims if failing else ())
+        if (failure := failing.get(subject_of(claim)))
+    }
+    candidates = tuple(each for each in nodes.candidates if each.name not in kept)
+    return replace(nodes, candidates=candidates, kept={**nodes.kept, **kept})
+
+
+def _is_being_validated(claim: NodeClaim, nodes: Candidates) -> bool:
+    if (kept := nodes.kept.get(claim.name)) and kept.cause is KeepCause.STEP_FAILING:
+        return False
     # Its pods have no room reserved elsewhere yet, so a second decision could count on the same room.
     return is_candidate(claim) and not claim.leaving and not claim.status.is_true(DISRUPTION_REASON)
 

@@ -35,6 +35,7 @@ class Observed:
 class WaitReason(StrEnum):
     PAUSED = "Paused"
     CONFLICT = "Conflict"
+    STEP_FAILING = "StepFailing"
     LINODE_ERROR = "LinodeError"
     RATE_LIMITED = "RateLimited"
     CREATE_QUEUED = "CreateQueued"

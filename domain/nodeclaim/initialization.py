@@ -50,7 +50,7 @@ def decide_initialization(seen: Observed, cluster: Cluster, options: SchedulingO
         return
     effective = with_current_taints(claim, cluster)
     if unready := why_not_initialized(effective, node, cluster.resource_slices if DRA in cluster.gates else None):
-        yield from _await_readiness(seen, unready, now)
+        yield from await_readiness(seen, unready, now)
     elif node and (taints := some_of([str(taint) for taint in undeclared_taints(effective, node)])):
         yield from _await_undeclared(seen, node, taints, lambda: pods_to_nominate([claim.name], cluster, options), now)
     elif short := shortfall(claim, cluster):
@@ -72,7 +72,7 @@ def _gate_time_left(seen: Observed, now: datetime) -> timedelta | None:
     return seen.time_left(seen.timing.opening_hold, now, after=REGISTERED) if gated else None
 
 
-def _await_readiness(seen: Observed, unready: Unready, now: datetime) -> Actions:
+def await_readiness(seen: Observed, unready: Unready, now: datetime) -> Actions:
     deadline = seen.timing.initialization_deadline
     yield do.SetStatus([conditions.unknown(INITIALIZED, unready.reason, f"waiting for {unready.awaited}")])
     if (left := seen.time_left(deadline, now, after=REGISTERED)) > NO_TIME:

@@ -38,12 +38,12 @@ def decide_registration(seen: Observed, cluster: Cluster, now: datetime) -> Acti
     if len(duplicates) > 1:
         message = f"{some_of(duplicates)} all have the provider ID {claim.status.provider_id}"
         yield do.SetStatus([conditions.false(REGISTERED, "MultipleNodesFound", message)])
-        yield from _await_node(seen, f"there to be one Node for the machine ({message})", now)
+        yield from await_node(seen, f"there to be one Node for the machine ({message})", now)
     elif node is None or not node.spec.provider_id:
         yield do.PatchNode(lambda current: startup_gate_patch(current) if still_booting(current) else {})
         yield do.SetStatus([conditions.unknown(REGISTERED, "NodeNotFound", "Node not registered with cluster")])
         awaited = f"Node {node.name} to get its provider ID" if node else "the machine to join the cluster"
-        yield from _await_node(seen, awaited, now)
+        yield from await_node(seen, awaited, now)
     else:
         yield from _take_node(claim, cluster)
         yield do.RevokeToken()
@@ -52,7 +52,7 @@ def decide_registration(seen: Observed, cluster: Cluster, now: datetime) -> Acti
         yield do.Happened(f"Node {node.name} joined, and was given its labels and taints")
 
 
-def _await_node(seen: Observed, awaited: str, now: datetime) -> Actions:
+def await_node(seen: Observed, awaited: str, now: datetime) -> Actions:
     deadline = seen.timing.registration_deadline
     if (left := seen.time_left(deadline, now, after=LAUNCHED)) > NO_TIME:
         yield Wait(WaitReason.NOT_REGISTERED, awaited, recheck=left)

@@ -17,6 +17,7 @@ from domain.cloudprovider.capacity import Observation, observe, predicted_capaci
 from domain.cloudprovider.instance_types import Catalog
 from domain.state.breakers import PoolHealth, revision_of
 from domain.state.cluster import Cluster
+from domain.state.failures import Failure
 
 STATE_NAME = "tenon-state"
 _MOST_ABANDONED = 200
@@ -46,6 +47,7 @@ class State(WireModel):
     pool_health: Mapping[str, PoolHealth] = Field(default_factory=dict)
     duplicates_removed: int = 0
     abandoned: tuple[Abandoned, ...] = ()
+    failures: tuple[Failure, ...] = ()
 
     @classmethod
     def from_config_map(cls, config_map: ConfigMap | None) -> "State":

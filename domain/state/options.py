@@ -1,6 +1,6 @@
 """The settings that change a plan, and the ConfigMap `tenon-worker` in which the worker publishes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
@@ -76,6 +76,7 @@ class WorkerConfig(BaseModel, frozen=True):
     options: SchedulingOptions
     gates: tuple[str, ...] = ()
     sold_out: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()
     lke: LkeFacts = LkeFacts()
     instances: InstanceFacts | None = None
 
@@ -88,6 +89,7 @@ class WorkerConfig(BaseModel, frozen=True):
             options=options,
             gates=tuple(sorted(gates)),
             sold_out=tuple(sorted(plan for _, plan in catalog.unavailable)),
+            unreadable=tuple(sorted(catalog.unreadable)),
             lke=catalog.lke,
             instances=catalog.instances,
         )
@@ -103,7 +105,8 @@ class WorkerConfig(BaseModel, frozen=True):
     def catalog(self) -> Catalog:
         unavailable = frozenset(("", plan) for plan in self.sold_out)
         instances = self.instances and self.instances.model_copy(update={"trusting": True})
-        return Catalog(self.plans, self.region, self.memory_overhead, unavailable, lke=self.lke, instances=instances)
+        catalog = Catalog(self.plans, self.region, self.memory_overhead, unavailable, lke=self.lke, instances=instances)
+        return replace(catalog, unreadable=frozenset(self.unreadable))
 
     def to_data(self) -> dict[str, str]:
         return {_KEY: self.model_dump_json(by_alias=True)}

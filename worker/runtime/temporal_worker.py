@@ -6,7 +6,7 @@ Every lock, counter and rate limit in the worker is local to its process, and is
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -14,10 +14,10 @@ import structlog
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-from temporalio.service import RPCError
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from activities.clients.failures import Failures, describe
 from activities.clients.kube.errors import KubeError
 from activities.clients.kube.informer import Informer
 from activities.clients.kube.leader_election import LeaderElector, OtherController
@@ -26,7 +26,6 @@ from activities.clients.telemetry.instruments import STEPS
 from activities.clients.telemetry.tracing import lineage_of
 from activities.clients.waiting import poll_until
 from domain.apis.nodeclaim import NodeClaim
-from domain.cloudprovider.errors import LinodeError
 from domain.state.timing import Timing
 from worker.errors import UnreachableError
 from worker.runtime.connections import connect_temporal
@@ -48,14 +47,19 @@ WORKFLOW_RUNNER = SandboxedWorkflowRunner(
 # Long enough for a create call in flight to be recorded, and within Kubernetes' usual 30 s.
 _GRACE = timedelta(seconds=15)
 _LONGEST_SHUTDOWN_SECONDS = 20
+_SLOW_STEP_SECONDS = 50
+_PAUSE_STEPS = ("save_pauses", "save_node_pause")
 
 Loop = Callable[[], Coroutine[None, None, None]]
 
 
+@dataclass
 class StepInterceptor(Interceptor):
-    def __init__(self, elector: LeaderElector, other: OtherController, claims: Informer[NodeClaim]) -> None:
-        self.elector, self.other, self.claims = elector, other, claims
-        self.running: set[asyncio.Task[Any]] = set()
+    elector: LeaderElector
+    other: OtherController
+    claims: Informer[NodeClaim]
+    failures: Failures
+    running: set[asyncio.Task[Any]] = field(default_factory=set)
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _Inbound(next, self)
@@ -76,18 +80,14 @@ class _Inbound(ActivityInboundInterceptor):
             structlog.contextvars.bound_contextvars(workflow=info.workflow_id, step=info.activity_type, **ids),
         ):
             try:
-                await self._outer.other.until_gone()
+                # A pause is the user's word, and must be in force by the time that the other controller stops.
+                if info.activity_type not in _PAUSE_STEPS:
+                    await self._outer.other.until_gone()
                 if not self._outer.elector.is_leader:
                     raise _quiet("this replica is no longer the leader", "NotLeader")
-                self._outer.running.add(step := asyncio.create_task(self.next.execute_activity(input)))
-                step.add_done_callback(self._outer.running.discard)
-                result = await step
+                result = await self._watched(input, info.workflow_id or "", info.activity_type)
                 outcome = "done"
                 return result
-            except (KubeError, LinodeError, RPCError) as error:
-                # A server's bad moment is expected, and deserves a line rather than a traceback.
-                log.warning("step will be retried", attempt=info.attempt, error=str(error))
-                raise _quiet(str(error), type(error).__name__) from None
             except asyncio.CancelledError:
                 # No workflow cancels a step. Temporal has forgotten this one, or the worker no longer leads.
                 outcome = "interrupted"
@@ -95,6 +95,23 @@ class _Inbound(ActivityInboundInterceptor):
             finally:
                 beating.cancel()
                 STEPS.labels(info.activity_type, outcome).inc()
+
+    async def _watched(self, input: ExecuteActivityInput, workflow_id: str, name: str) -> Any:
+        """Runs the step, and reports it if it fails or takes too long."""
+        failures, step = self._outer.failures, asyncio.create_task(self.next.execute_activity(input))
+        self._outer.running.add(step)
+        step.add_done_callback(self._outer.running.discard)
+        slow = f"it has not finished in {_SLOW_STEP_SECONDS} s"
+        alarm = asyncio.get_running_loop().call_later(_SLOW_STEP_SECONDS, failures.record, workflow_id, name, slow)
+        try:
+            result = await step
+        except Exception as error:
+            failures.record(workflow_id, name, message := describe(error))
+            raise _quiet(message, type(error).__name__) from None
+        finally:
+            alarm.cancel()
+        failures.clear(workflow_id, name)
+        return result
 
     def _span(self, info: activity.Info, arguments: Sequence[object]) -> AbstractContextManager[dict[str, str]]:
         if not tracing.enabled():

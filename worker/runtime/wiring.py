@@ -11,6 +11,7 @@ from functools import partial
 
 import structlog
 
+from activities.clients.failures import Failures
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.events import EventRecorder
@@ -114,42 +115,44 @@ async def _start_acting(
     await retry_until_deadline(lambda: load_from_kube(elector.acquire_or_renew), timing.startup_wait)
 
     events, store = EventRecorder(kube), StateStore(kube, settings.system_namespace)
-    reader, marks = ClusterReader(kube, cache, source, store, workflows), DecisionMarks(kube, cache)
+    failures, reader = Failures(events, store, timing), ClusterReader(kube, cache, source, store, workflows)
+    marks = DecisionMarks(kube, cache, failures)
     providers = CloudProviders(lke, instances, discovery.bootstrap_for(kube, settings), cache.node_claims, timing)
-    applier, surge = Applier(kube, reader, store, events, providers), Surge(kube, reader, events)
-    drainer, adopter = Drainer(kube, reader, events, surge, timing), Adopter(cache, applier, providers)
+    applier, surge = Applier(kube, reader, store, events, providers, failures), Surge(kube, reader, events)
+    drainer, adopter = Drainer(kube, reader, events, surge, failures, timing), Adopter(cache, applier, providers)
     call_timeout = timedelta(seconds=settings.linode_client_timeout)
     launcher = Launcher(kube, reader, applier, providers, checks, settings.karpenter_mode, call_timeout)
     gate = StartupGate(kube, cache, reader, options, timing)
     terminator = Terminator(kube, cache, reader, applier, providers, drainer)
-    provisioner = Provisioner(kube, reader, events, workflows, options, timing)
-    resumer = WorkResumer(kube, reader, store, workflows, marks, options)
+    provisioner = Provisioner(kube, reader, events, workflows, failures, options, timing)
+    resumer = WorkResumer(kube, reader, store, workflows, marks, failures, options)
     linode = lke, instances, providers
-    collector = GarbageCollector(cache, reader, store, events, *linode, applier, adopter, drainer, timing)
+    collector = GarbageCollector(cache, reader, store, events, *linode, applier, adopter, drainer, failures, timing)
     chores = (
-        StatusWriter(kube, cache, store, events),
+        StatusWriter(kube, cache, store, events, failures),
         NodeRepairer(kube, events, applier, timing),
         TaintPropagator(kube, reader, events, lke, providers),
         PredictionAnnouncer(events),
-        InstanceTagger(kube, events, instances, lke.cluster, timing),
+        InstanceTagger(kube, events, instances, lke.cluster, failures),
     )
     groups = (
-        NodeClaimActivities(kube, reader, applier, adopter, launcher, gate, terminator, options, timing),
-        DisruptionSearch(kube, reader, store, events, workflows, SearchThrottle(cache.pods, timing), options),
-        DisruptionActivities(kube, reader, store, events, workflows, marks, applier, options, timing),
-        PodMover(cache.pods, reader, marks, drainer, options, timing),
-        Housekeeper(cache.node_claims, reader, store, surge, *chores, options, timing),
+        NodeClaimActivities(kube, reader, applier, adopter, launcher, gate, terminator, failures, options, timing),
+        DisruptionSearch(kube, reader, store, events, workflows, SearchThrottle(cache.pods, timing), failures, options),
+        DisruptionActivities(kube, reader, store, events, workflows, marks, applier, failures, options, timing),
+        PodMover(cache.pods, reader, marks, drainer, failures, options, timing),
+        Housekeeper(cache.node_claims, reader, store, surge, *chores, failures, options, timing),
         *(provisioner, resumer, collector),
     )
     activities = [getattr(group, name) for group in groups for name in vars(type(group)) if _is_activity(group, name)]
     leading: list[Loop] = [
+        partial(failures.keep_stored, lambda: cache.state.failures, cache.still_has),
         WatchSignaler(cache, source, workflows, resumer, supervisor, timing).run,
         partial(gate.close_new_nodes, lambda: not other.in_charge),
         partial(resumer.resume_periodically, timing.supervision_period, lambda: not other.in_charge),
         partial(source.follow, timing),
         partial(checks.follow, timing),
     ]
-    interceptor = StepInterceptor(elector, other, cache.node_claims)
+    interceptor = StepInterceptor(elector, other, cache.node_claims, failures)
 
     async def catch_up() -> None:
         # The watches may not show the last leader's writes yet, and only a leader keeps asking Linode.
@@ -160,7 +163,7 @@ async def _start_acting(
         supervisor.configure_soon()
 
     leader = Leader(interceptor, catch_up, activities, leading, workflows.task_queue, options.max_nodes, timing)
-    metrics.follow(kube, Acting(elector, other, supervisor, provisioner, collector))
+    metrics.follow(kube, Acting(elector, other, supervisor, provisioner, collector, failures))
     loops = [leader.run, elector.run, other.follow, events.deliver, supervisor.supervise]
     problems = [lambda: supervisor.problem, lambda: other.in_charge, leader.problem]
     return Running(loops, problems, [leader.stop, partial(events.flush, 1)])

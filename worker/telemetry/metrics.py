@@ -9,6 +9,7 @@ from importlib.metadata import version
 from aiohttp import web
 from prometheus_client import ProcessCollector, generate_latest
 
+from activities.clients.failures import Failures
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.leader_election import LeaderElector, OtherController
@@ -41,6 +42,7 @@ class Acting:
     supervisor: Supervisor
     provisioner: Provisioner
     collector: GarbageCollector
+    failures: Failures
 
     @property
     def reports(self) -> bool:
@@ -110,6 +112,10 @@ class Metrics:
         )
         page.family("karpenter_cluster_state_synced", "1 while the cluster's gauges are current.")(not behind)
         page.family("karpenter_cluster_state_unsynced_time_seconds", "For how long they have not been.")(behind)
+        failing = page.family("tenon_step_failing_seconds", "For how long a step has been failing, for any one object.")
+        newest_first = sorted(acting.failures.current, key=lambda each: each.since, reverse=True)
+        for step, since in {each.step: each.since for each in newest_first}.items():
+            failing((datetime.now(UTC) - since).total_seconds(), step=step)
         if last_round := acting.provisioner.last_round:
             ended = page.family("tenon_last_round_timestamp_seconds", "When the last scheduling round was planned.")
             ended(last_round[0].timestamp())

@@ -12,6 +12,7 @@ from domain.apis.pod import Pod
 from domain.cloudprovider.instance_types import Catalog
 from domain.scheduling.features import prepared
 from domain.state.cluster import Cluster
+from domain.state.failures import Chore, backing_off, subject_of
 from domain.state.gates import CAPACITY_BUFFER, DRA, NODE_OVERLAY, PREDICTION, Gates
 from domain.state.learned import STATE_NAME, State
 
@@ -80,6 +81,12 @@ class ClusterCache:
     def current(self) -> bool:
         return all(each.current for each in self.informers)
 
+    def still_has(self, subject: str) -> bool:
+        """False if the subject of a failure is a Kubernetes object that has gone."""
+        kind, _, key = subject.partition("/")
+        informer = next((each for each in self.informers if each.kind.name.lower() == kind), None)
+        return informer is None or key in informer.objects or key in informer.unreadable
+
     def observe(self, kind: kinds.Kind[kinds.T], fresh: kinds.T) -> None:
         if informer := self._by_kind.get(kind):
             informer.observe(fresh)
@@ -99,15 +106,18 @@ class ClusterCache:
             field: [each for informer in informers for each in informer.objects.values()]
             for field, informers in self._others.items()
         }
+        now = datetime.now(UTC)
+        set_aside = backing_off(self.state.failures, Chore.PLAN, now)
+        pods = list(self.pods.objects.values())
         cluster = Cluster(
-            now=datetime.now(UTC),
+            now=now,
             catalog=catalog,
             gates=self.gates,
             node_classes=list(self.node_classes.objects.values()),
             node_pools=[pool for pool in self.node_pools.objects.values() if pool.ours],
             node_claims=[claim for claim in self.node_claims.objects.values() if claim.ours],
             nodes=list(self.nodes.objects.values()),
-            pods=list(self.pods.objects.values()),
+            pods=[pod for pod in pods if pod.spec.node_name or subject_of(pod) not in set_aside] if set_aside else pods,
             namespaces=list(self.namespaces.objects.values()),
             pvcs=list(self.pvcs.objects.values()),
             overlays=list(self.overlays.objects.values()),

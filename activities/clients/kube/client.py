@@ -19,8 +19,9 @@ from domain.apis.meta import Json, KubeObject, NamespacedObject
 from domain.apis.pod import Pod
 
 _CALL_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
-_WATCH_SECONDS = 240
-_WATCH_TIMEOUT = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30, sock_connect=5)
+# Short, since a connection that has died without closing shows only by not ending on time.
+_WATCH_SECONDS = 40
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 10, sock_connect=5)
 # A page of pods takes 100 kB a pod while it is being read.
 _PAGE_SIZE = 250
 _CONFLICT_RETRIES = 8

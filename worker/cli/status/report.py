@@ -25,6 +25,7 @@ from domain.scheduling.limits import cap_notes
 from domain.scheduling.pods.waiting import pending_pods
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
+from domain.state.failures import Failure
 from domain.validation.node_pool import parse_cap
 from worker.cli.display import heading, plain, table
 from worker.cli.session import Look, open_session
@@ -51,6 +52,7 @@ async def gather_status() -> Json:
         "capacityBuffers": [each.to_json() for each in buffers],
         "disruptions": [{"id": key, "summary": decision.summary} for key, decision in sorted(decisions.items())],
         "avoidedPlans": [each.to_wire() for each in look.state.avoided if cluster.now < each.until],
+        "failures": [each.to_wire() for each in look.state.failures],
         "duplicatesRemoved": look.state.duplicates_removed,
         "notes": [*session.notes, *feature_notes(cluster), *cap_notes(cluster, look.options)],
     }
@@ -105,6 +107,7 @@ def show_status(status: Json) -> Iterator[RenderableType]:
     )
     yield from show_pauses(status["pauses"])
     yield from (plain(f"Not understood: {text}", "yellow") for text in status["notUnderstood"])
+    yield from (plain(str(Failure.model_validate(each)), "red") for each in status["failures"])
     if status["nodePools"]:
         yield ""
         yield table(

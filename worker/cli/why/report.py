@@ -11,18 +11,20 @@ from temporalio.service import RPCError
 
 from activities.clients.kube import kinds
 from activities.clients.temporal import RPC_TIMEOUT
-from activities.contract import NODE_ATTRIBUTE, claim_workflow_id
+from activities.contract import NODE_ATTRIBUTE, SCHEDULING, claim_workflow_id
 from domain.apis import names
 from domain.apis.deletion_reason import leaving_because
 from domain.apis.duration import format_duration
 from domain.apis.formatting import dollars_per_hour
-from domain.apis.meta import Json, format_time
+from domain.apis.meta import Json, KubeObject, format_time
 from domain.apis.nodeclaim import DRAINED, INITIALIZED, LAUNCHED, REGISTERED, VOLUMES_DETACHED, NodeClaim
 from domain.apis.pod import Pod
 from domain.explain import notes
 from domain.explain.why_kept import why_kept
 from domain.nodeclaim import phases
+from domain.scheduling.culprits import without
 from domain.scheduling.scheduler import plan_provisioning
+from domain.state.failures import Chore, subject_of
 from worker.cli.display import heading, plain
 from worker.cli.session import Look, Session, open_session
 from worker.errors import NotFoundError, UserError
@@ -117,7 +119,8 @@ async def _about_claim(session: Session, look: Look, name: str) -> Answer | None
             status["story"],
         )
     phase, cluster = phases.phase_of(claim), look.cluster
-    why = [f"It is leaving because: {leaving_because(claim)}"] if claim.leaving else []
+    why = _failures(look, claim, cluster.node_of(claim))
+    why += [f"It is leaving because: {leaving_because(claim)}"] if claim.leaving else []
     if phase == phases.SERVING:
         why.append(f"It stays: {why_kept(name, cluster, look.state, look.options)}")
         why += [f"It expires at {format_time(claim.expires_at)}"] if claim.expires_at else []
@@ -127,6 +130,11 @@ async def _about_claim(session: Session, look: Look, name: str) -> Answer | None
     bought_for = claim.annotations.get(names.BOUGHT_FOR, "")
     why.append(_purchase(claim.instance_type, cluster.catalog.hourly_price(claim.instance_type), bought_for))
     return Answer(phase, why, name, status["story"] if status else [])
+
+
+def _failures(look: Look, *about: KubeObject | str | None) -> list[str]:
+    subjects = {subject_of(each) for each in about if each}
+    return [str(each) for each in look.state.failures if each.subject in subjects]
 
 
 def _progress(claim: NodeClaim, phase: str, status: Json | None, now: datetime) -> str:
@@ -152,6 +160,10 @@ def _purchase(plan: str, price: float | None, bought_for: str) -> str:
 
 async def _about_pod(session: Session, look: Look, key: str) -> Answer | None:
     pod = next((each for each in look.cluster.pods if each.key == key), None)
+    if set_aside := [
+        str(each) for each in look.state.failures if (each.subject, each.step) == (f"pod/{key}", Chore.PLAN)
+    ]:
+        return Answer("Pending", ["It is set aside, so that the other pods can be planned", *set_aside])
     if pod is None or pod.deleting:
         removals = await _removals(session, key, pod)
         if pod is None:
@@ -169,15 +181,18 @@ async def _about_pod(session: Session, look: Look, key: str) -> Answer | None:
 
 
 async def _about_waiting_pod(session: Session, look: Look, pod: Pod) -> Answer:
-    result = plan_provisioning(look.cluster, look.options)
+    broken = {each.subject for each in look.state.failures if each.step == Chore.PLAN}
+    pools = [pool for pool in look.cluster.node_pools if subject_of(pool) in broken]
+    result = plan_provisioning(without(look.cluster, pools), look.options)
     for refusal in result.unschedulable:
         if refusal.pod.key == pod.key:
-            return Answer("Pending", [f"No node can be bought for it: {refusal.reason}"])
+            return Answer("Pending", [f"No node can be bought for it: {refusal.reason}", *_failures(look, *pools)])
     for launch in result.launches:
         if pod in launch.pods:
-            return Answer(
-                "Pending", [f"The next round buys it a {launch.instance_type.name} in NodePool {launch.pool.name}"]
-            )
+            wanted = f"a {launch.instance_type.name} in NodePool {launch.pool.name}"
+            if failing := _failures(look, launch.pool, SCHEDULING):
+                return Answer("Pending", [f"It needs {wanted}, but a step keeps failing", *failing])
+            return Answer("Pending", [f"The next round buys it {wanted}"])
     for placement in result.existing:
         if pod in placement.pods:
             node = await _about_claim(session, look, placement.claim) if placement.claim else None

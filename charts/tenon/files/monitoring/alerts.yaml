@@ -33,6 +33,12 @@ groups:
         annotations:
           summary: Tenon has not planned a round for ten minutes
           description: The workflow `scheduling` in the Temporal UI shows the step that is being retried, and why.
+      - alert: TenonStepFailing
+        expr: max by (step) (tenon_step_failing_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: The step {{ $labels.step }} has been failing for over ten minutes
+          description: "`tenon status` names the object, and gives the error in the server's own words."
       - alert: TenonStandingBy
         expr: max(tenon_standing_by) == 1
         for: 15m
