@@ -197,6 +197,7 @@ def _fingerprint(found: Candidates, cluster: Cluster) -> int:
                 (each.metadata.uid, each.spec.node_name, each.active, each.unschedulable) for each in cluster.pods
             ),
             cluster.catalog.unavailable,
+            frozenset(cluster.catalog.failures.items()),
             cluster.catalog.linode_types,
             cluster.predictions.fingerprint,
             frozenset(cluster.device_problems.items()),

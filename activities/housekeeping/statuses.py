@@ -21,7 +21,7 @@ from domain.apis.nodeclass import LinodeNodeClass, instance_settings
 from domain.apis.nodepool import NODES, NodeOverlay, NodePool, PoolOutline
 from domain.apis.patches import annotations_patch, finalizer_patch, status_patch
 from domain.apis.quantity import format_resources
-from domain.cloudprovider.capacity import observe, still_of_use
+from domain.cloudprovider.capacity import still_of_use
 from domain.cloudprovider.facts import Reference
 from domain.disruption.candidates import last_pod_event
 from domain.disruption.deadlines import POD_EVENT_RESOLUTION
@@ -29,11 +29,13 @@ from domain.disruption.drift import restamped_hashes
 from domain.explain.statuses import claim_conditions, pool_conditions
 from domain.nodeclaim.actions import SetStatus
 from domain.scheduling.limits import pool_usage
+from domain.scheduling.waste import after_judging
 from domain.state.cluster import Cluster
 from domain.state.failures import Chore
 from domain.state.hashes import class_hash_annotations, pool_hash_annotations
 from domain.state.learned import STATE_NAME, State
 from domain.state.predictions import Prediction, Workload
+from domain.state.timing import Timing
 from domain.validation.node_class import PENDING, class_problem
 from domain.validation.overlays import Resolution, resolve_overlays
 
@@ -50,6 +52,7 @@ class StatusWriter:
     _store: StateStore
     _events: EventRecorder
     _failures: Failures
+    _timing: Timing
 
     async def write(self, cluster: Cluster) -> None:
         resolution, attempt = resolve_overlays(cluster), self._failures.attempt
@@ -69,8 +72,9 @@ class StatusWriter:
         pools = {pool.name for pool in cluster.node_pools}
 
         def learned(state: State) -> State:
+            state = after_judging(state.observing(cluster), cluster, self._timing)
             health = {name: each for name, each in state.pool_health.items() if name in pools}
-            observed = still_of_use(observe(state.observed, cluster.nodes), cluster.node_classes)
+            observed = still_of_use(state.observed, cluster.node_classes)
             return state.model_copy(update={"observed": observed, "pool_health": health})
 
         if learned(self._cache.state).changed_data(self._cache.state):

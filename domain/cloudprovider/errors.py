@@ -5,8 +5,11 @@ from collections.abc import Mapping
 
 _SOLD_OUT = re.compile(r"not currently available in the selected region|does not have any availability", re.I)
 _ACCOUNT_LIMIT = re.compile(r"reached a limit|limit reached", re.I)
+_PERMISSION = re.compile(r"authoriz|permission|grant|token|scope", re.I)
+_ABOUT_A_TYPE = re.compile(r"\b(plan|type)s?\b", re.I)
 _BUSY = re.compile(r"linode busy", re.I)
 _TAKEN = re.compile(r"label must be unique", re.I)
+FORBIDDEN = "Forbidden"
 _USUAL_WAIT_SECONDS = 5.0
 _LONGEST_WAIT_SECONDS = 120.0
 
@@ -32,7 +35,10 @@ class SoldOutError(LinodeError):
 
 
 class AccountError(LinodeError):
-    """A person must mend the token, its grants or the account's limit. No other plan would help."""
+    """A person must mend the token, its grants or the account's limit.
+
+    No other plan would help, unless the reason is `FORBIDDEN`: a 403 whose words do not say what is not allowed.
+    """
 
     def __init__(self, message: str, reason: str) -> None:
         super().__init__(message)
@@ -67,6 +73,8 @@ def classify(status: int, body: object, headers: Mapping[str, str]) -> LinodeErr
         return SoldOutError(message)
     if _ACCOUNT_LIMIT.search(reasons):
         return AccountError(message, "AccountLimitReached")
+    if status == 403 and (_ABOUT_A_TYPE.search(reasons) or not _PERMISSION.search(reasons)):
+        return AccountError(message, FORBIDDEN)
     if status in (401, 403):
         return AccountError(message, "Unauthorized")
     if _BUSY.search(reasons):

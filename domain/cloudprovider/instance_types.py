@@ -43,6 +43,10 @@ class InstanceType:
     attach_limits: Mapping[str, int] = field(default_factory=dict)
     available: bool = True
     overlaid: Overlaid = field(default_factory=Overlaid)
+    # Recent machines that were bought in vain. Types with fewer are tried first, whatever the price or pool weight.
+    failures: int = 0
+    # What its nodes are expected to be labelled with after boot. Only DaemonSets are matched against these.
+    late_labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,10 @@ class Catalog:
     unreadable: frozenset[str] = frozenset()
     # As (NodePool, resource): what new nodes were assumed to have, and kept failing to advertise.
     undelivered: frozenset[tuple[str, str]] = frozenset()
+    # By NodePool and instance type. Those under the empty type are added to every type of the pool.
+    failures: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    # By NodePool and instance type. Those under the empty type are for the types that have no entry.
+    late_labels: Mapping[tuple[str, str], Mapping[str, str]] = field(default_factory=dict)
 
     def instance_types(self, node_class: LinodeNodeClass, pool_name: str = "") -> list[InstanceType]:
         """Every instance type that LKE accepts and that holds the class's disks, cheapest first."""
@@ -119,4 +127,6 @@ class Catalog:
             attach_limits={LINODE_CSI_DRIVER: attach_limit(linode_type)},
             available=self.unavailable.isdisjoint({("", linode_type.id), (pool_name, linode_type.id)}),
             overlaid=overlaid,
+            failures=self.failures.get((pool_name, linode_type.id), 0) + self.failures.get((pool_name, ""), 0),
+            late_labels=self.late_labels.get((pool_name, linode_type.id), self.late_labels.get((pool_name, ""), {})),
         )

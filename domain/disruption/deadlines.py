@@ -12,8 +12,10 @@ from domain.disruption.hourly_billing import is_hourly, move_window_opens
 from domain.disruption.search import eligible_candidates
 from domain.nodeclaim.repair import repair_times
 from domain.pods.protection import do_not_disrupt_for
+from domain.scheduling.waste import binding_deadline
 from domain.state.cluster import Cluster
 from domain.state.gates import NODE_REPAIR
+from domain.state.late_labels import settles_at
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
 from domain.state.timing import Timing
@@ -27,12 +29,25 @@ def until_next_deadline(cluster: Cluster, state: State, options: SchedulingOptio
     return min((moment - cluster.now for moment in moments if moment > cluster.now), default=None)
 
 
-def _moments(cluster: Cluster, state: State, options: SchedulingOptions, timing: Timing) -> Iterator[datetime | None]:
-    yield from (each.until for each in state.all_pauses(cluster))
-    yield from (each.until for each in state.avoided)
-    yield from (each.retry_at for each in state.failures)
+def _breaker_moments(cluster: Cluster, state: State, timing: Timing) -> Iterator[datetime | None]:
+    for avoidance in state.avoided:
+        yield from (avoidance.unavailable_until, avoidance.until)
     for health in state.pool_health.values():
         yield from (each.open_until for each in (health.replacements, *health.initializations.values()))
+        yield from (each.retrying_until for each in health.initializations.values())
+        yield from (each.forgotten_at for each in health.late_labels.values())
+    yield from (each.open_until for each in state.workload_streaks(cluster).values())
+    pods_wait = any(pod.unschedulable for pod in cluster.pods)
+    for claim in cluster.node_claims:
+        known = state.pool_health.get(claim.pool_name)
+        yield binding_deadline(claim, timing) if pods_wait else None
+        yield settles_at(claim) if known and (known.workloads or known.late_labels) else None
+
+
+def _moments(cluster: Cluster, state: State, options: SchedulingOptions, timing: Timing) -> Iterator[datetime | None]:
+    yield from (each.until for each in state.all_pauses(cluster))
+    yield from (each.retry_at for each in state.failures)
+    yield from _breaker_moments(cluster, state, timing)
     for pool in cluster.node_pools:
         for budget in allowance(pool, cluster).rules:
             if budget.cron:

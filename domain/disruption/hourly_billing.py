@@ -1,7 +1,7 @@
 """`tenon/billing: hourly`. Linode bills each hour that a machine begins, so giving one back early saves nothing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -21,6 +21,7 @@ from domain.disruption.candidates import (
     Proposal,
     pods_unchanged_since,
 )
+from domain.scheduling.results import Refusal
 from domain.scheduling.scheduler import Simulator, plan_provisioning
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
@@ -37,6 +38,8 @@ _MOVE_WINDOW = _REMOVAL + _DRAIN + _JOIN + timedelta(minutes=6)
 # A Node this much younger than its claim's first machine is on another, which LKE's recycling made.
 _RECYCLED_AFTER = timedelta(minutes=20)
 _FURTHEST_HORIZON = timedelta(hours=48)
+# Each node that is weighed alone costs a round of scheduling.
+_MOST_WEIGHED_ALONE = 8
 
 
 def is_hourly(pool: NodePool | None) -> bool:
@@ -75,8 +78,8 @@ def in_paid_time(nodes: Candidates, cluster: Cluster, options: SchedulingOptions
                 f"{format_duration(margin)} before then",
                 until=end - margin,
             )
-    if not early or _pods_wait_on_a_limit(cluster, options):
-        return nodes
+    for name in _in_the_way([each for each in hourly if each.name in early], cluster, options):
+        del early[name]
     candidates = tuple(each for each in nodes.candidates if each.name not in early)
     return replace(nodes, candidates=candidates, kept={**nodes.kept, **early})
 
@@ -139,8 +142,33 @@ def _margins_for_empty_nodes(candidates: Sequence[Candidate], cluster: Cluster) 
     return margins
 
 
-def _pods_wait_on_a_limit(cluster: Cluster, options: SchedulingOptions) -> bool:
-    """Whether a limit keeps a pod pending. A node that is kept for later must not use up what the pod needs now."""
-    if not any(pod.unschedulable for pod in cluster.pods):
-        return False
-    return any(each.by_a_limit for each in plan_provisioning(cluster, options).unschedulable)
+def _in_the_way(paid: Sequence[Candidate], cluster: Cluster, options: SchedulingOptions) -> set[str]:
+    """Returns the paid nodes whose removal would get a node for a pod that a limit keeps pending."""
+    if not paid or not any(pod.unschedulable for pod in cluster.pods):
+        return set()
+    refused = _refusals_without((), cluster, options)
+    going = {each.name for each in paid}
+    if not any(each.by_a_limit for each in refused):
+        return set()
+    if (fewest := len(_refusals_without(going, cluster, options))) >= len(refused):
+        return set()
+    # A refusal names only one limit, and not how far off it is, so each pool and then each node is tried.
+    pools = [{each.name for each in paid if each.pool.name == name} for name in sorted({c.pool.name for c in paid})]
+    fullest_first = sorted(paid, key=lambda each: (-len(each.pods), each.name))
+    for kept in (*pools, *({each.name} for each in fullest_first[:_MOST_WEIGHED_ALONE])):
+        if kept < going and len(_refusals_without(going - kept, cluster, options)) <= fewest:
+            going -= kept
+    return going
+
+
+def _refusals_without(claims: Collection[str], cluster: Cluster, options: SchedulingOptions) -> Sequence[Refusal]:
+    """Returns the pods that would get no node once these claims, and those that are leaving anyway, have gone."""
+    gone = {each.name for each in cluster.node_claims if each.name in claims or each.leaving}
+    nodes = {node.name for node in cluster.nodes if (claim := cluster.claim_of(node.name)) and claim.name in gone}
+    after = replace(
+        cluster,
+        node_claims=[each for each in cluster.node_claims if each.name not in gone],
+        nodes=[each for each in cluster.nodes if each.name not in nodes],
+        pods=[each for each in cluster.pods if each.spec.node_name not in nodes],
+    )
+    return plan_provisioning(after, options).unschedulable

@@ -9,6 +9,8 @@ from domain.apis.quantity import format_amount
 from domain.disruption.budgets import allowance
 from domain.disruption.candidates import consolidatable_at
 from domain.disruption.drift import drift_of
+from domain.scheduling.results import RefusalCause
+from domain.scheduling.waste import workload_stop
 from domain.state.cluster import Cluster
 from domain.state.learned import State
 from domain.validation.node_pool import class_unusable, pool_spec_problem
@@ -18,7 +20,6 @@ _LEAST_SHARE_OF_PREDICTION = 0.9
 
 def pool_conditions(pool: NodePool, cluster: Cluster, state: State) -> list[Condition]:
     health = state.health_of(pool, cluster)
-    launch_stop = next(iter(health.launch_stops(cluster.now).values()), None)
     disruption_problem = None
     if unreadable := allowance(pool, cluster).problem:
         disruption_problem = Problem("InvalidBudget", f"{unreadable}, so no node is disrupted")
@@ -30,11 +31,17 @@ def pool_conditions(pool: NodePool, cluster: Cluster, state: State) -> list[Cond
             conditions.NODE_CLASS_READY, class_unusable(pool.class_name, cluster.node_class(pool.class_name), cluster)
         ),
         health.registration_condition(),
-        conditions.unless(
-            conditions.LAUNCHES_HEALTHY, Problem("InitializationFailing", launch_stop) if launch_stop else None
-        ),
+        conditions.unless(conditions.LAUNCHES_HEALTHY, launch_problem(pool, cluster, state)),
         conditions.unless(conditions.DISRUPTION_HEALTHY, disruption_problem),
     ]
+
+
+def launch_problem(pool: NodePool, cluster: Cluster, state: State) -> Problem | None:
+    """Returns why the breaker stops the pool's purchases, or those for one of its workloads."""
+    if stop := next(iter(state.launch_stops(pool, cluster).values()), None):
+        return Problem("InitializationFailing", stop)
+    stop = workload_stop(pool.name, state, cluster)
+    return Problem(RefusalCause.PURCHASES_WASTED.value, stop) if stop else None
 
 
 def claim_conditions(claim: NodeClaim, cluster: Cluster) -> list[Condition]:

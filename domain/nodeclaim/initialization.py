@@ -20,6 +20,7 @@ from domain.apis.taints import is_ephemeral
 from domain.cloudprovider.capacity import CLAIMED_GPUS, NVIDIA_DRIVER
 from domain.nodeclaim import actions as do
 from domain.nodeclaim.actions import NO_TIME, Actions, Observed, Wait, WaitReason
+from domain.nodeclaim.failures import count_failure, move_on
 from domain.nodeclaim.startup_gate import pods_to_nominate, still_booting
 from domain.nodeclaim.taint_propagation import with_current_taints
 from domain.pods.dra.counting import complete_slices, whole_gpus
@@ -56,10 +57,11 @@ def decide_initialization(seen: Observed, cluster: Cluster, options: SchedulingO
     elif short := shortfall(claim, cluster):
         # The node may serve other pods, but the next one bought for this pod would be just as short.
         yield do.RecordEvent(claim, short.reason, f"The node is ready, but its pods need {short.awaited}")
-        yield _count_failure(seen, short.resource, f"its pods need {short.awaited}", now)
+        yield count_failure(seen, f"its pods need {short.awaited}", now, short.resource)
         yield from _initialized("The node is ready")
     else:
         yield do.UpdateHealth(lambda health: _after_success(health, claim))
+        yield do.UpdateState(lambda state: state.after_working_node(claim))
         yield from _initialized("The node is ready")
 
 
@@ -79,7 +81,11 @@ def await_readiness(seen: Observed, unready: Unready, now: datetime) -> Actions:
         yield Wait(WaitReason.NOT_INITIALIZED, unready.awaited, recheck=min(left, _gate_time_left(seen, now) or left))
         return
     why = f"not initialized within {format_duration(deadline)}; it was waiting for {unready.awaited}"
-    yield _count_failure(seen, unready.resource, why, now)
+    if unready.resource:
+        # What advertises a resource is the cluster's, so a dearer instance type would only fail at a higher price.
+        yield count_failure(seen, why, now, unready.resource)
+    else:
+        yield from move_on(seen, why, deadline, now)
     yield from do.give_up(seen.claim, DeletionCause.INITIALIZATION_TIMEOUT, why)
 
 
@@ -100,13 +106,8 @@ def _await_undeclared(
         yield Wait(WaitReason.NOT_INITIALIZED, awaited, recheck=left)
         return
     if waiting_pods()[seen.claim.name]:
-        yield _count_failure(seen, "", f"its pods cannot run on it because of {taints}", now)
+        yield count_failure(seen, f"its pods cannot run on it because of {taints}", now)
     yield from _initialized(f"The node is ready, but still has {taints}")
-
-
-def _count_failure(seen: Observed, resource: str, why: str, now: datetime) -> do.UpdateHealth:
-    cooldown = seen.timing.breaker_hold
-    return do.UpdateHealth(lambda health: health.after_failed_initialization(seen.claim, resource, why, now, cooldown))
 
 
 def _after_success(health: PoolHealth, claim: NodeClaim) -> PoolHealth:

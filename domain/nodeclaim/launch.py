@@ -19,15 +19,21 @@ from domain.apis.nodeclaim import LAUNCHED, NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.patches import annotations_patch, finalizer_patch, missing_labels_patch
 from domain.apis.quantity import format_resources
-from domain.cloudprovider.errors import AccountError, LinodeError, RateLimitedError, SoldOutError, UnknownOutcomeError
+from domain.cloudprovider.errors import (
+    FORBIDDEN,
+    AccountError,
+    LinodeError,
+    RateLimitedError,
+    SoldOutError,
+    UnknownOutcomeError,
+)
 from domain.cloudprovider.instance_types import Catalog, InstanceType
 from domain.cloudprovider.machine import Boot, Machine, Search, provider_id
 from domain.nodeclaim import actions as do
 from domain.nodeclaim.actions import ANOTHER_WRITER, NO_TIME, Actions, Observed, Request, Wait, WaitReason
+from domain.nodeclaim.failures import avoid, count_failure, move_on
 from domain.scheduling.nodes.existing import instance_type_for
 from domain.state.cluster import Cluster
-from domain.state.learned import Avoidance
-from domain.state.timing import Timing
 from domain.validation.labels import taint_faults
 from domain.validation.node_pool import class_unusable
 
@@ -135,8 +141,13 @@ def after_create(
     outcome = {"settles_at": now + seen.timing.settle} if unclear else {"outcome": "refused", "settles_at": None}
     yield _rewrite(record.model_copy(update={**outcome, "failures": failures, "error": message}))
     if isinstance(reply, SoldOutError):
-        yield _avoid(record, "", "sold out", seen.timing, now)
+        yield avoid(seen, record.plan, "", "sold out", now)
         yield from do.give_up(seen.claim, DeletionCause.INSUFFICIENT_CAPACITY, f"{record.plan} is sold out. {message}")
+        return
+    if isinstance(reply, AccountError) and reply.reason == FORBIDDEN and _may_blame_the_type(seen, catalog, now):
+        yield from _fail(
+            seen, record.model_copy(update={"error": message}), f"{record.plan} is refused. {message}", now
+        )
         return
     yield from _explain(seen.claim, reply.reason if isinstance(reply, AccountError) else "LaunchFailed", message)
     yield do.Happened(f"Asked Linode for a {record.plan}, without success. {message}")
@@ -146,6 +157,16 @@ def after_create(
         yield Wait(WaitReason.LINODE_ERROR, f"the Linode account to allow it ({message})")
     else:
         yield _ANOTHER_TRY
+
+
+def _may_blame_the_type(seen: Observed, catalog: Catalog, now: datetime) -> bool:
+    """Whether to move on from a 403. After a few types the account is the likelier cause, so each is waited on first.
+
+    The cheapest types then come back before many more have been tried, and a mended account buys no giant.
+    """
+    refused = sum(pool_name == seen.claim.pool_name for pool_name, _ in catalog.unavailable)
+    patience = seen.timing.avoid_plan / MOST_FAILED_CREATES
+    return refused < MOST_FAILED_CREATES or seen.time_left(patience, now, after=LAUNCHED) <= NO_TIME
 
 
 def after_bring_up(
@@ -184,8 +205,7 @@ def decide_launch_deadline(seen: Observed, wait: Wait, now: datetime) -> Actions
         return
     why = f"not launched within {format_duration(deadline)}; it was waiting for {wait.message}"
     if record and record.outcome == "created":
-        # A pool that never gets its Linode may be how LKE says "sold out". A plain Linode's trouble may be its class's.
-        yield _avoid(record, "" if record.mode == "lke" else claim.pool_name, why, seen.timing, now)
+        yield from move_on(seen, why, deadline, now)
     yield do.UpdateHealth(lambda health: health.after_registration(claim.name, why))
     yield from do.give_up(claim, DeletionCause.LAUNCH_TIMEOUT, why)
 
@@ -235,10 +255,7 @@ def _explain(claim: NodeClaim, reason: str, message: str) -> Actions:
 
 
 def _fail(seen: Observed, record: LaunchRecord, why: str, now: datetime) -> Actions:
-    yield _avoid(record, seen.claim.pool_name, record.error, seen.timing, now)
+    yield avoid(seen, record.plan, seen.claim.pool_name, record.error, now)
+    if record.outcome == "created":
+        yield count_failure(seen, why, now)
     yield from do.give_up(seen.claim, DeletionCause.LAUNCH_FAILED, why)
-
-
-def _avoid(record: LaunchRecord, pool_name: str, reason: str, timing: Timing, now: datetime) -> do.UpdateState:
-    avoidance = Avoidance(plan=record.plan, node_pool=pool_name, until=now + timing.avoid_plan, reason=reason)
-    return do.UpdateState(lambda state: state.avoiding(avoidance, now))

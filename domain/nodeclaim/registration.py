@@ -14,6 +14,7 @@ from domain.apis.nodeclaim import LAUNCHED, REGISTERED, NodeClaim
 from domain.apis.taints import OPENING, taints_patch
 from domain.nodeclaim import actions as do
 from domain.nodeclaim.actions import NO_TIME, Actions, Observed, Wait, WaitReason
+from domain.nodeclaim.failures import move_on
 from domain.nodeclaim.startup_gate import startup_gate_patch, still_booting
 from domain.nodeclaim.taint_propagation import ownership, with_current_taints
 from domain.state.cluster import Cluster
@@ -59,6 +60,7 @@ def await_node(seen: Observed, awaited: str, now: datetime) -> Actions:
         return
     why = f"not registered within {format_duration(deadline)}; it was waiting for {awaited}"
     yield do.UpdateHealth(lambda health: health.after_registration(seen.claim.name, why))
+    yield from move_on(seen, why, deadline, now)
     yield from do.give_up(seen.claim, DeletionCause.REGISTRATION_TIMEOUT, why)
 
 

@@ -9,10 +9,12 @@ from domain.apis.nodeclaim import NodeClaim, NodeSpecification
 from domain.apis.nodepool import NodePool
 from domain.pods.dra.counting import with_devices
 from domain.scheduling.daemonset_fit import with_daemon_shortfalls
+from domain.scheduling.waste import after_judging, stopped_workloads
 from domain.state import gates
 from domain.state.cluster import Cluster
 from domain.state.learned import State
 from domain.state.predictions import Predictions
+from domain.state.timing import Timing
 from domain.validation.labels import taint_faults
 from domain.validation.node_pool import class_unusable, pool_spec_problem
 from domain.validation.overlays import with_overlays
@@ -85,7 +87,10 @@ _FEATURES: dict[str, Callable[[Cluster], Cluster]] = {
 
 def prepared(cluster: Cluster, state: State) -> Cluster:
     """Returns the cluster as decisions see it: with what has been learned, and with what its gates change."""
-    return with_features(replace(cluster, catalog=state.learned_catalog(cluster)))
+    cluster = with_features(replace(cluster, catalog=state.learned_catalog(cluster)))
+    # A node that failed a moment ago counts too. The default waits stand in until its failure has been stored.
+    stops = stopped_workloads(after_judging(state, cluster, Timing()), cluster)
+    return replace(cluster, stopped_workloads=stops) if stops or cluster.stopped_workloads else cluster
 
 
 def with_features(cluster: Cluster) -> Cluster:

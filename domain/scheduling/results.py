@@ -17,6 +17,7 @@ class RefusalCause(StrEnum):
     INVALID_SELECTOR = "InvalidNodeSelector"
     VOLUME = "VolumeUnavailable"
     BUFFER_DEFERRED = "CapacityBufferDeferred"
+    PURCHASES_WASTED = "PurchasesWasted"
     NO_NODE_POOL = "NoUsableNodePool"
     REQUIREMENTS = "IncompatibleRequirements"
     TAINT = "UntoleratedTaint"

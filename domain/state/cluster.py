@@ -63,6 +63,8 @@ class Cluster:
     device_problems: Mapping[str, str] = field(default_factory=dict)
     # From `with_features`: by claim, the DaemonSet that it is too full for, where its pool makes room for them.
     daemon_shortfalls: Mapping[str, Problem] = field(default_factory=dict)
+    # From `prepared`: by planned-pod key, why the breaker lets no node be bought for such pods.
+    stopped_workloads: Mapping[str, str] = field(default_factory=dict)
     # By node, when a workload pod last arrived or left, as far as this process has seen.
     pod_event_times: Mapping[str, datetime] = field(default_factory=dict)
 

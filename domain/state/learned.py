@@ -1,9 +1,10 @@
 """What Tenon remembers outside Temporal: the data of the ConfigMap `tenon-state`, one JSON value a key."""
 
 import json
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from pydantic import Field
 
@@ -15,12 +16,16 @@ from domain.apis.nodepool import NodePool
 from domain.apis.pause import Pause, PauseRequest, after_requests, annotated_pauses
 from domain.cloudprovider.capacity import Observation, observe, predicted_capacity
 from domain.cloudprovider.instance_types import Catalog
-from domain.state.breakers import PoolHealth, revision_of
+from domain.state.breakers import FAILURES_IN_A_ROW, PoolHealth, Streak, revision_of
 from domain.state.cluster import Cluster
 from domain.state.failures import Failure
+from domain.state.late_labels import expected_labels, observe_labels
 
 STATE_NAME = "tenon-state"
 _MOST_ABANDONED = 200
+# How long after an avoidance has ended its failures still count towards the next one.
+_FAILURES_REMEMBERED = timedelta(days=1)
+_MOST_DOUBLINGS = 4
 
 
 class Avoidance(WireModel):
@@ -29,6 +34,25 @@ class Avoidance(WireModel):
     node_pool: str = ""
     until: Time
     reason: str = ""
+    # The machines of this type that were bought in vain since one last worked, and when the last of them failed.
+    failures: int = 0
+    failed_at: Time | None = None
+    # From this time until `until`, it is bought for pods that nothing else can hold. Unset, it is not bought at all.
+    unavailable_until: Time | None = None
+
+    def applies_to(self, pool_name: str) -> bool:
+        return self.node_pool in ("", pool_name)
+
+    def after(self, last: "Avoidance", now: datetime, bought_at: datetime | None) -> "Avoidance":
+        """Returns this avoidance as the successor of another: twice as long for each failure before it."""
+        if not self.failures:
+            kept = {"until": max(self.until, last.until), "unavailable_until": self.until}
+            return last.model_copy(update={**kept, "reason": self.reason}) if last.failures else self
+        if last.failed_at and bought_at and bought_at < last.failed_at:
+            # Machines that were bought together and fail together are one incident.
+            return last
+        until = now + (self.until - now) * 2 ** min(last.failures, _MOST_DOUBLINGS)
+        return self.model_copy(update={"until": until, "failures": last.failures + 1})
 
 
 class Abandoned(WireModel):
@@ -67,10 +91,24 @@ class State(WireModel):
         old = before.to_wire()
         return {key: json.dumps(value) for key, value in self.to_wire().items() if value != old[key]}
 
-    def avoiding(self, avoidance: Avoidance, now: datetime) -> "State":
-        scope = avoidance.plan, avoidance.node_pool
-        others = (each for each in self.avoided if now < each.until and (each.plan, each.node_pool) != scope)
-        return self.model_copy(update={"avoided": (*others, avoidance)})
+    def avoiding(self, avoidance: Avoidance, now: datetime, bought_at: datetime | None = None) -> "State":
+        known = {
+            (each.plan, each.node_pool): each
+            for each in self.avoided
+            if now < each.until + (_FAILURES_REMEMBERED if each.failures else timedelta(0))
+        }
+        last = known.pop((avoidance.plan, avoidance.node_pool), None)
+        new = avoidance.after(last, now, bought_at) if last else avoidance
+        return self.model_copy(update={"avoided": (*known.values(), new)})
+
+    def after_working_node(self, claim: NodeClaim) -> "State":
+        """Forgets the failures of the claim's instance type."""
+        avoided = tuple(
+            each
+            for each in self.avoided
+            if not (each.failures and each.plan == claim.instance_type and each.applies_to(claim.pool_name))
+        )
+        return self.model_copy(update={"avoided": avoided})
 
     def abandoning(self, claim: Abandoned) -> "State":
         others = (each for each in self.abandoned if each.key != claim.key)
@@ -79,7 +117,40 @@ class State(WireModel):
     def health_of(self, pool: NodePool, cluster: Cluster) -> PoolHealth:
         revision = revision_of(pool, cluster.node_class(pool.class_name))
         known = self.pool_health.get(pool.name)
-        return known if known and known.revision == revision else PoolHealth(revision=revision)
+        if known and known.revision == revision:
+            return known
+        return PoolHealth(revision=revision, wasted=known.wasted if known else ())
+
+    def workload_streaks(self, cluster: Cluster) -> dict[str, Streak]:
+        """Returns, by planned-pod key, the machines that all pools together have bought in vain."""
+        streaks = defaultdict(list)
+        for pool in cluster.node_pools:
+            for key, streak in self.health_of(pool, cluster).workloads.items():
+                streaks[key].append(streak)
+        return {key: Streak.joined(each) for key, each in streaks.items()}
+
+    def launch_stops(self, pool: NodePool, cluster: Cluster) -> dict[str, str]:
+        """Returns the pool's stops, unless its nodes work and the failed ones were all bought for one workload."""
+        health = self.health_of(pool, cluster)
+        stops = health.launch_stops(cluster.now)
+        if "" in stops and _serves_pods(pool, cluster):
+            failed = set(health.initializations[""].failed)
+            if any(failed == set(each.failed) for each in health.workloads.values()):
+                del stops[""]
+        return stops
+
+    def observing(self, cluster: Cluster) -> "State":
+        """Returns the state with what the cluster's nodes show of their capacity and their late labels."""
+        nodes = defaultdict(list)
+        for claim in cluster.node_claims:
+            if claim.instance_type and (node := cluster.node_of(claim)):
+                nodes[claim.pool_name].append((claim, node))
+        healths = dict(self.pool_health)
+        for pool in cluster.node_pools:
+            health = self.health_of(pool, cluster)
+            if (labels := observe_labels(health.late_labels, nodes[pool.name], cluster.now)) != health.late_labels:
+                healths[pool.name] = health.model_copy(update={"late_labels": labels})
+        return self.model_copy(update={"observed": observe(self.observed, cluster.nodes), "pool_health": healths})
 
     def with_health(self, pool_name: str, health: PoolHealth) -> "State":
         return self.model_copy(update={"pool_health": {**self.pool_health, pool_name: health}})
@@ -101,26 +172,51 @@ class State(WireModel):
         return tuple(pause for pause in (*self.pauses, *annotated_pauses(pools, claims)) if pause.active(now))
 
     def learned_catalog(self, cluster: Cluster) -> Catalog:
-        """The cluster's catalogue with the observed capacities, and without what is avoided or stopped."""
-        avoided = {(each.node_pool, each.plan) for each in self.avoided if cluster.now < each.until}
+        """The cluster's catalogue with what real nodes have shown, and without what is avoided or stopped."""
+        # Nodes that registered a moment ago count too, before anything has stored their figures.
+        seen, now, pools = self.observing(cluster), cluster.now, cluster.node_pools
+        avoided = {(each.node_pool, each.plan) for each in self.avoided if now < (each.unavailable_until or each.until)}
+        stops = frozenset((pool.name, resource) for pool in pools for resource in self.launch_stops(pool, cluster))
         return replace(
             cluster.catalog,
-            unavailable=cluster.catalog.unavailable.union(avoided, self._stopped_types(cluster)),
-            # Nodes that registered a moment ago count too, before anything has stored their figures.
-            observed=observe(self.observed, cluster.nodes),
-            undelivered=frozenset(
-                (pool.name, resource)
-                for pool in cluster.node_pools
-                for resource in self.health_of(pool, cluster).launch_stops(cluster.now)
-            ),
+            unavailable=cluster.catalog.unavailable.union(avoided, _stopped_types(stops, cluster.catalog)),
+            observed=seen.observed,
+            undelivered=stops,
+            failures={(pool.name, name): n for pool in pools for name, n in self._failures(pool, cluster).items()},
+            late_labels={
+                (pool.name, name): labels
+                for pool in pools
+                for name, labels in expected_labels(seen.health_of(pool, cluster).late_labels).items()
+            },
         )
 
-    def _stopped_types(self, cluster: Cluster) -> Iterable[tuple[str, str]]:
-        # Not just the plan that failed: the next dearer one would fail the same way, and so on up the catalogue.
-        return (
-            (pool.name, linode_type.id)
-            for pool in cluster.node_pools
-            for resource in self.health_of(pool, cluster).launch_stops(cluster.now)
-            for linode_type in cluster.catalog.linode_types
-            if not resource or resource in predicted_capacity(linode_type, Kubelet(), 0)
-        )
+    def _failures(self, pool: NodePool, cluster: Cluster) -> Counter[str]:
+        """Returns the failures that count against each instance type of a pool. The empty name stands for all."""
+        streak = self.health_of(pool, cluster).initializations.get("", Streak())
+        # A stop may outlast the avoidances, and its retry should still go to a type that has not failed.
+        retrying = cluster.now < (streak.retrying_until or cluster.now)
+        failures = Counter[str]()
+        for each in self.avoided:
+            if each.failures and each.applies_to(pool.name) and (retrying or cluster.now < each.until):
+                failures[each.plan] += each.failures
+        if failures and len(streak.failed) >= FAILURES_IN_A_ROW - 1:
+            # The last try goes to another pool, if there is one.
+            failures[""] = 1
+        return failures
+
+
+def _stopped_types(stops: Iterable[tuple[str, str]], catalog: Catalog) -> Iterable[tuple[str, str]]:
+    # Not just the plan that failed: the next dearer one would fail the same way, and so on up the catalogue.
+    return (
+        (pool_name, linode_type.id)
+        for pool_name, resource in stops
+        for linode_type in catalog.linode_types
+        if not resource or resource in predicted_capacity(linode_type, Kubelet(), 0)
+    )
+
+
+def _serves_pods(pool: NodePool, cluster: Cluster) -> bool:
+    nodes = (
+        claim.status.node_name for claim in cluster.node_claims if claim.pool_name == pool.name and claim.initialized
+    )
+    return any(pod.reschedulable for name in nodes for pod in cluster.pods_on(name))

@@ -196,7 +196,7 @@ async def test_r4_a_node_that_never_initializes_goes_at_a_deadline_and_is_tried_
     await world.until_condition("NodePool", "default", "LaunchesHealthy", "False", "InitializationFailing")
     await world.until_nothing_is_left()
     await world.after_rounds()
-    assert [call.body["type"] for call in world.creates] == ["g6-standard-2"] * 3
+    assert [call.body["type"] for call in world.creates] == ["g6-standard-2", "g6-standard-4", "g6-standard-2"]
 
     await world.kube.patch("NodePool", "default", {"spec": {"template": {"spec": {"startupTaints": []}}}})
     await world.until_running(1)

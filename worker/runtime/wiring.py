@@ -129,7 +129,7 @@ async def _start_acting(
     linode = lke, instances, providers
     collector = GarbageCollector(cache, reader, store, events, *linode, applier, adopter, drainer, failures, timing)
     chores = (
-        StatusWriter(kube, cache, store, events, failures),
+        StatusWriter(kube, cache, store, events, failures, timing),
         NodeRepairer(kube, events, applier, timing),
         TaintPropagator(kube, reader, events, lke, providers),
         PredictionAnnouncer(events),

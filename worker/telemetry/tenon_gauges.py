@@ -6,7 +6,7 @@ from datetime import datetime
 from domain.apis.nodeclaim import DRAINED, NodeClaim
 from domain.apis.pause import pauses_covering
 from domain.explain.dry_run import DryRun
-from domain.explain.statuses import pool_conditions
+from domain.explain.statuses import launch_problem, pool_conditions
 from domain.nodeclaim.phases import phase_of
 from domain.state.cluster import Cluster
 from domain.state.learned import State
@@ -73,7 +73,7 @@ def _pools(page: Page, cluster: Cluster, state: State) -> None:
     failing = page.family("tenon_nodepool_condition_false", "1 while a condition of a NodePool is False.")
     for pool in cluster.node_pools:
         health = state.health_of(pool, cluster)
-        breaker(bool(health.launch_stops(cluster.now)), nodepool=pool.name, breaker="launches")
+        breaker(bool(launch_problem(pool, cluster, state)), nodepool=pool.name, breaker="launches")
         breaker(bool(health.disruption_stop(cluster.now)), nodepool=pool.name, breaker="replacements")
         for condition in pool_conditions(pool, cluster, state):
             failing(condition.status == "False", nodepool=pool.name, condition=condition.type)

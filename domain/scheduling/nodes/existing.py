@@ -115,7 +115,8 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         space = FreeSpace(allocatable, (), {**attach_limits, **slots.get(name, {})})
         for size, count in Counter(map(reader.size, pods)).items():
             space = space.after(size, count)
-        expected = [daemon for daemon in daemons if daemon.runs_on(traits, allocatable)]
+        booted = traits.with_labels(instance_type.late_labels) if starting and instance_type else traits
+        expected = [daemon for daemon in daemons if daemon.runs_on(booted, allocatable)]
         arrived = [(key, pod) for pod in pods if (key := daemon_set_key(pod))]
         awaited = tuple(daemon for daemon in expected if all(key != daemon.key for key, _ in arrived))
         staying = {daemon.key for daemon in expected if daemon.predicted and daemon not in awaited}

@@ -43,6 +43,11 @@ class Offering:
     def price(self) -> float:
         return self.instance_type.hourly_price
 
+    @property
+    def rank(self) -> tuple[int, int]:
+        """A lower rank is tried first, and price decides only among equals."""
+        return self.instance_type.failures, -self.pool.spec.weight
+
 
 def pool_labels(pool: NodePool) -> dict[str, str]:
     return {**pool.spec.template.metadata.labels, names.NODE_POOL: pool.name, names.NODE_CLASS: pool.class_name}
@@ -88,7 +93,8 @@ class PoolOfferings:
         for each in self._types:
             traits = NodeTraits({**common, **each.labels}, self.pool.spec.template.spec.taints)
             if self._requirements.matches(traits.labels):
-                daemons = tuple(daemon for daemon in self._daemons if daemon.runs_on(traits, each.allocatable))
+                booted = traits.with_labels(each.late_labels)
+                daemons = tuple(daemon for daemon in self._daemons if daemon.runs_on(booted, each.allocatable))
                 overhead = total(daemon.requests for daemon in daemons)
                 ports = tuple(port for daemon in daemons for port in daemon.ports)
                 space = FreeSpace(each.allocatable, (), each.attach_limits).less(overhead, ports)

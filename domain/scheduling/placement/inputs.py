@@ -92,6 +92,14 @@ class SchedulingInputs:
         return waiting.pending_pods(self.cluster)
 
     @cached_property
+    def stopped(self) -> dict[str, str]:
+        """By pending pod, why the breaker lets no node be bought for it."""
+        stops = self.cluster.stopped_workloads
+        owners = {key.rpartition("/")[0] for key in stops}
+        pods = (pod for pod in self.pending if waiting.planned_pod_owner(pod) in owners) if stops else ()
+        return {pod.key: why for pod in pods if (why := stops.get(waiting.planned_pod_key(pod)))}
+
+    @cached_property
     def buffer_pods(self) -> list[Pod]:
         return [pod for each in sized_buffers(self.cluster) for pod in each.pods]
 

@@ -58,8 +58,8 @@ class _Draft:
         nodes = self._state.nodes_for(pod_group)
         if self._apart:
             nodes = [node for node in nodes if not isinstance(node, NewNode)]
-        targets: list[OfferingGroup] | None = None
-        if reqs.follows:
+        targets: list[OfferingGroup] | None = [] if pod_group.stopped else None
+        if reqs.follows and not pod_group.stopped:
             # A group starts where the most of it fits, since the rest can go nowhere else.
             targets = group_offerings(reqs, left, self._samples, self._topology)
             whole = targets[0].together if targets else 0
@@ -149,7 +149,7 @@ def grow(state: SchedulingState, pod_group: PodGroup) -> bool:
     """Enlarges nodes to take pods that can have no node of their own, and says whether any did."""
     reqs, grown = pod_group.reqs, False
     for node in state.bought:
-        if not pod_group.pods:
+        if not pod_group.pods or pod_group.stopped:
             break
         if not state.topology.copies(reqs, node):
             continue
@@ -166,7 +166,8 @@ def grow(state: SchedulingState, pod_group: PodGroup) -> bool:
 def _other_offerings(state: SchedulingState, node: NewNode) -> Iterator[NewNode]:
     """Yields the node as each offering of its pool that its pods and the pool's limits allow, cheapest first."""
     for offering in state.samples:
-        if offering.pool is node.offering.pool and _within_limits(state, node.offering, offering):
+        as_good = offering.pool is node.offering.pool and offering.rank <= node.offering.rank
+        if as_good and _within_limits(state, node.offering, offering):
             other = state.empty_node(offering, node.name)
             if _takes_pods_of(state, other, node):
                 yield other

@@ -19,7 +19,7 @@ from domain.validation.node_pool import millionths
 
 @dataclass(frozen=True, eq=False)
 class OfferingGroup:
-    """Offerings that are alike to a pod: of one pool weight, and in one domain of each of its topology groups."""
+    """Offerings that are alike to a pod: of one rank, and in one domain of each of its topology groups."""
 
     reqs: PodRequirements
     offerings: tuple[Offering, ...]
@@ -33,12 +33,12 @@ class OfferingGroup:
 def group_offerings(
     reqs: PodRequirements, count: int, samples: Sequence[NewNode], topology: Topology
 ) -> list[OfferingGroup]:
-    """Returns the offerings that the pod could go to, in groups: the highest pool weight first, then the cheapest."""
+    """Returns the offerings that the pod could go to, in groups: the best rank first, then the cheapest."""
     divided: dict[object, list[tuple[NewNode, int]]] = {}
     for sample in samples:
         if sample.copies(reqs) and (most := topology.copies_by_scope(reqs, sample, per_node=True)):
             domains = tuple(group.domain(sample.traits) for group in reqs.domain_groups)
-            divided.setdefault((sample.offering.pool.spec.weight, domains), []).append((sample, most))
+            divided.setdefault((sample.offering.rank, domains), []).append((sample, most))
     choices = []
     for members in divided.values():
         together = 0
@@ -48,7 +48,7 @@ def group_offerings(
         cheapest = min((sample for sample, _ in members), key=lambda sample: sample.offering.price)
         offerings = tuple(sample.offering for sample, _ in members)
         choices.append(OfferingGroup(reqs, offerings, cheapest, min(most for _, most in members), together))
-    return sorted(choices, key=lambda choice: (-choice.sample.offering.pool.spec.weight, choice.sample.offering.price))
+    return sorted(choices, key=lambda choice: (choice.sample.offering.rank, choice.sample.offering.price))
 
 
 @dataclass

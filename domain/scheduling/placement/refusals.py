@@ -31,6 +31,8 @@ class _Verdict(NamedTuple):
 
 def refuse(pod_group: PodGroup, state: SchedulingState) -> list[Refusal]:
     """Returns a refusal for each unplaced pod of the group, from the NodePool that came closest to taking it."""
+    if pod_group.stopped:
+        return [Refusal(pod, RefusalCause.PURCHASES_WASTED, pod_group.stopped) for pod in pod_group.pods]
     idle = state.inputs.idle_pools
     cause, message, limited_pool = max(
         (_verdict(pod_group.reqs, offerings, state) for offerings in state.all_offerings.values()),

@@ -39,6 +39,8 @@ class PodGroup:
     pods: list[Pod]
     # The pods' own under a spending cap, and otherwise 0.
     priority: int = 0
+    # Why the breaker lets no node be bought for them. They may still use the room that there is.
+    stopped: str = ""
     step: int = 0
 
     @property
@@ -67,14 +69,18 @@ def group_pods(pods: Iterable[tuple[Pod, Origin]], inputs: SchedulingInputs) -> 
     for pod, relaxations in zip(representatives.values(), all_relaxations, strict=True):
         groups = tuple(dict.fromkeys(index.groups_of(pod) + inputs.topology_counts.repelled.groups_of(pod)))
         shapes[id(pod)] = reader.size(pod), relaxations, groups
-    sets: dict[tuple[tuple[PodSize, Relaxations, tuple[TopologyGroup, ...]], Origin, int], list[Pod]] = {}
+    sets: dict[tuple[tuple[PodSize, Relaxations, tuple[TopologyGroup, ...]], Origin, int, str], list[Pod]] = {}
     capped = bool(inputs.spending.caps)
     for (pod, origin), model in zip(ordered, models, strict=True):
-        sets.setdefault((shapes[id(model)], origin, pod.spec.priority if capped else 0), []).append(pod)
+        priority, stopped = (
+            pod.spec.priority if capped else 0,
+            inputs.stopped.get(pod.key, "") if inputs.stopped else "",
+        )
+        sets.setdefault((shapes[id(model)], origin, priority, stopped), []).append(pod)
     pod_groups = []
-    for ((size, relaxations, groups), origin, priority), members in sets.items():
+    for ((size, relaxations, groups), origin, priority, stopped), members in sets.items():
         steps = tuple(PodRequirements(size, step.nodes, step.rules, groups) for step in relaxations.steps)
-        pod_groups.append(PodGroup(steps, origin, members, priority))
+        pod_groups.append(PodGroup(steps, origin, members, priority, stopped))
     return sorted(pod_groups, key=_order)
 
 

@@ -14,7 +14,8 @@ def cheapest_offering(source: PoolOfferings, inputs: SchedulingInputs) -> Offeri
     available = [offering for offering in source.offerings() if offering.instance_type.available]
     if inputs.options.min_values_policy == "Strict" and source.short_of_values(available):
         return None
-    return next((offering for offering in available if offering.space.free.get(PODS, 0) > 0), None)
+    roomy = (offering for offering in available if offering.space.free.get(PODS, 0) > 0)
+    return min(roomy, key=lambda offering: offering.rank, default=None)
 
 
 def missing_nodes(inputs: SchedulingInputs) -> list[Offering]:

@@ -20,6 +20,10 @@ class NodeTraits:
     labels: Mapping[str, str]
     taints: tuple[Taint, ...] = ()
 
+    def with_labels(self, more: Mapping[str, str]) -> "NodeTraits":
+        """Returns the traits with the labels that they lack."""
+        return NodeTraits({**more, **self.labels}, self.taints) if more else self
+
 
 @dataclass(frozen=True)
 class NodeRules:

@@ -16,6 +16,7 @@ from tests.support.objects import NOW, cluster, pod
 
 MINUTE = timedelta(minutes=1)
 SOON = NOW + 7 * MINUTE
+THREE_FAILURES = Streak(failed=("a", "b", "c"), retry_at=SOON)
 
 
 def lasting(**more):
@@ -40,8 +41,9 @@ def test_an_idle_cluster_has_no_deadline_but_expiry():
         State(avoided=(Avoidance(plan="g6-standard-4", until=SOON),)),
         State(pool_health={"default": PoolHealth(replacements=Streak(open_until=SOON))}),
         State(pool_health={"default": PoolHealth(initializations={"": Streak(open_until=SOON)})}),
+        State(pool_health={"default": PoolHealth(revision="uid-default/0/0", workloads={"web": THREE_FAILURES})}),
     ],
-    ids=["pause", "avoided type", "replacements' breaker", "launches' breaker"],
+    ids=["pause", "avoided type", "replacements' breaker", "launches' breaker", "a workload's breaker"],
 )
 def test_what_is_remembered_counts_until_it_runs_out(state):
     assert minutes_left(state=state) == 7
@@ -52,6 +54,11 @@ def test_what_is_remembered_counts_until_it_runs_out(state):
 def test_a_budgets_window_opens_and_closes(after, left):
     daily = pool(budgets=[{"nodes": "0", "schedule": "0 13 * * *", "duration": "30m"}])
     assert minutes_left(daily, now=NOW + after * MINUTE) == left
+
+
+def test_a_new_node_is_judged_once_its_pods_should_have_been_bound():
+    assert minutes_left(pool(after="Never"), lasting(since=NOW), pod()) == 0.1
+    assert minutes_left(pool(after="Never"), lasting(since=NOW)) is None
 
 
 def test_a_node_becomes_consolidatable():

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
 from domain.apis.launch_record import LaunchRecord
-from domain.apis.names import BILLING
+from domain.apis.names import BILLING, NODE_POOL
 from domain.disruption.hourly_billing import paid_until
 from domain.explain.dry_run import dry_run
 from domain.explain.preview import preview
@@ -73,6 +75,26 @@ def test_a_kept_node_gives_way_to_a_pod_that_a_cap_holds_up():
 
     assert move(before) is None
     assert move(before, replace(OPTIONS, max_hourly_price=0.08)) == ("Empty", ["a"], [])
+
+
+@pytest.mark.parametrize(
+    ("own_limit", "other_limit", "options", "going"),
+    [
+        pytest.param("100", "0", {}, [], id="an unrelated pool's limit"),
+        pytest.param("2", "0", {}, [], id="a limit that is too low even without the nodes"),
+        pytest.param("6", "0", {}, ["b"], id="one node is enough"),
+        pytest.param("4", "0", {}, ["a", "b"], id="both are needed"),
+        pytest.param("2", "100", {"max_nodes": 2}, ["b"], id="the cluster's limit"),
+        pytest.param("100", "100", {"max_hourly_price": 0.01}, [], id="a cap that is too low anyway"),
+    ],
+)
+def test_a_paid_node_is_given_up_only_if_the_waiting_pod_then_gets_one(own_limit, other_limit, options, going):
+    pools = hourly(limits={"cpu": own_limit}), pool("other", limits={"cpu": other_limit}, weight=10)
+    selector = {NODE_POOL: "other"} if own_limit == "100" else {}
+    nodes = (aged(name, 10, "g6-standard-2") for name in "ab")
+    found = move(cluster(*pools, *nodes, pod(cpu="3", nodeSelector=selector)), replace(OPTIONS, **options))
+
+    assert (found[1] if found else []) == going
 
 
 def test_drift_does_not_wait():

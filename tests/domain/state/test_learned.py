@@ -94,7 +94,7 @@ def test_nodes_that_fail_together_count_once_and_a_pool_is_stopped_for_longer_ea
         bought, now = now, now + HOUR
         for number in range(3):
             failed = claim(f"n-{wave}-{number}", meta={"creationTimestamp": bought})
-            health = health.after_failed_initialization(failed, "", "stuck", now, 32 * HOUR)
+            health = health.after_failed_launch(failed, "", "stuck", now, 32 * HOUR)
         until = health.initializations[""].open_until
         holds.append(until and (until - now) / HOUR)
     assert holds == [None, None, 1, 2, 4, 8, 16, 32, 32]
