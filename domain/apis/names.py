@@ -106,3 +106,5 @@ BILLING = "tenon/billing"
 MAX_HOURLY_PRICE = "tenon/max-hourly-price"
 # Tenon's own record on a pod that it moves, or has tried to.
 SURGE_RECORD = "tenon/surge"
+# What a pod's deletion cost was before the undo of a surge set it. Empty if it had none.
+OWN_DELETION_COST = "tenon/own-deletion-cost"

@@ -10,11 +10,14 @@ from datetime import datetime
 from pydantic import ValidationError
 
 from domain.apis.meta import Json, OwnerReference, Time, WireModel
-from domain.apis.names import SURGE_RECORD
+from domain.apis.names import OWN_DELETION_COST, POD_DELETION_COST, SURGE_RECORD
+from domain.apis.patches import annotations_patch
 from domain.apis.pod import Pod
 from domain.apis.workloads import DeploymentOutline
 
 _TEMPLATE_HASH = "pod-template-hash"
+# A deletion cost is a 32-bit integer.
+LOWEST_COST = -(2**31)
 
 
 class SurgeRecord(WireModel):
@@ -58,6 +61,33 @@ def deployment_key(pod: Pod) -> str | None:
     return f"{pod.namespace}/{name}"
 
 
+def replica_set_uid(pod: Pod) -> str:
+    """Returns the UID of the ReplicaSet that made the pod, also while the pod is handed over."""
+    if record := handed_over(pod):
+        return record.replica_set_uid
+    return pod.controller.uid if pod.controller else ""
+
+
+def has_undo_cost(pod: Pod) -> bool:
+    """Whether an undo has set the pod's deletion cost, and has not yet restored it."""
+    return OWN_DELETION_COST in pod.annotations
+
+
+def own_deletion_cost(pod: Pod) -> str:
+    """Returns the deletion cost that the pod's owner gave it, even during an undo, or "" if there is none."""
+    current = pod.annotations.get(POD_DELETION_COST, "")
+    set_by_undo = has_undo_cost(pod) and current in (str(LOWEST_COST), str(LOWEST_COST + 1))
+    return pod.annotations[OWN_DELETION_COST] if set_by_undo else current
+
+
+def deletion_cost_patch(pod: Pod, cost: int | None) -> Json:
+    """Sets the deletion cost and saves the pod's own in one write. With None, it restores the pod's own."""
+    own = own_deletion_cost(pod)
+    if cost is None:
+        return annotations_patch(pod, {POD_DELETION_COST: own or None, OWN_DELETION_COST: None})
+    return annotations_patch(pod, {POD_DELETION_COST: str(cost), OWN_DELETION_COST: own})
+
+
 def hand_over_patch(pod: Pod, deployment: DeploymentOutline, record: SurgeRecord) -> Json:
     """Empty unless the pod is still the ReplicaSet's."""
     if not pod.active or pod.controller is None or pod.controller.uid != record.replica_set_uid:
@@ -67,7 +97,7 @@ def hand_over_patch(pod: Pod, deployment: DeploymentOutline, record: SurgeRecord
 
 
 def hand_back_patch(pod: Pod, *, timed_out: bool) -> Json:
-    """The ReplicaSet then has a pod too many, and removes one that is not Ready first. If it has gone, so does this."""
+    """Returns the pod to its ReplicaSet, which then deletes any surplus. If the ReplicaSet has gone, so does this."""
     record = handed_over(pod)
     if record is None or not pod.active:
         return {}

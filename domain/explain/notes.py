@@ -64,6 +64,8 @@ def about_claim(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
 
 def _move_of(pod: Pod, surges: Surges, cluster: Cluster) -> str:
     if record := handed_over(pod):
+        if cluster.now >= record.until:
+            return "A move by surge timed out, and is undone as soon as that costs no available pod"
         return f"Moving by surge, and waiting until {format_time(record.until)} for a Ready twin"
     if refusal := surges.refusal(pod):
         return f"{MOVE}: surge is refused, as {refusal}"

@@ -8,6 +8,7 @@ from domain.apis.duration import parse_duration
 from domain.apis.meta import format_time
 from domain.apis.names import MOVE
 from domain.apis.pod import Pod
+from domain.apis.surge_record import own_deletion_cost
 from domain.apis.taints import DISRUPTED
 from domain.apis.workloads import PodDisruptionBudget
 from domain.pods.surge_eligibility import Surges
@@ -110,7 +111,7 @@ class Protections:
 
 def pod_cost(pod: Pod) -> float:
     try:
-        deletion_cost = int(pod.annotations.get(names.POD_DELETION_COST, "0")[:11])
+        deletion_cost = int(own_deletion_cost(pod)[:11] or 0)
     except ValueError:
         deletion_cost = 0
     return max(-10.0, min(10.0, 1 + deletion_cost / 2**27 + pod.spec.priority / 2**25))

@@ -9,7 +9,7 @@ from domain.apis.meta import format_time
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pause import Pause, pauses_covering
 from domain.apis.pod import Pod
-from domain.apis.surge_record import SurgeRecord, deployment_key, handed_over, record_of
+from domain.apis.surge_record import SurgeRecord, deployment_key, handed_over, has_undo_cost, record_of
 from domain.apis.workloads import DeploymentOutline
 from domain.pods.protection import Protections
 from domain.pods.surge_eligibility import Surges
@@ -78,7 +78,7 @@ class _DeploymentPods:
         under_way = [(record, pod) for pod in pods if (record := handed_over(pod))]
         self._under_way = sorted(under_way, key=lambda each: (each[0].since, each[1].name))
         # Ready surge pods must not raise the count, or a pod that never will be would hold up the move.
-        were_ready = [record.ready for record, _ in under_way] or [sum(map(_is_ready, pods))]
+        were_ready = [record.ready for record, _ in under_way] or [sum(map(is_ready, pods))]
         self._floor = min(deployment.replicas, *were_ready)
 
     def steps(self, moving: Iterable[Pod], protections: Protections) -> Iterator[tuple[str, SurgeStep]]:
@@ -100,16 +100,16 @@ class _DeploymentPods:
         """Yields the pods whose surge pod is Ready, in one order for all drains, so that no two count on the same."""
         spare = sum(map(self._is_available, self._pods)) - self._floor
         for _, pod in self._under_way:
-            spare -= _is_ready(pod)
+            spare -= is_ready(pod)
             if spare < 0:
                 return
             yield pod.key
 
     def _is_available(self, pod: Pod) -> bool:
-        since, least = pod.status.true_since("Ready"), self._deployment.spec.min_ready_seconds
-        if not least or since is None or handed_over(pod):
-            return _is_ready(pod)
-        return (self._now - since).total_seconds() >= least
+        if handed_over(pod):
+            return is_ready(pod)
+        # The ReplicaSet may be deleting a pod that an undo has chosen.
+        return is_available(pod, self._deployment, self._now) and not has_undo_cost(pod)
 
     def _why_waiting(self) -> Wait:
         if len(self._pods) - len(self._under_way) < self._deployment.replicas:
@@ -128,5 +128,11 @@ class _DeploymentPods:
         return HandOver(self._deployment, record)
 
 
-def _is_ready(pod: Pod) -> bool:
+def is_ready(pod: Pod) -> bool:
     return pod.status.is_true("Ready")
+
+
+def is_available(pod: Pod, deployment: DeploymentOutline | None, now: datetime) -> bool:
+    """Whether the pod has been Ready for its Deployment's `minReadySeconds`."""
+    since, least = pod.status.true_since("Ready"), deployment.spec.min_ready_seconds if deployment else 0
+    return (now - since).total_seconds() >= least if least and since else is_ready(pod)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.behaviour.test_disruption import drift, until_revisions
 from tests.support.manifests import deployment, node_pool, pdb
-from tests.support.world import annotations_of, name_of
+from tests.support.world import annotations_of, condition, name_of
 
 SURGE = {"tenon/move": "surge"}
 # Until the test says otherwise.
@@ -114,6 +114,26 @@ async def test_one_replica_leaves_a_drifted_node_without_downtime_also_past_a_pa
 
     applied = await world.kube.get("Deployment", "web", "default")
     assert (applied["metadata"]["generation"], applied["spec"]["replicas"]) == (1, 1)
+
+
+async def test_a_pause_removes_a_ready_twin_and_not_one_of_two_pods_that_share_a_node(world):
+    web = deployment(replicas=2, annotations=SURGE)
+    # The twin turns Ready but never available, so the move cannot end before the pause.
+    web["spec"]["minReadySeconds"] = 500
+    await world.start(node_pool(), web)
+    originals = {name_of(pod): "ReplicaSet" for pod in await world.until_running(2)}
+    await drift(world)
+
+    async def the_twin_is_ready():
+        return [condition(pod, "Ready").get("status") for pod in await world.pods()] == ["True"] * 3
+
+    async def two_pods_are_left():
+        left = {name_of(pod): controller_of(pod) for pod in await world.pods()}
+        return len(left) == 2 and left
+
+    await world.until(the_twin_is_ready, "three Ready pods")
+    await world.signal("scheduling", "pause-disruption")
+    assert await world.until(two_pods_are_left, "the ReplicaSet to delete a pod") == originals
 
 
 @pytest.mark.slow

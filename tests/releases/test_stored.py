@@ -43,8 +43,8 @@ PLAIN = {names.BOUGHT_FOR, names.DELETION_REASON, names.MOVING, names.TAGGED, na
 PLAIN |= {names.TRACE, names.SHAPE}
 # Only 0.1.0 wrote this, to choose the replica that serves the gauges. It said nothing that outlives a worker.
 DROPPED = {"tenon/reporter"}
-# Taints, annotations that only people write, and one that is on pods, which a set does not record.
-NOT_STORED = {names.OPENING_TAINT, names.RESERVED_TAINT, *ON_POOLS, names.SURGE_RECORD}
+# Taints, annotations that only people write, and those that are on pods, which a set does not record.
+NOT_STORED = {names.OPENING_TAINT, names.RESERVED_TAINT, *ON_POOLS, names.SURGE_RECORD, names.OWN_DELETION_COST}
 
 
 def holds(read, stored):

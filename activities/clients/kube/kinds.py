@@ -48,6 +48,7 @@ VOLUMES = Kind("v1", "PersistentVolume", "persistentvolumes", PersistentVolume)
 DAEMON_SETS = Kind("apps/v1", "DaemonSet", "daemonsets", workloads.DaemonSet)
 DEPLOYMENTS = Kind("apps/v1", "Deployment", "deployments", workloads.DeploymentOutline)
 REPLICA_SETS = Kind("apps/v1", "ReplicaSet", "replicasets", autoscaling.ReplicaSetOwner)
+SCALABLE_REPLICA_SETS = Kind("apps/v1", "ReplicaSet", "replicasets", autoscaling.ScalableReplicaSet)
 JOBS = Kind("batch/v1", "Job", "jobs", autoscaling.JobOwner)
 AUTOSCALERS = Kind(
     "autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers", autoscaling.VerticalPodAutoscaler

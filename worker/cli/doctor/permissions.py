@@ -86,6 +86,7 @@ def _to_act(settings: Role) -> Iterator[Permission]:
     yield from _may("get patch delete", kinds.NODES)
     yield from _may("get patch delete", kinds.PODS)
     yield from _may("create", kinds.PODS, subresource="eviction")
+    yield from _may("get", kinds.REPLICA_SETS)
     yield from _may("create", kinds.EVENTS)
     for configuration in (kinds.NODE_POOLS, kinds.NODE_CLASSES):
         yield from _may("get patch", configuration)

@@ -21,6 +21,10 @@
 - apiGroups: [apps]
   resources: [daemonsets, deployments]
   verbs: [list, watch]
+# To undo a move by surge.
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [get]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [list, watch]
