@@ -45,6 +45,11 @@ class NodeSpecification(WireModel):
     expire_after: DurationText = "720h"
     termination_grace_period: DurationText | None = None
 
+    @property
+    def lasting_taints(self) -> tuple[Taint, ...]:
+        """The taints that a node keeps. Registration lifts the unregistered taint, wherever it is listed."""
+        return tuple(taint for taint in self.taints if taint.key != names.UNREGISTERED_TAINT)
+
 
 class ClaimResources(WireModel):
     requests: ResourceList = Field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from domain.apis import names
 from domain.apis.meta import Json, Taint
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
@@ -31,7 +32,11 @@ def lke_taints(taints: Iterable[Taint]) -> list[Taint]:
     return [
         each
         for each in taints
-        if len(each.key) <= _LONGEST_TAINT_KEY and not _reserved(each.key) and not _reserved(each.value)
+        if len(each.key) <= _LONGEST_TAINT_KEY
+        and not _reserved(each.key)
+        and not _reserved(each.value)
+        # LKE would put it back after registration has lifted it.
+        and each.key != names.UNREGISTERED_TAINT
     ]
 
 

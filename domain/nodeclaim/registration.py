@@ -100,7 +100,8 @@ def registration_patch(claim: NodeClaim, node: Node, annotations: Mapping[str, s
         # Taints are synced once: a startup taint that was lifted since must not come back.
         return {"metadata": metadata}
     synced = node.labels.get(names.DO_NOT_SYNC_TAINTS) != "true"
-    wanted = [*claim.spec.taints, *claim.spec.startup_taints] if synced else []
+    declared = (*claim.spec.taints, *claim.spec.startup_taints) if synced else ()
+    wanted = [taint for taint in declared if not _is_unregistered(taint)]
     if still_booting(node):
         wanted.append(OPENING)
     return {"metadata": metadata, **taints_patch(node, add=wanted, drop=_is_unregistered)}

@@ -71,7 +71,7 @@ class _DaemonSetFit:
         awaited = [each for each in self._daemons if each.key in stuck or not self._sets[each.key].metadata.uid]
         if not awaited:
             return None
-        traits = NodeTraits({**node.labels, NODE_NAME: node.name}, claim.spec.taints)
+        traits = NodeTraits({**node.labels, NODE_NAME: node.name}, claim.spec.lasting_taints)
         pods = [pod for pod in self._cluster.pods_on(node.name) if pod.active]
         arrived, used = set(map(daemon_set_key, pods)), total(map(pod_requests, pods))
         awaited = [each for each in awaited if each.key not in arrived and each.runs_on(traits, allocatable)]

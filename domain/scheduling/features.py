@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from domain.apis import names
 from domain.apis.meta import Taint
 from domain.apis.nodeclaim import NodeClaim, NodeSpecification
 from domain.apis.nodepool import NodePool
@@ -68,6 +69,8 @@ def _merged(target: SpecT, source: NodeSpecification, cluster: Cluster) -> SpecT
         (source.startup_taints, "OnInitialization"),
     )
     chosen = {taint.identity: (taint, taint.propagation or default) for taints, default in listed for taint in taints}
+    # Registration lifts this one, so propagation must not put it back.
+    chosen = {identity: each for identity, each in chosen.items() if identity[0] != names.UNREGISTERED_TAINT}
 
     def having(propagation: str) -> tuple[Taint, ...]:
         return tuple(

@@ -24,7 +24,6 @@ _FORBIDDEN_KEYS = (
     "node-role.kubernetes.io/master",
     # Tenon would be lifting and restoring these against itself.
     names.DISRUPTED_TAINT,
-    names.UNREGISTERED_TAINT,
     names.OPENING_TAINT,
     names.RESERVED_TAINT,
 )

@@ -152,4 +152,4 @@ def expected_node(claim: NodeClaim, node: Node | None, instance_type: InstanceTy
     labels = {**of_type, **(node.labels if node else {}), **claim.labels, **OPEN_NODE_LABELS}
     sources = predicted, claim.status.allocatable, node.status.allocatable if node else {}
     allocatable = {name: amount for source in sources for name, amount in source.items() if amount}
-    return labels, claim.spec.taints, allocatable
+    return labels, claim.spec.lasting_taints, allocatable

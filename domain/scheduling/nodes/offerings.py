@@ -91,7 +91,7 @@ class PoolOfferings:
         unnamed = {names.HOSTNAME: _UNNAMED, NODE_NAME: _UNNAMED}
         common = {**pool_labels(self.pool), **custom_labels, **OPEN_NODE_LABELS, **unnamed}
         for each in self._types:
-            traits = NodeTraits({**common, **each.labels}, self.pool.spec.template.spec.taints)
+            traits = NodeTraits({**common, **each.labels}, self.pool.spec.template.spec.lasting_taints)
             if self._requirements.matches(traits.labels):
                 booted = traits.with_labels(each.late_labels)
                 daemons = tuple(daemon for daemon in self._daemons if daemon.runs_on(booted, each.allocatable))
