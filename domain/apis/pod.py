@@ -1,8 +1,10 @@
 """Pods: what they ask for, where they may go, and how far along they are."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from domain.apis.meta import (
     Conditioned,
@@ -178,6 +180,18 @@ class PodTemplate(WireModel):
 class Pod(NamespacedObject):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
+    # Whether its controller chose the node, in place of kube-scheduler.
+    created_with_node_name: bool = Field(default=False, exclude=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _note_who_chose_the_node(cls, data: Any) -> Any:
+        # A binding leaves no entry in managedFields, so whoever owns the field created the pod with it.
+        with suppress(KeyError, TypeError, AttributeError):
+            owned = (each.get("fieldsV1", {}).get("f:spec", {}) for each in data["metadata"]["managedFields"])
+            if any("f:nodeName" in fields for fields in owned):
+                return {**data, "createdWithNodeName": True}
+        return data
 
     @property
     def controller(self) -> OwnerReference | None:

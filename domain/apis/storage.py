@@ -35,6 +35,10 @@ class PersistentVolumeSpec(WireModel):
 class PersistentVolume(KubeObject):
     spec: PersistentVolumeSpec = PersistentVolumeSpec()
 
+    @property
+    def is_local(self) -> bool:
+        return bool(self.spec.local or self.spec.host_path)
+
 
 class TopologyValues(WireModel):
     key: str

@@ -91,6 +91,7 @@ class Strategy(WireModel):
 
 
 class RolloutSpec(WireModel):
+    template: PodTemplate = PodTemplate()
     replicas: int | None = None
     strategy: Strategy = Strategy()
     min_ready_seconds: int = 0

@@ -16,6 +16,7 @@ from domain.apis.pause import Pause, pauses_covering
 from domain.apis.pod import Pod
 from domain.disruption.budgets import allowance
 from domain.disruption.drift import drift_of
+from domain.disruption.pinned_pods import PinnedPods
 from domain.pods.protection import Protections, pod_cost
 from domain.scheduling.results import Launch, Placement
 from domain.state.cluster import Cluster
@@ -56,6 +57,7 @@ class KeepCause(StrEnum):
     DO_NOT_DISRUPT = "DoNotDisrupt"
     NO_NODE_POOL = "NoNodePool"
     POD_BLOCKS = "PodBlocksEviction"
+    POD_PINNED = "PodPinnedToNode"
     POOL_NOT_READY = "NodePoolNotReady"
     REPLACEMENTS_FAILING = "ReplacementsFailing"
     DISABLED = "ConsolidationDisabled"
@@ -125,9 +127,10 @@ def find_candidates(cluster: Cluster, state: State, *, committed: bool = False) 
 
     With `committed`, replacements are already paid for, so waits and a PDB that is only spent do not count.
     """
-    protections, pauses = Protections(cluster), state.all_pauses(cluster)
+    protections, pinned, pauses = Protections(cluster), PinnedPods(cluster), state.all_pauses(cluster)
     judged = {
-        claim.name: _out_of_reach(claim, cluster, pauses) or _judge(claim, cluster, state, protections, committed)
+        claim.name: _out_of_reach(claim, cluster, pauses)
+        or _judge(claim, cluster, state, protections, pinned, committed)
         for claim in cluster.node_claims
     }
     allowances = {pool.name: allowance(pool, cluster) for pool in cluster.node_pools}
@@ -179,7 +182,7 @@ def _out_of_reach(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -
 
 
 def _judge(
-    claim: NodeClaim, cluster: Cluster, state: State, protections: Protections, committed: bool
+    claim: NodeClaim, cluster: Cluster, state: State, protections: Protections, pinned: PinnedPods, committed: bool
 ) -> Candidate | KeptNode:
     node, pool = cluster.node_of(claim), cluster.node_pool(claim.pool_name)
     if node is None or pool is None:
@@ -194,6 +197,8 @@ def _judge(
             reasons.append("Underutilized")
     elif not reasons:
         return consolidation
+    if why := pinned.on(node):
+        return KeptNode(KeepCause.POD_PINNED, why, blocked=True)
     blockers = map(protections.lasting_blocker if committed else protections.blocker, on_node)
     if blocker := next(filter(None, blockers), None):
         # Only a drift with a deadline can end a drain that a pod blocks.

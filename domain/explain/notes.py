@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from domain.apis.formatting import counted, some_of, workloads_of
 from domain.apis.meta import format_time
-from domain.apis.names import EXPIRY, MAKE_ROOM, MOVE
+from domain.apis.names import DO_NOT_DISRUPT, EXPIRY, MAKE_ROOM, MOVE
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pod import Pod, PodSpec
 from domain.apis.surge_record import deployment_key, handed_over, record_of
+from domain.disruption.pinned_pods import PinnedPods
 from domain.nodeclaim.expiration import expires_gracefully
 from domain.pods.surge_eligibility import Surges
 from domain.scheduling.results import Results
@@ -60,6 +61,21 @@ def about_claim(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
     surges = Surges(cluster)
     if moving := [pod for pod in cluster.pods_on(claim.status.node_name) if surges.applies(pod)]:
         yield f"A drain gets a twin first for {workloads_of(moving)} ({MOVE}: surge)"
+
+
+def about_expiry(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
+    """Says when a serving node expires, and warns of what keeps it now but will not keep it then."""
+    if claim.expires_at is None:
+        return
+    when, node = format_time(claim.expires_at), cluster.node_of(claim)
+    yield f"It expires at {when}" if cluster.now < claim.expires_at else f"It expired at {when}"
+    if node is None or expires_gracefully(cluster.node_pool(claim.pool_name)):
+        return
+    drained = f"it is drained and deleted from {when}, unless disruption is paused"
+    if node.annotations.get(DO_NOT_DISRUPT) == "true":
+        yield f"The Node's {DO_NOT_DISRUPT} does not stop expiry: {drained}"
+    if pinned := PinnedPods(cluster).on(node):
+        yield f"Expiry will remove it although {pinned}: {drained}. Any data on its disk is then lost"
 
 
 def _move_of(pod: Pod, surges: Surges, cluster: Cluster) -> str:

@@ -58,6 +58,12 @@ class Volumes:
         """For each volume that is tied to a place, the alternatives of which a node must meet one."""
         return tuple(dict.fromkeys(terms for pvc in self._pvcs_of(pod) if (terms := self._terms(pvc, pod))))
 
+    def lasting_volumes(self, pod: Pod) -> list[PersistentVolume]:
+        """The volumes that the pod's successor would mount too. An ephemeral volume is made afresh for each pod."""
+        sources = filter(None, (each.persistent_volume_claim for each in pod.spec.volumes if pod.controller))
+        pvcs = filter(None, (self._pvcs.get(f"{pod.namespace}/{each.claim_name}") for each in sources))
+        return [self._volumes[pvc.spec.volume_name] for pvc in pvcs if pvc.spec.volume_name in self._volumes]
+
     @cached_property
     def _users(self) -> dict[str, list[Pod]]:
         users = defaultdict(list)
@@ -110,7 +116,9 @@ class Volumes:
 
     def _terms(self, pvc: PersistentVolumeClaim, pod: Pod) -> tuple[Requirements, ...]:
         if volume := self._volumes.get(pvc.spec.volume_name):
-            return _volume_terms(volume, moving=bool(pod.spec.node_name))
+            return _volume_terms(
+                volume, left_behind=bool(pod.spec.node_name) and volume not in self.lasting_volumes(pod)
+            )
         selected = pvc.annotations.get(_SELECTED_NODE, "")
         if self._cluster.node(selected) and not pod.spec.node_name:
             return (Requirements.from_labels({NODE_NAME: selected}),)
@@ -127,11 +135,11 @@ def _pvc_keys(pod: Pod) -> list[str]:
     return [f"{pod.namespace}/{name}" for name in dict.fromkeys(pod.pvc_names)]
 
 
-def _volume_terms(volume: PersistentVolume, *, moving: bool) -> tuple[Requirements, ...]:
+def _volume_terms(volume: PersistentVolume, *, left_behind: bool) -> tuple[Requirements, ...]:
     required = volume.spec.node_affinity.required
     terms = tuple(map(term_requirements, required.node_selector_terms if required else ()))
-    # A node's own disk goes with the node, and must not stop its replacement. A pending pod stays tied to it.
-    if moving and (volume.spec.local or volume.spec.host_path):
+    # A disk that no successor will mount goes with its node, and must not stop the node's replacement.
+    if left_behind and volume.is_local:
         return tuple(
             Requirements(tuple(entry for entry in term.entries if entry[0] not in (names.HOSTNAME, NODE_NAME)))
             for term in terms

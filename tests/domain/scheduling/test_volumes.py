@@ -84,12 +84,13 @@ def test_a_volume_decides_where_its_pod_goes():
     assert "has a volume that needs rack=b" in refused(plan(pod(volumes=mounts("data")), **given))["web-0"]
 
 
-def test_a_local_volume_lets_its_node_be_replaced_but_buys_nothing_for_a_pending_pod():
+@pytest.mark.parametrize(("owner", "bought"), [(None, ["g6-standard-1"]), ("StatefulSet/db", [])])
+def test_nothing_is_bought_for_a_pod_that_will_wait_for_its_local_volume(owner, bought):
     local = volume("pv", expression(names.HOSTNAME, "In", "old"), local={"path": "/disk"})
     given = storage(volume_claim("data", volume="pv"), volumes=[local])
-    running = cluster(opened(claim("old")), pod(node="old", volumes=mounts("data")), **given)
+    running = cluster(opened(claim("old")), pod(node="old", owner=owner, volumes=mounts("data")), **given)
 
-    assert plans(Simulator(running, SchedulingOptions()).simulate(without=["old"])) == ["g6-standard-1"]
+    assert plans(Simulator(running, SchedulingOptions()).simulate(without=["old"])) == bought
     assert plans(plan(pod(volumes=mounts("data")), **given)) == []
 
 

@@ -123,7 +123,7 @@ async def _about_claim(session: Session, look: Look, name: str) -> Answer | None
     why += [f"It is leaving because: {leaving_because(claim)}"] if claim.leaving else []
     if phase == phases.SERVING:
         why.append(f"It stays: {why_kept(name, cluster, look.state, look.options)}")
-        why += [f"It expires at {format_time(claim.expires_at)}"] if claim.expires_at else []
+        why += notes.about_expiry(claim, cluster)
     else:
         why.append(_progress(claim, phase, status, cluster.now))
     why += notes.about_claim(claim, cluster)
