@@ -13,6 +13,7 @@ from activities.clients.waiting import poll_until
 from activities.cloudprovider.catalog import CatalogSource
 from activities.contract import SCHEDULING, claim_workflow_id
 from domain.apis.core import Node
+from domain.apis.decision import undoable_candidates
 from domain.apis.launch_record import expected_node_name
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodepool import NodePool
@@ -71,6 +72,13 @@ class ClusterReader:
         now = datetime.now(UTC)
         known = [*unsaved, *state.pauses_in_force(filter(None, pools), filter(None, latest), now)]
         return tuple(dict.fromkeys(pause for claim in claims for pause in pauses_covering(claim, known, now)))
+
+    async def pause_undoing(self, decision_id: str | None) -> Pause | None:
+        """Returns a pause that undoes the decision, and so makes its replacements needless."""
+        if not decision_id:
+            return None
+        candidates = undoable_candidates(decision_id, self._cache.node_claims.objects.values())
+        return next(iter(await self.pauses(candidates)), None) if candidates else None
 
     async def node_of(self, claim: NodeClaim) -> Node | None:
         """Reads the claim's Node from the API server."""

@@ -54,6 +54,8 @@ class ClaimView(WireModel):
     node: str = ""
     provider_id: str = ""
     bought_for: str = ""
+    # That of its last create call: "sent", "refused" or "created". Empty if none was made.
+    create_outcome: str = ""
     launched: bool = False
     registered: bool = False
     initialized: bool = False

@@ -21,7 +21,7 @@ from activities.nodeclaim.termination import Terminator
 from domain.apis import names
 from domain.apis.decision import decision_of
 from domain.apis.deletion_reason import DeletionCause, DeletionReason, leaving_because
-from domain.apis.launch_record import expected_node_name
+from domain.apis.launch_record import expected_node_name, launch_record
 from domain.apis.nodeclaim import DRIFTED
 from domain.apis.pause import after_requests, signalled_pause
 from domain.nodeclaim.actions import DeleteClaim, Happened, PatchNode, Wait, annotate
@@ -156,6 +156,7 @@ class NodeClaimActivities:
             node=claim.status.node_name or expected_node_name(claim),
             provider_id=claim.status.provider_id,
             bought_for=claim.annotations.get(names.BOUGHT_FOR, "")[:_LONGEST_TEXT],
+            create_outcome=record.outcome if (record := launch_record(claim)) else "",
             launched=claim.launched,
             registered=claim.registered,
             initialized=claim.initialized,

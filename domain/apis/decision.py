@@ -1,5 +1,6 @@
 """A decision to disrupt, as it is recorded on its candidates and replacements so that it outlives its workflow."""
 
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 from pydantic import ValidationError
@@ -79,3 +80,12 @@ def is_moving(claim: NodeClaim) -> bool:
 def belongs_to(claim: NodeClaim, decision: Decision) -> bool:
     recorded = decision_of(claim)
     return recorded is not None and recorded.id == decision.id
+
+
+def undoable_candidates(decision_id: str, claims: Iterable[NodeClaim]) -> list[NodeClaim]:
+    """Returns the decision's candidates that are not draining yet. A pause of any of them undoes the decision."""
+    return [
+        claim
+        for claim in claims
+        if is_candidate(claim) and not claim.retiring and (its := decision_of(claim)) and its.id == decision_id
+    ]

@@ -95,6 +95,8 @@ async def test_a_decision_that_is_not_yet_draining_rolls_back(world):
     assert code == 0
     assert "Rolled back" in output
     assert "Drifted: replace g6-standard-2" in output
+    assert "had already been" in output
+    assert "Too late" not in output
     await until_unmarked(world)
     [kept] = await world.until_initialized()
     assert name_of(kept) == name_of(old)

@@ -15,13 +15,14 @@ from activities.clients.waiting import poll_until
 from activities.contract import PAUSE, RESUME, SCHEDULING, claim_workflow_id, decision_workflow_id
 from domain.apis import names
 from domain.apis.decision import Decision, decision_of, is_candidate, is_moving
-from domain.apis.deletion_reason import leaving_because
+from domain.apis.deletion_reason import DeletionCause, deletion_reason, leaving_because
 from domain.apis.duration import parse_duration
 from domain.apis.formatting import some_of
 from domain.apis.launch_record import expected_node_name
 from domain.apis.meta import Json
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pause import Pause
+from domain.explain.replacements import SENTENCES, replacement_outcome
 from domain.nodeclaim.actions import WaitReason
 from domain.nodeclaim.drain import AWAITING_RESUME, runs_workloads
 from domain.nodeclaim.phases import DELETED
@@ -62,15 +63,18 @@ async def pause(request: Request) -> Json:
             key: await session.workflow_status(decision_workflow_id(key)) for key in under_way.keys() - draining.keys()
         }
         stopped = await _stoppable(session, claims)
+        undone = [under_way[key] for key, status in sorted(ended.items()) if not status or status["phase"] != "Done"]
+        # By its cause too, since a decision may have been made and undone after the first look.
+        needless = {each.claim for decision in undone for each in decision.replacements}
+        needless |= {claim.name for claim in claims if _was_undone(claim)}
+        needless -= {claim.name for claim in stopped if claim.deleting}
+        ahead = [claim for claim in claims if claim.deleting and claim not in stopped and claim.name not in needless]
         return {
             **outcome,
-            "rolledBack": [
-                {"id": key, "summary": under_way[key].summary}
-                for key, status in sorted(ended.items())
-                if status is None or status["phase"] != "Done"
-            ],
+            "rolledBack": [{"id": decision.id, "summary": decision.summary} for decision in undone],
+            "replacements": [await _replacement(session, name) for name in sorted(needless)],
             "drainsStopped": list(map(_leaving, stopped)),
-            "goingAhead": [_leaving(claim) for claim in claims if claim.deleting and claim not in stopped],
+            "goingAhead": list(map(_leaving, ahead)),
         }
 
 
@@ -91,9 +95,11 @@ async def resume(request: Request) -> Json:
 def show_pause(outcome: Json) -> Iterator[RenderableType]:
     yield from show_pauses(outcome["pauses"])
     yield from (plain(f"Rolled back disruption/{each['id']} ({each['summary']})") for each in outcome["rolledBack"])
+    for each in outcome["replacements"]:
+        yield plain(f"The replacement nodeclaim/{each['nodeClaim']} {SENTENCES[each['outcome']]}")
     yield from _nodes("Stopped draining", outcome["drainsStopped"])
     yield from _nodes("Too late to stop, as it is already deleted:", outcome["goingAhead"])
-    if not any(outcome[key] for key in ("rolledBack", "drainsStopped", "goingAhead")):
+    if not any(outcome[key] for key in ("rolledBack", "replacements", "drainsStopped", "goingAhead")):
         yield plain("Nothing was under way.")
     yield plain("Nodes are still bought for pending pods.")
 
@@ -226,3 +232,14 @@ def _decisions(claims: list[NodeClaim]) -> dict[str, Decision]:
 
 def _leaving(claim: NodeClaim) -> Json:
     return {"nodeClaim": claim.name, "node": claim.status.node_name, "reason": leaving_because(claim)}
+
+
+def _was_undone(claim: NodeClaim) -> bool:
+    reason = deletion_reason(claim)
+    return reason is not None and reason.cause is DeletionCause.DECISION_UNDONE
+
+
+async def _replacement(session: Session, name: str) -> Json:
+    claim = await session.kube.get(kinds.NODE_CLAIMS, name)
+    status = None if claim else await session.workflow_status(claim_workflow_id(name))
+    return {"nodeClaim": name, "outcome": replacement_outcome(claim, (status or {}).get("createOutcome", "")).value}
