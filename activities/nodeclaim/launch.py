@@ -12,6 +12,7 @@ from activities.cloudprovider.catalog import ClassChecks
 from activities.cloudprovider.providers import CloudProviders
 from activities.cluster import ClusterReader
 from activities.nodeclaim.applier import Applied, Applier
+from domain.apis.decision import decision_of
 from domain.apis.launch_record import Mode, launch_record
 from domain.cloudprovider.errors import LinodeError, RefusedError, SoldOutError
 from domain.cloudprovider.machine import Boot, Machine, Search
@@ -75,6 +76,9 @@ class Launcher:
                 return seen
             claim = with_current_taints(seen.claim, cluster)
             request = await provider.create_request(claim, choice.node_class, choice.instance_type, cluster)
+            if (decision := decision_of(claim)) and (pause := await self._reader.pause_undoing(decision.id)):
+                awaited = f"disruption/{decision.id} to be undone, as {pause}"
+                return replace(seen, next=Wait(WaitReason.PAUSED, awaited, polling=True))
             record = launch.next_record(seen, request.record, self._call_timeout, now := datetime.now(UTC))
             if (seen := await self._applier.apply(seen, launch.stamp(seen.claim, record, request.annotations))).next:
                 return seen

@@ -99,7 +99,9 @@ class Provisioner:
         if admission.decision and admission.decision not in decisions:
             # Undone since it asked.
             return []
-        for manifest, wanted in _readable(admission.manifests):
+        # The decision is still told, so that it finds the pause at once.
+        paused = await self._reader.pause_undoing(admission.decision)
+        for manifest, wanted in _readable(() if paused else admission.manifests):
             if cluster.node_claim(wanted.name) is None:
                 if refusal := self._refusal(admission, wanted, cluster) or await self._create(
                     manifest, wanted, cluster
