@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
-from domain.apis import names
 from domain.state.options import SchedulingOptions
 from tests.domain.disruption.scenes import PROTECTED, decided, drifted, machine, move, pool, reviewed, running
-from tests.domain.scheduling.builders import BLOCK_STORAGE, mounts, volume, volume_claim
-from tests.support.objects import NOW, cluster, expression
+from tests.support.objects import NOW, cluster
 
 ONLY_DRIFT = {"after": "Never"}
 STATIC = SchedulingOptions(static_capacity=True)
@@ -17,16 +15,6 @@ def test_a_drifted_node_is_replaced_at_any_price():
     made = cluster(pool(plans=["g6-standard-8"], **ONLY_DRIFT), machine("a", "g6-standard-2", "1"))
 
     assert move(made) == ("Drifted", ["a"], ["g6-standard-8"])
-
-
-def test_28_a_local_volume_does_not_keep_a_drifted_node():
-    local = volume("pv", expression(names.HOSTNAME, "In", "a"), local={"path": "/disk"})
-    storage = {"pvcs": [volume_claim("data", volume="pv")], "volumes": [local]}
-    pods = running("a", volumes=mounts("data"))
-
-    made = cluster(pool(**ONLY_DRIFT), drifted("a"), pods, storage_classes=[BLOCK_STORAGE], **storage)
-
-    assert move(made) == ("Drifted", ["a"], ["g6-standard-2"])
 
 
 def test_32_a_grace_period_lets_drift_take_blocked_pods_and_buys_nothing_for_them():

@@ -42,7 +42,7 @@ def mounting(*expressions, pvc="data", **source):
 
 def written(*fields):
     return {
-        "managedFields": [{"manager": "kube-controller-manager", "fieldsV1": {"f:spec": dict.fromkeys(fields, {})}}]
+        "managedFields": [{"manager": "kube-controller-manager", "fieldsV1": {"f:spec": {key: {} for key in fields}}}]
     }
 
 

@@ -111,7 +111,7 @@ class Model:
         self.pods[name] = changed(web(name, "", revision=revision), metadata=metadata)
 
     def _rank(self, pod):
-        """Lowest goes first. Ready time, restarts and age come last, and are left to chance so nothing rests on them."""
+        """Lowest goes first. Ready time, restarts and age come last, and are left to chance here."""
         sharing = Counter(each.spec.node_name for each in self.pods.values())[pod.spec.node_name]
         cost = int(pod.annotations.get(names.POD_DELETION_COST, 0))
         running = pod.status.phase == "Running"
