@@ -28,8 +28,8 @@ _Purchases = Mapping[str, Sequence[tuple[NodeClaim, int]]]
 
 def after_judging(state: State, cluster: Cluster, timing: Timing) -> State:
     """Returns the state with the nodes that were bought in vain, and without the streaks that have ended."""
-    pending = _pending_by_owner(cluster)
-    purchases = _purchases_by_owner(cluster) if pending else {}
+    purchases = _purchases_by_owner(cluster)
+    pending = _pending_by_owner(cluster) if purchases or any(each.leaving for each in cluster.node_claims) else {}
     for claim in _unserved_claims(state, cluster, pending):
         pool, node = cluster.node_pool(claim.pool_name), cluster.node_of(claim)
         if pool is None or node is None:

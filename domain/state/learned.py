@@ -19,7 +19,7 @@ from domain.cloudprovider.instance_types import Catalog
 from domain.state.breakers import FAILURES_IN_A_ROW, PoolHealth, Streak, revision_of
 from domain.state.cluster import Cluster
 from domain.state.failures import Failure
-from domain.state.late_labels import expected_labels, observe_labels
+from domain.state.late_labels import expected_labels, observe_labels, selected_keys
 
 STATE_NAME = "tenon-state"
 _MOST_ABANDONED = 200
@@ -141,14 +141,15 @@ class State(WireModel):
 
     def observing(self, cluster: Cluster) -> "State":
         """Returns the state with what the cluster's nodes show of their capacity and their late labels."""
-        nodes = defaultdict(list)
-        for claim in cluster.node_claims:
+        nodes, keys = defaultdict(list), selected_keys(cluster.daemon_sets)
+        for claim in cluster.node_claims if keys else ():
             if claim.instance_type and (node := cluster.node_of(claim)):
                 nodes[claim.pool_name].append((claim, node))
         healths = dict(self.pool_health)
         for pool in cluster.node_pools:
             health = self.health_of(pool, cluster)
-            if (labels := observe_labels(health.late_labels, nodes[pool.name], cluster.now)) != health.late_labels:
+            labels = observe_labels(health.late_labels, nodes[pool.name], keys, cluster.now)
+            if labels != health.late_labels:
                 healths[pool.name] = health.model_copy(update={"late_labels": labels})
         return self.model_copy(update={"observed": observe(self.observed, cluster.nodes), "pool_health": healths})
 

@@ -54,7 +54,7 @@ def test_a_late_label_is_remembered_after_its_node_and_forgotten_once_a_newer_no
 def test_a_label_that_only_some_types_get_is_not_expected_of_the_others():
     nodes = [opened(claim(name, name)) for name in (C, D)]
     labelled = nodes[0][0], patched(nodes[0][1], {"metadata": {"labels": {"gpu": "1"}}})
-    catalog = Purchases(labelled, nodes[1]).cluster.catalog
+    catalog = Purchases(agent("gpu", "Exists"), labelled, nodes[1]).cluster.catalog
     assert [catalog.late_labels["default", name] for name in (C, D, "")] == [{"gpu": "1"}, {}, {}]
 
 
