@@ -7,7 +7,7 @@ JOBS ?= 3
 # The sandbox's servers then collect garbage less often.
 test test-all campaign: export GOGC ?= 400
 # The long fault campaign: which runs, and how many side by side. Each keeps about one core busy.
-SEEDS ?= 1-20
+SEEDS ?= 1-30
 RUNS_AT_ONCE ?= 1
 
 .PHONY: demo test test-all quick campaign histories lint format setup

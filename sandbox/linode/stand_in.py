@@ -75,9 +75,9 @@ class Linode(Account):
         """The next call takes effect only at `release()`, even if its client has gone by then."""
         return self._faults.add(HeldRequest(operation=_known(operation), when=when))
 
-    def hide_pools(self, listings: int | None = 1) -> None:
-        """The next listings show only the oldest pool, and look complete."""
-        self._faults.add(ShortListing(operation="list_pools", times=listings))
+    def hide_pools(self, listings: int | None = 1, operation: str = "list_pools") -> None:
+        """The next listings show only the oldest pool, or the oldest of what `operation` lists, and look complete."""
+        self._faults.add(ShortListing(operation=_known(operation), times=listings))
 
     def change_tier(self, tier: str) -> None:
         """Until the next reset. Machines that exist stay as they are."""

@@ -23,7 +23,8 @@ class Machines:
 
     def _start_afresh(self) -> None:
         self.boot = self._usual_boot
-        self.boot_for: Callable[[Pool], Boot | None] | None = None
+        self.boot_for: Callable[[Pool | Instance], Boot | None] | None = None
+        """Asked with a new machine's pool, or with the machine itself if it is a plain Linode."""
         self.allocatable: dict[str, dict[str, str]] = {}
         """By plan: amounts that new nodes report in place of the usual ones."""
         self.killed_pods: list[str] = []
@@ -65,7 +66,7 @@ class Machines:
             pool=pool,
             plan=plan,
             region=instance.plain.region if instance.plain else self._linode.cluster.region,
-            boot=(self.boot_for(pool) if self.boot_for and pool else None) or self.boot,
+            boot=(self.boot_for(pool or instance) if self.boot_for else None) or self.boot,
             allocatable=dict(self.allocatable.get(plan.id, {})),
             on_ready=self._pods.attend_node,
             enterprise=self._linode.cluster.enterprise,

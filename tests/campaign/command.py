@@ -25,7 +25,7 @@ def seeds(text):
 
 
 async def on_a_new_sandbox(script, directory):
-    async with Sandbox(SandboxOptions(directory, join_seconds=2)) as sandbox:
+    async with Sandbox(SandboxOptions(directory, join_seconds=2, tier=script.variant.tier)) as sandbox:
         return await run(sandbox, directory, script)
 
 
@@ -40,7 +40,7 @@ def play(script, evidence):
     try:
         outcome = asyncio.run(on_a_new_sandbox(script, directory))
     except Exception:
-        outcome = Outcome(script.seed, breaches=[Breach("unfinished", traceback.format_exc())])
+        outcome = Outcome(script.seed, variant=script.variant, breaches=[Breach("unfinished", traceback.format_exc())])
     if not outcome.breaches:
         shutil.rmtree(directory)
     return outcome
@@ -48,13 +48,15 @@ def play(script, evidence):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.campaign", description=__doc__)
-    parser.add_argument("--seeds", type=seeds, default="1-20", help=seeds.__doc__)
+    parser.add_argument("--seeds", type=seeds, default="1-30", help=seeds.__doc__)
     parser.add_argument("--jobs", type=int, default=1, help="how many runs go side by side")
     parser.add_argument("--evidence", type=Path, default=Path(".campaign"), help="where a failed run's files stay")
     parser.add_argument("--blind", action="store_true", help="disable the look before a second create call")
+    parser.add_argument("--commit", default="", help="run the worker of this commit instead of today's")
     options = parser.parse_args()
     asyncio.run(ensure_binaries(print))
-    scripts, outcomes = [Script.long(seed, blind=options.blind) for seed in options.seeds], []
+    scripts = [Script.long(seed, blind=options.blind, commit=options.commit) for seed in options.seeds]
+    outcomes = []
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), hush_temporals_client) as processes:
         for outcome in processes.map(partial(play, evidence=options.evidence.absolute()), scripts):
             outcomes.append(outcome)

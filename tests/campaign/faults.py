@@ -1,4 +1,4 @@
-"""Every kind of fault. Each returns whether it struck, and leaves nothing broken behind."""
+"""The faults that pass by themselves. Each returns whether it struck, and leaves nothing broken behind."""
 
 import asyncio
 import random
@@ -8,7 +8,6 @@ from functools import partial
 
 from temporalio.service import RPCError
 
-from sandbox.machines import Boot
 from tests.campaign.judge import reading as read
 from tests.campaign.load import Load
 from tests.campaign.stage import (
@@ -33,6 +32,10 @@ class Blow:
     load: Load
     chance: random.Random
     tasks: asyncio.TaskGroup
+    place: int
+
+    def operation(self, verb):
+        return self.stage.variant.operation(verb)
 
     async def buying_until(self, struck):
         """Asks for more nodes until a create call has been struck."""
@@ -75,7 +78,7 @@ async def worker_killed(blow):
 
 
 async def worker_killed_while_buying(blow):
-    hold = blow.stage.linode.hold_reply("create_pool")
+    hold = blow.stage.linode.hold_reply(blow.operation("create"))
     struck = await blow.buying_until(hold.reached.is_set)
     await worker_killed(blow)
     hold.release()
@@ -158,9 +161,9 @@ async def refused(blow, *, statuses, **how):
     """One create call, and then a few calls of any kind. Two such faults in a row can make a launch give up."""
     linode, tally = blow.stage.linode, Tally()
     status = blow.chance.choice(statuses)
-    linode.fail("create_pool", status, when=tally, **how)
+    linode.fail(blow.operation("create"), status, when=tally, **how)
     struck = await blow.buying_until(lambda: tally.count)
-    linode.fail("delete_pool", status, when=tally, **how)
+    linode.fail(blow.operation("delete"), status, when=tally, **how)
     linode.fail("*", status, times=blow.chance.randint(2, 5), when=tally, **how)
     await blow.sleep(8, 12)
     tally.armed = False
@@ -169,14 +172,14 @@ async def refused(blow, *, statuses, **how):
 
 async def reply_lost(blow):
     linode, tally = blow.stage.linode, Tally()
-    linode.lose_reply("create_pool", when=tally)
+    linode.lose_reply(blow.operation("create"), when=tally)
     struck = await blow.buying_until(lambda: tally.count)
-    linode.lose_reply("delete_pool")
+    linode.lose_reply(blow.operation("delete"))
     return struck
 
 
 async def reply_late(blow):
-    hold = blow.stage.linode.hold_reply("create_pool")
+    hold = blow.stage.linode.hold_reply(blow.operation("create"))
     struck = await blow.buying_until(hold.reached.is_set)
     await blow.sleep(LINODE_TIMEOUT_SECONDS + 1, LINODE_TIMEOUT_SECONDS + 8)
     hold.release()
@@ -189,10 +192,10 @@ async def write_held(blow, *, too_long):
 
     async def lands():
         tally = Tally()
-        hold = linode.hold_request("create_pool", when=tally)
+        hold = linode.hold_request(blow.operation("create"), when=tally)
 
         def landed():
-            same = (call for call in linode.calls("create_pool") if call.body["tags"] == tally.body["tags"])
+            same = (call for call in linode.calls(blow.operation("create")) if call.body["tags"] == tally.body["tags"])
             return [call.body for call in same if call.status == 200]
 
         if not await blow.buying_until(hold.reached.is_set):
@@ -214,27 +217,26 @@ async def listings_short(blow):
     linode, tally = blow.stage.linode, Tally()
 
     def listed():
-        return sum(call.status == 200 for call in linode.calls("list_pools"))
+        return sum(call.status == 200 for call in linode.calls(blow.operation("list")))
 
-    linode.lose_reply("create_pool", when=tally)
+    linode.lose_reply(blow.operation("create"), when=tally)
     await blow.buying_until(lambda: tally.count)
     for _ in range(3):
         enough = listed() + 4
-        linode.hide_pools(listings=1)
+        linode.hide_pools(listings=1, operation=blow.operation("list"))
         if not await within(_STRIKE_SECONDS, lambda enough=enough: listed() >= enough):
             return False
     return True
 
 
 async def node_never_joins(blow):
-    machines, doomed = blow.stage.sandbox.machines, []
+    doomed = []
 
-    def boot(pool):
-        doomed.append(pool)
-        machines.boot_for = None
-        return Boot(join_seconds=None)
+    def is_the_first(machine):
+        doomed.append(machine)
+        return len(doomed) == 1
 
-    machines.boot_for = boot
+    blow.stage.never_joining.append(is_the_first)
     return await blow.buying_until(lambda: doomed)
 
 
@@ -243,6 +245,11 @@ async def machine_taken(blow, *, recycled):
     for _ in range(_STRIKE_SECONDS):
         claims = await insisting(lambda: stage.kube.list("NodeClaim"))
         serving = {read.node_of(claim) for claim in claims if read.is_true(claim, "Ready")}
+        if plain := [each for each in stage.linode.plain_instances if each.label in serving]:
+            instance = blow.chance.choice(plain)
+            stage.taken.add(instance.label)
+            stage.linode.remove_instance(instance.id)
+            return True
         members = ((pool, node) for pool in stage.linode.pools.values() for node in pool.nodes)
         if chosen := [each for each in members if stage.linode.instances[each[1].instance_id].label in serving]:
             pool, node = blow.chance.choice(chosen)
@@ -259,7 +266,7 @@ async def machine_taken(blow, *, recycled):
 async def claims_restored(blow):
     """As from a backup taken while a create call was out: new UIDs, no status, and Nodes that have no owner."""
     stage = blow.stage
-    hold = stage.linode.hold_reply("create_pool")
+    hold = stage.linode.hold_reply(blow.operation("create"))
     await blow.buying_until(hold.reached.is_set)
     async with stage.turns["kubernetes"], stage.turns["workers"]:
         stage.kill(*stage.workers)
@@ -281,7 +288,7 @@ async def _restore(kube, claim):
     await kube.create({"kind": "NodeClaim", "metadata": metadata, "spec": claim["spec"]})
 
 
-FAULTS = {
+PASSING_FAULTS = {
     "worker killed": worker_killed,
     "Temporal wiped": temporal_wiped,
     "reply lost": reply_lost,

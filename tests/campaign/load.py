@@ -1,12 +1,13 @@
 """What the cluster's users do during a run: scale their apps, edit their pools, and pause disruption."""
 
 import asyncio
+import json
 import secrets
 from contextlib import asynccontextmanager
 
 from tests.campaign.judge import reading as read
 from tests.campaign.stage import RPC_TIMEOUT, insisting
-from tests.support.manifests import deployment, node_claim, node_class, node_pool, pdb
+from tests.support.manifests import daemon_set, deployment, example, node_claim, node_class, node_pool, pdb
 
 _SCALING_SECONDS = (7, 13)
 _SHORT_RUN_SECONDS = 60
@@ -22,16 +23,27 @@ class Load:
         self.secret = secrets.token_hex(16)
         """Every pod has it in its environment."""
         self._stage, self._kube, self._chance = stage, stage.kube, chance
+        self._features = stage.variant.features
         self._surge, self._surging = 0, asyncio.Lock()
 
     async def set_up(self):
         self._add_foreign_pools()
-        for each in (node_class(), *_pools(), *_foreign_objects(), *self._apps(), pdb("guarded", minAvailable=3)):
+        pools, guard = _pools(self._stage.variant), pdb("guarded", minAvailable=3)
+        for each in (node_class(), *pools, *_foreign_objects(), *self._apps(), guard, *_gated(self._features)):
             await self._kube.apply(each)
 
     async def run(self, seconds):
         if seconds:
-            await asyncio.gather(self._keep_scaling(seconds), self._operate(seconds))
+            await asyncio.gather(self._keep_scaling(seconds), self._operate(seconds), self._use_features(seconds))
+
+    async def resume_stopped_rollouts(self):
+        """As a person would once the faults are over, where three replacements in a row have failed."""
+        state = await insisting(lambda: self._kube.get("ConfigMap", "tenon-state", "kube-system"))
+        healths = json.loads(state["data"].get("poolHealth", "{}"))
+        stopped = [pool for pool, health in healths.items() if health.get("replacements", {}).get("openUntil")]
+        for pool in stopped:
+            await insisting(lambda pool=pool: self._resume(pool))
+        return len(stopped)
 
     @asynccontextmanager
     async def surge(self):
@@ -97,6 +109,16 @@ class Load:
         if seconds > _SHORT_RUN_SECONDS:
             await self._edit("general", "3")
 
+    async def _use_features(self, seconds):
+        await asyncio.sleep(seconds / 2)
+        if "MachineTaintPropagation" in self._features:
+            taints = {"spec": {"template": {"spec": {"taints": [{"key": "team", "effect": "PreferNoSchedule"}]}}}}
+            await insisting(lambda: self._kube.patch("NodePool", "steady", taints))
+        if "tenon/make-room-for-daemonsets" in self._features:
+            agent = daemon_set(cpu="600m", nodeSelector={read.NODE_POOL: "general"})
+            agent["metadata"]["namespace"] = "kube-system"
+            await insisting(lambda: self._kube.apply(agent))
+
     async def _edit(self, pool, revision):
         self._stage.note(f"editing {pool}")
         edit = {"spec": {"template": {"metadata": {"labels": {"revision": revision}}}}}
@@ -127,17 +149,35 @@ class Load:
         await insisting(lambda: self._kube.patch("Deployment", app, {"spec": {"replicas": replicas}}))
 
 
-def _pools():
+def _pools(variant):
     def disruption(policy, after, budget):
         return {"consolidationPolicy": policy, "consolidateAfter": after, "budgets": [{"nodes": budget}]}
 
     sizes = ("g6-standard-2", "g6-standard-4")
-    return [
+    expiring = {"expireAfter": "90s"} if "tenon/expiry" in variant.features else {}
+    pools = [
         node_pool("general", plans=sizes, disruption=disruption("WhenEmptyOrUnderutilized", "1s", "2")),
         node_pool("capped", disruption=disruption("WhenEmpty", "1s", "1"), limits={"cpu": "4"}),
-        node_pool("steady", plans=sizes, disruption=disruption("WhenEmptyOrUnderutilized", "1s", "1")),
+        node_pool(
+            "steady", plans=sizes, template=expiring, disruption=disruption("WhenEmptyOrUnderutilized", "1s", "1")
+        ),
         node_pool("spare", disruption=disruption("WhenEmpty", "0s", "2")),
     ]
+    for pool in pools:
+        pool["metadata"]["annotations"] = variant.annotations(read.name(pool))
+    return pools
+
+
+def _gated(features):
+    """Yields the objects that give a feature gate something to do."""
+    if "NodeOverlay" in features:
+        yield from example("overlays")
+    if "StaticCapacity" in features:
+        yield node_pool("static", replicas=1)
+    if "CapacityBuffer" in features:
+        [buffer] = example("headroom")
+        buffer["spec"] |= {"replicas": 1, "percentage": 0}
+        yield buffer
 
 
 def _foreign_objects():

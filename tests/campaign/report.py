@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.campaign.faults import FAULTS
+from tests.campaign.run import FAULTS
 
 
 def describe(outcome):
@@ -10,6 +10,7 @@ def describe(outcome):
     decisions = sum(count for what, count in done.items() if what.startswith("decisions"))
     line = (
         f"seed {outcome.seed:>3}  {'FAILED' if outcome.breaches else 'ok':<6} {outcome.seconds:4.0f} s  "
+        f"{outcome.variant.mode:<8} {outcome.variant.tier:<10} "
         f"{len(outcome.faults):>2} faults  {done['launches']:>3} launches  {decisions:>2} decisions  "
         f"{done['evictions']:>3} evictions  {outcome.leaked} leaked  "
         f"surplus {outcome.surplus_within} within, {outcome.surplus_beyond} beyond  "
@@ -27,6 +28,7 @@ def summary(outcomes):
             **{kind: struck[kind] for kind in FAULTS},
             "all": struck.total(),
         },
+        "Runs with": dict(sorted(Counter(name for each in outcomes for name in each.variant.names).items())),
         "Exercised": dict(sorted(exercised.items())),
         "Rules broken": {**broken, "all": broken.total()},
         "Machines": {

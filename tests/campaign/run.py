@@ -6,19 +6,29 @@ import random
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
 
-from tests.campaign.faults import FAULTS, Blow
+from sandbox.commits import UnpackedCommit
+from tests.campaign.faults import PASSING_FAULTS, Blow
 from tests.campaign.judge import reading as read
 from tests.campaign.judge.ending import Ending, loose_ends
 from tests.campaign.judge.recorder import Recorder
 from tests.campaign.judge.safety import Breach, Safety
 from tests.campaign.judge.secrets import leaked_secrets
 from tests.campaign.judge.spending import judge_ledger
+from tests.campaign.judge.starvation import starved_pods
+from tests.campaign.judge.waste import wasted_machines
 from tests.campaign.kube_proxy import KubeProxy
+from tests.campaign.lasting_faults import LASTING_FAULTS
 from tests.campaign.load import Load
-from tests.campaign.stage import PROMISED_SECONDS, Stage, insisting
+from tests.campaign.stage import FIRST_STOP_SECONDS, PROMISED_SECONDS, Stage, insisting
+from tests.campaign.variants import Variant
 
-_FAULTS_A_RUN = 13
+FAULTS = PASSING_FAULTS | LASTING_FAULTS
+_PASSING_A_RUN, _LASTING_A_RUN = 10, 3
+# By mode, the faults that have nothing to strike in it. Linode itself refuses a second plain Linode of one label.
+_IMPOSSIBLE = {"lke": {"bootstrap token denied"}, "instance": {"machine recycled", "write too late"}}
 _FAULT_SECONDS = 120
 _FEWEST_FAULTS = 10
 _REST_SECONDS = 3
@@ -44,14 +54,25 @@ class Script:
     seconds: float
     fewest_faults: int
     blind: bool = False
+    commit: str = ""
+    """The commit whose worker runs, if not today's."""
+    variant: Variant = field(default_factory=Variant)
 
     @classmethod
-    def long(cls, seed, *, blind=False):
-        """Dealt from the kinds in turn, so that any two seeds in a row hold them all."""
-        kinds = list(FAULTS)
-        hand = [kinds[(seed * _FAULTS_A_RUN + step) % len(kinds)] for step in range(_FAULTS_A_RUN)]
-        random.Random(seed).shuffle(hand)
-        return cls(seed, tuple(hand), _FAULT_SECONDS, _FEWEST_FAULTS, blind)
+    def long(cls, seed, **how):
+        """Deals the kinds in turn among the seeds of one mode and tier, so that each of those meets them all."""
+        variant = Variant.of(seed)
+
+        def deal(faults, count):
+            kinds = [each for each in faults if each not in _IMPOSSIBLE[variant.mode]]
+            first = seed // 3 * count + seed % 3 * len(kinds) // 3
+            return [kinds[(first + step) % len(kinds)] for step in range(count)]
+
+        passing, lasting = deal(PASSING_FAULTS, _PASSING_A_RUN), deal(LASTING_FAULTS, _LASTING_A_RUN)
+        random.Random(seed).shuffle(passing)
+        # The lasting faults take longest, so they begin in the first half.
+        hand = [*chain(*zip(lasting, passing, strict=False)), *passing[len(lasting) :]]
+        return cls(seed, tuple(hand), _FAULT_SECONDS, _FEWEST_FAULTS, variant=variant, **how)
 
 
 @dataclass
@@ -59,6 +80,7 @@ class Outcome:
     seed: int
     seconds: float = 0
     settling_seconds: float = 0
+    variant: Variant = field(default_factory=Variant)
     faults: list = field(default_factory=list)
     exercised: dict = field(default_factory=dict)
     surplus_within: int = 0
@@ -72,19 +94,22 @@ class Outcome:
 
 async def run(sandbox, directory, script):
     """Leaves its evidence in the directory."""
+    settings = {"PYTHONPATH": str(Path(__file__).parent / "blind")} if script.blind else {}
+    if script.commit:
+        settings = UnpackedCommit.unpack(script.commit, directory / "source").settings
     async with KubeProxy(sandbox, directory) as proxy, Recorder(sandbox.kube) as recorder:
-        stage = Stage(sandbox, proxy, directory, blind=script.blind)
+        stage = Stage(sandbox, proxy, recorder, directory, script.variant, settings)
         try:
-            return await _Run(stage, recorder, script).play()
+            return await _Run(stage, script).play()
         finally:
             stage.kill(*stage.workers)
 
 
 class _Run:
-    def __init__(self, stage, recorder, script):
-        self._stage, self._recorder, self._script = stage, recorder, script
+    def __init__(self, stage, script):
+        self._stage, self._script = stage, script
         self._load = Load(stage, random.Random(f"{script.seed} load"))
-        self._outcome = Outcome(script.seed)
+        self._outcome = Outcome(script.seed, variant=script.variant)
         self._vcpus = {name: plan.vcpus for name, plan in stage.linode.plans.items()}
         self._foreign_ids = set()
 
@@ -101,6 +126,7 @@ class _Run:
         if not (unsettled := await self._settle(rest_seconds=0)):
             await self._strike_under_load()
             stopped = time.monotonic()
+            outcome.exercised["stopped rollouts resumed by hand"] = await self._load.resume_stopped_rollouts()
             unsettled = await self._settle(_REST_SECONDS)
             outcome.settling_seconds = time.monotonic() - stopped
         stage.kill(*stage.workers)
@@ -114,11 +140,11 @@ class _Run:
         async with asyncio.timeout(script.seconds + 2 * _SETTLING_PATIENCE_SECONDS), asyncio.TaskGroup() as tasks:
             tasks.create_task(self._load.run(script.seconds))
             for place, kind in enumerate(script.faults):
-                blow = Blow(self._stage, self._load, random.Random(f"{script.seed} {place}"), tasks)
+                blow = Blow(self._stage, self._load, random.Random(f"{script.seed} {place}"), tasks, place)
                 delay = (place + blow.chance.random()) * script.seconds / len(script.faults)
                 tasks.create_task(self._strike(kind, blow, delay))
         self._stage.linode.clear_faults()
-        self._stage.sandbox.machines.boot_for = None
+        self._stage.never_joining.clear()
         self._stage.note("the faults have stopped")
 
     async def _strike(self, kind, blow, delay):
@@ -152,15 +178,18 @@ class _Run:
         )
 
     async def _judge(self):
-        stage, outcome, changes = self._stage, self._outcome, await self._recorder.finish()
+        stage, outcome, changes = self._stage, self._outcome, await self._stage.recorder.finish()
         ledger = stage.linode.ledger
-        safety = Safety(stage.taken, self._vcpus).follow(changes)
+        prices = {name: plan.price.hourly for name, plan in stage.linode.plans.items()}
+        safety = Safety(stage.taken, self._vcpus, prices).follow(changes)
         spending = judge_ledger(ledger, changes, foreign_ids=self._foreign_ids, settle_seconds=PROMISED_SECONDS)
         await insisting(stage.save_histories)
         outcome.surplus_within, outcome.surplus_beyond = spending.surplus_within, spending.surplus_beyond
         counted = Counter({"launches": spending.bought, "histories searched": len(stage.histories)})
-        outcome.exercised = dict(counted + safety.exercised)
+        outcome.exercised = dict(counted + safety.exercised + Counter(outcome.exercised))
         outcome.breaches += [*safety.breaches, *spending.breaches, *await self._leaks(), *self._crashes()]
+        outcome.breaches += starved_pods(changes)
+        outcome.breaches += wasted_machines(changes, spending.claims, stop_seconds=FIRST_STOP_SECONDS)
         outcome.breaches += [Breach("idle", f"no {each}") for each in _NEEDED if each not in outcome.exercised]
         if len(outcome.faults) < self._script.fewest_faults:
             outcome.breaches.append(Breach("idle", f"only {len(outcome.faults)} faults struck"))

@@ -7,12 +7,12 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from datetime import timedelta
-from pathlib import Path
 
 from temporalio.client import Client
 from temporalio.service import RPCError
 
 from sandbox.kube import KubeError
+from sandbox.machines import Boot
 from sandbox.worker_process import WorkerProcess
 from tests.support.world import SHORT_WAITS
 
@@ -20,6 +20,8 @@ LINODE_TIMEOUT_SECONDS = 3
 SETTLE_SECONDS = 6
 # Tenon's settling time begins when its client has given up.
 PROMISED_SECONDS = LINODE_TIMEOUT_SECONDS + SETTLE_SECONDS
+# After three machines in vain. The first stop lasts a thirty-second of `breaker_hold`.
+FIRST_STOP_SECONDS = 30
 WAITS = {
     **SHORT_WAITS,
     "settle": f"{SETTLE_SECONDS}s",
@@ -27,7 +29,7 @@ WAITS = {
     "orphan_settle": "3s",
     "minimum_drain": "1s",
     "avoid_plan": "5s",
-    "breaker_hold": "10s",
+    "breaker_hold": f"{32 * FIRST_STOP_SECONDS}s",
     "launch_deadline": "1m",
     "registration_deadline": "15s",
     "opening_hold": "10s",
@@ -38,8 +40,12 @@ _PATIENCE_SECONDS = 180
 
 
 class Stage:
-    def __init__(self, sandbox, proxy, directory, *, blind=False):
+    def __init__(self, sandbox, proxy, recorder, directory, variant, settings):
         self.sandbox, self.kube, self.linode, self.proxy = sandbox, sandbox.kube, sandbox.linode, proxy
+        self.recorder, self.variant = recorder, variant
+        self.never_joining = []
+        """Conditions on a new pool or plain Linode. If one holds, the machine never joins."""
+        sandbox.machines.boot_for = self._boot_for
         self.log = directory / "worker.log"
         self.workers, self.crashes = [], []
         self.taken = set()
@@ -53,9 +59,13 @@ class Stage:
             "LINODE_CLIENT_TIMEOUT": str(LINODE_TIMEOUT_SECONDS),
             "KUBECONFIG": str(proxy.kubeconfig),
             "LOG_LEVEL": "debug",
-            **({"PYTHONPATH": str(Path(__file__).parent / "blind")} if blind else {}),
+            **variant.settings,
+            **settings,
         }
         self._temporal = None
+
+    def _boot_for(self, machine):
+        return Boot(join_seconds=None) if any(dooms(machine) for dooms in self.never_joining) else None
 
     def note(self, text):
         with self._diary.open("a") as diary:

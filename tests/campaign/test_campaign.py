@@ -4,6 +4,7 @@ import pytest
 
 from tests.campaign.report import describe
 from tests.campaign.run import Script, run
+from tests.support.commits import RELEASE_0_1_0, unpack_or_skip
 
 HAND = (
     "reply lost",
@@ -34,3 +35,16 @@ async def test_without_the_look_before_a_create_call_the_judge_finds_a_machine_b
 
     assert outcome.surplus_within == 1
     assert "bought twice" in {each.rule for each in outcome.breaches}
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.slow
+@pytest.mark.parametrize(("fault", "rule"), [("NodeClaim update denied", "starved"), ("pool never joins", "waste")])
+async def test_the_worker_of_0_1_0_breaks_the_rules_that_were_added_since(sandbox, tmp_path, fault, rule):
+    unpack_or_skip(RELEASE_0_1_0, tmp_path / "source")
+    script = Script(seed=1, faults=(fault,), seconds=0, fewest_faults=1, commit=RELEASE_0_1_0)
+
+    outcome = await run(sandbox, tmp_path, script)
+
+    print(describe(outcome))
+    assert rule in {each.rule for each in outcome.breaches}

@@ -10,16 +10,18 @@ from pathlib import Path
 import pytest
 
 from sandbox.linode.server import Call
-from tests.campaign.faults import FAULTS
 from tests.campaign.judge import reading as read
 from tests.campaign.judge.ending import Ending, loose_ends
 from tests.campaign.judge.recorder import Change
 from tests.campaign.judge.safety import Safety
 from tests.campaign.judge.secrets import leaked_secrets
 from tests.campaign.judge.spending import judge_ledger
-from tests.campaign.run import Script
+from tests.campaign.judge.starvation import starved_pods
+from tests.campaign.judge.waste import wasted_machines
+from tests.campaign.run import FAULTS, Script
+from tests.campaign.variants import GATES, OPT_INS
 
-VCPUS = {"small": 2}
+VCPUS, PRICES = {"small": 2}, {"small": 0.04}
 RETIRING, FOREIGN = {read.RETIRING: "Drifted"}, {read.FOREIGN: "true"}
 
 
@@ -73,6 +75,7 @@ PDB = made("PodDisruptionBudget", "web", minAvailable=1)
 PROTECTED = {read.DO_NOT_DISRUPT: "true"}
 REPLACING = {read.DECISION: json.dumps({"candidates": [{"claim": "a"}]})}
 UNINITIALIZED = made("NodeClaim", "a", deleting=True, status={"nodeName": "a"})
+STARTING = made("Pod", "web-3", labels={"app": "web"}, nodeName="b")
 STORIES = {
     "a machine deleted under a pod": ("pod killed", [gone(node())], [evicted(), gone(evicted()), gone(node())]),
     "or under one that is still stopping": ("pod killed", [evicted(), gone(node())], [evicted()]),
@@ -86,6 +89,16 @@ STORIES = {
         "pdb",
         [PDB, evicted(), evicted("web-2", on="b")],
         [PDB, evicted(), pod("web-3", on="b"), evicted("web-2", on="b")],
+    ),
+    "or one that the undoing of a surge gets round": (
+        "pdb",
+        [made("PodDisruptionBudget", "web", minAvailable=2), STARTING, pod(deleting=True)],
+        [made("PodDisruptionBudget", "web", minAvailable=2), pod("web-3", on="b"), pod(deleting=True)],
+    ),
+    "a spending cap": (
+        "limit",
+        [made("NodePool", "p", notes={"tenon/max-hourly-price": "0.1"}), claim("c")],
+        [made("NodePool", "p", notes={"tenon/max-hourly-price": "0.13"}), claim("c")],
     ),
     "a protected pod": ("do-not-disrupt", [evicted(notes=PROTECTED)], [web(1), pod(notes=PROTECTED, deleting=True)]),
     "a budget": (
@@ -130,14 +143,14 @@ STORIES = {
 def test_a_rule_of_safety(story):
     rule, unlawful, lawful = STORIES[story]
 
-    assert [each.rule for each in Safety(set(), VCPUS).follow(changes(START + unlawful)).breaches] == [rule]
-    assert Safety(set(), VCPUS).follow(changes(START + lawful)).breaches == []
+    assert [each.rule for each in Safety(set(), VCPUS, PRICES).follow(changes(START + unlawful)).breaches] == [rule]
+    assert Safety(set(), VCPUS, PRICES).follow(changes(START + lawful)).breaches == []
 
 
 def test_what_follows_from_a_machine_taken_from_outside_is_no_breach():
     story = [PDB, gone(node()), gone(pod()), claim(deleting=True), evicted("web-2", on="b")]
 
-    assert Safety({"a"}, VCPUS).follow(changes(START + story)).breaches == []
+    assert Safety({"a"}, VCPUS, PRICES).follow(changes(START + story)).breaches == []
 
 
 def create(key="uida", delay=0, status=200):
@@ -205,10 +218,67 @@ def test_a_secret_is_found_plain_or_in_base64():
     assert [each.detail for each in found] == [f"it is in {place}" for place in (*hiding, "history")]
 
 
-def test_any_two_seeds_in_a_row_deal_every_fault_and_a_seed_always_deals_the_same():
-    for seed in range(40):
-        assert {*Script.long(seed).faults, *Script.long(seed + 1).faults} == set(FAULTS)
-        assert Script.long(seed) == Script.long(seed)
+def timed(*story):
+    return [Change(at, each["kind"], each, "gone" in each, at) for at, each in story]
+
+
+def fault_in(pool):
+    return {**made("ConfigMap", f"{read.FAULT_MARK}1"), "data": {"nodePool": pool}}
+
+
+WAITING, BOUND = (pod(on=on, nodeSelector={read.NODE_POOL: "p"}) for on in ("", "a"))
+
+
+@pytest.mark.parametrize(
+    ("story", "rules"),
+    [
+        ([(0, fault_in("q")), (1, WAITING), (125, BOUND)], ["starved"]),
+        ([(0, fault_in("q")), (1, WAITING), (125, gone(fault_in("q")))], ["starved"]),
+        ([(0, fault_in("q")), (1, WAITING), (100, BOUND), (300, gone(fault_in("q")))], []),
+        ([(0, fault_in("p")), (1, WAITING), (125, BOUND)], []),
+        ([(0, POOL), (0, fault_in("q")), (1, WAITING), (125, BOUND)], []),
+        ([(0, WAITING), (50, fault_in("q")), (125, BOUND)], []),
+    ],
+)
+def test_starvation(story, rules):
+    assert [each.rule for each in starved_pods(timed(*story))] == rules
+
+
+def in_vain(*times):
+    return [(at + step, each) for at in times for step, each in enumerate((claim(f"c{at}"), gone(claim(f"c{at}"))))]
+
+
+@pytest.mark.parametrize(
+    ("story", "rules"),
+    [
+        (in_vain(0, 10, 20, 30), ["waste"]),
+        (in_vain(0, 10, 20), []),
+        (in_vain(0, 10, 20, 55), []),
+        (in_vain(0, 10, 20, 55, 65), ["waste"]),
+        ([*in_vain(0, 10), (15, BOUND), *in_vain(20, 30)], []),
+        ([(0, web(1)), *in_vain(0, 10), (15, web(0)), *in_vain(20, 30)], []),
+        ([(at, claim(f"c{at}")) for at in range(5)], []),
+    ],
+)
+def test_waste(story, rules):
+    bought = {read.name(each) for _, each in story}
+
+    assert [each.rule for each in wasted_machines(timed(*story), bought, stop_seconds=30)] == rules
+
+
+def test_thirty_seeds_deal_every_fault_and_variant_and_a_seed_always_deals_the_same():
+    scripts = [Script.long(seed) for seed in range(1, 31)]
+
+    assert scripts == [Script.long(seed) for seed in range(1, 31)]
+    assert {kind for each in scripts for kind in each.faults} == set(FAULTS)
+    assert {name for each in scripts for name in each.variant.names} == {
+        *GATES,
+        *OPT_INS,
+        "lke mode",
+        "instance mode",
+        "standard tier",
+        "enterprise tier",
+    }
 
 
 def test_the_judge_imports_nothing_of_the_product():

@@ -13,16 +13,20 @@ _NUMBERS = itertools.count()
 
 
 def of_pool(pool):
-    """A CEL condition for a NodePool, its claims and Nodes, and the pods of the app of the same name."""
+    """A CEL condition for a NodePool, its claims and what they own, and the pods of the app of the same name."""
     target = "(object == null ? oldObject : object).metadata"
     labelled = (f"{target}.?labels[?'{key}'].orValue('') == '{pool}'" for key in ("karpenter.sh/nodepool", "app"))
-    return " || ".join([*labelled, f"request.name == '{pool}'", f"request.name.startsWith('{pool}-')"])
+    owned = f"{target}.?ownerReferences.orValue([]).exists(each, each.name.startsWith('{pool}-'))"
+    return " || ".join([*labelled, owned, f"request.name == '{pool}'", f"request.name.startsWith('{pool}-')"])
 
 
 @asynccontextmanager
 async def refusing(kube, resource, operation, when="true", *, by_webhook=False):
-    """A policy answers with 403, and a webhook that nothing serves with 500. `when` is a CEL condition."""
-    name = f"refusal-{next(_NUMBERS)}"
+    """A policy answers with 403, and a webhook that nothing serves with 500. `when` is a CEL condition.
+
+    Yields a name that appears in each of its refusals.
+    """
+    name = f"refusal-{next(_NUMBERS):04}"
     rules = [_rule(resource, operation), _rule("configmaps", "CREATE")]
     struck = f"request.userInfo.username.contains('tenon') && request.operation == '{operation}' && ({when})"
     struck += f" && request.resource.resource == '{resource.partition('/')[0]}'"
@@ -42,7 +46,7 @@ async def refusing(kube, resource, operation, when="true", *, by_webhook=False):
 
     try:
         await eventually(in_force, timeout=90, what=f"the refusal of {operation} {resource}")
-        yield
+        yield name
     finally:
         for each in reversed(objects):
             await kube.delete(each["kind"], name)
@@ -71,7 +75,7 @@ def _policy(name, rules, conditions):
 
 def _webhook(name, rules, conditions):
     webhook = {
-        "name": DEAD_WEBHOOK,
+        "name": f"{name}.{DEAD_WEBHOOK}",
         # A Service that does not exist, so that the API server fails without dialling anything.
         "clientConfig": {"service": {"namespace": "default", "name": "no-such-webhook"}},
         "rules": rules,

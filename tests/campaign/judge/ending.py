@@ -61,7 +61,7 @@ def _not_running(ending):
     ready = Counter(read.app_of(pod) for pod in ending.pods if read.available(pod))
     for deployment in ending.deployments:
         app, spec = read.name(deployment), deployment["spec"]
-        pool = spec["template"]["spec"].get("nodeSelector", {}).get(read.NODE_POOL)
+        pool = read.pool_wanted_by(spec["template"]["spec"])
         if ready[app] < spec["replicas"] and not _is_full(pool, ready[app], ending):
             yield Breach("pending", f"{app} has {ready[app]} of {spec['replicas']} pods running")
 

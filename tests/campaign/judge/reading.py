@@ -12,6 +12,7 @@ DECISION = "tenon/decision"
 FOREIGN = "campaign/foreign"
 RESTORED = "campaign/restored"
 PAUSE_MARK = "pause"
+FAULT_MARK = "fault-"
 
 
 def name(obj):
@@ -49,6 +50,10 @@ def node_of(obj):
 
 def pool_of(claim):
     return labels(claim).get(NODE_POOL, "")
+
+
+def pool_wanted_by(pod_spec):
+    return pod_spec.get("nodeSelector", {}).get(NODE_POOL, "")
 
 
 def app_of(pod):

@@ -44,6 +44,9 @@ class Recorder:
     async def __aexit__(self, *_):
         await self._stop()
 
+    def current(self, kind):
+        return next(list(each.known.values()) for each in self._followers if each.kind == kind)
+
     async def finish(self):
         """The changes up to now, of every kind to the same revision."""
         await self._stop()
@@ -64,8 +67,8 @@ class Recorder:
 class _Follower:
     def __init__(self, kube, kind, path):
         self.changes = []
-        self._kube, self._kind, self._path = kube, kind, path
-        self._revision, self._known = 0, {}
+        self._kube, self.kind, self._path = kube, kind, path
+        self._revision, self.known = 0, {}
 
     async def begin(self):
         self._become(*await self.state_at(None))
@@ -103,26 +106,26 @@ class _Follower:
 
     async def _fill_to(self, revision, objects):
         """A restarted API server cannot replay a watch, but it can list the past. Halving finds each change."""
-        if revision - self._revision > 1 and _versions(objects) != _versions(self._known):
+        if revision - self._revision > 1 and _versions(objects) != _versions(self.known):
             await self._fill_to(*await self.state_at((self._revision + revision) // 2))
             await self._fill_to(revision, objects)
         else:
             self._become(revision, objects)
 
     def _become(self, revision, objects):
-        self._revision, before = revision, _versions(self._known)
+        self._revision, before = revision, _versions(self.known)
         for uid in before.keys() - objects.keys():
-            self._note(self._known[uid], gone=True)
+            self._note(self.known[uid], gone=True)
         for uid, version in _versions(objects).items():
             if before.get(uid) != version:
                 self._note(objects[uid], gone=False)
 
     def _note(self, obj, *, gone):
         obj["metadata"].pop("managedFields", None)
-        self._known[obj["metadata"]["uid"]] = obj
+        self.known[obj["metadata"]["uid"]] = obj
         if gone:
-            del self._known[obj["metadata"]["uid"]]
-        self.changes.append(Change(self._revision, self._kind, obj, gone, time.time()))
+            del self.known[obj["metadata"]["uid"]]
+        self.changes.append(Change(self._revision, self.kind, obj, gone, time.time()))
 
 
 def _versions(objects):

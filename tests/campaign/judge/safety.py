@@ -17,13 +17,15 @@ class Breach:
 
 
 class Safety:
-    """`taken` names the Nodes whose machines the campaign deleted. `vcpus` is by plan."""
+    """`taken` names the Nodes whose machines the campaign deleted. `vcpus` and `prices` are by plan."""
 
-    def __init__(self, taken, vcpus):
+    def __init__(self, taken, vcpus, prices):
         self.breaches, self.exercised = [], Counter()
-        self._taken, self._vcpus = taken, vcpus
+        self._taken, self._vcpus, self._prices = taken, vcpus, prices
         self._now = defaultdict(dict)
         self._dead_nodes, self._decisions = set(), set()
+        # Nodes that are leaving with a terminationGracePeriod, which in the campaign runs out at once.
+        self._forced = set()
         # By app: pods that its ReplicaSet may yet delete, and when each pod was last lost to something else.
         self._scaled_away, self._mishaps = Counter(), defaultdict(dict)
         self._change = None
@@ -75,7 +77,7 @@ class Safety:
             self._dead_nodes.add(name)
             pods = (pod for pod in self._now["Pod"].values() if read.node_of(pod) == name)
             running = [read.name(pod) for pod in pods if pod["status"].get("phase") == "Running"]
-            if running and name not in self._taken:
+            if running and name not in self._taken | self._forced:
                 self._breach("pod killed", f"the machine of {name} was deleted under {', '.join(running)}")
 
     def _on_pod(self, old, pod, gone):
@@ -97,14 +99,22 @@ class Safety:
         others = sum(read.app_of(each) == app and not read.deleting(each) for each in self._now["Pod"].values())
         if self._scaled_away[app]:
             self._scaled_away[app] -= 1
+        elif read.node_of(pod) in self._forced:
+            self.exercised["pods deleted after a grace period"] += 1
         elif others < self._now["Deployment"][app]["spec"]["replicas"]:
             self._breach("pod deleted", f"{read.name(pod)} was deleted without an eviction")
+        else:
+            # A ReplicaSet with a pod too many, as after a surge was undone, deletes one without asking any PDB.
+            self.exercised["surges undone"] += 1
+            if read.is_true(pod, "Ready") and (budget := self._now["PodDisruptionBudget"].get(app)):
+                self._check_pdb(pod, budget["spec"]["minAvailable"])
 
     def _on_eviction(self, old, pod):
         name, node = read.name(pod), self._now["Node"].get(read.node_of(pod))
         claims = (claim for claim in self._now["NodeClaim"].values() if read.node_of(claim) == read.node_of(pod))
         claim = next(claims, None)
         self.exercised["evictions"] += 1
+        self.exercised["evictions after a surge"] += "tenon/surge" in read.annotations(pod)
         if read.annotations(pod).get(read.DO_NOT_DISRUPT) == "true":
             self._breach("do-not-disrupt", f"{name} was evicted")
         if node and read.FOREIGN in read.labels(node):
@@ -114,22 +124,25 @@ class Safety:
         if (given_up or not (claim and read.deleting(claim))) and self._is_paused(read.pool_of(claim or node or pod)):
             self._breach("pause", f"{name} was evicted during a pause")
         if read.available(old) and (budget := self._now["PodDisruptionBudget"].get(read.app_of(pod))):
+            self.exercised["evictions under a PDB"] += 1
             self._check_pdb(pod, budget["spec"]["minAvailable"])
 
     def _check_pdb(self, pod, floor):
         app, since = read.app_of(pod), self._change.seen_at - _STALE_BUDGET_SECONDS
         counted = {name for name, each in self._now["Pod"].items() if read.app_of(each) == app and read.available(each)}
         counted |= {name for name, at in self._mishaps[app].items() if at > since}
-        self.exercised["evictions under a PDB"] += 1
         if (left := len(counted - {read.name(pod)})) < floor:
-            self._breach("pdb", f"evicting {read.name(pod)} left {left} pods, where {floor} must stay")
+            self._breach("pdb", f"removing {read.name(pod)} left {left} pods, where {floor} must stay")
 
     def _on_claim(self, old, claim, gone):
+        if read.leaving(claim) and "terminationGracePeriod" in claim["spec"]:
+            self._forced.add(read.node_of(claim))
         if read.FOREIGN in read.labels(claim):
             self._on_foreign(old, claim, gone)
         elif old is None:
             if read.RESTORED not in read.annotations(claim):
                 self._check_limit(claim)
+                self._check_cap(claim)
         elif gone or read.deleting(claim):
             if not read.deleting(old) and not _is_being_restored(claim):
                 self._check_mandate(claim)
@@ -145,6 +158,7 @@ class Safety:
             self.exercised[f"decisions: {decision['reason']}"] += decision["id"] not in self._decisions
             self._decisions.add(decision["id"])
         if read.is_true(claim, "Drifted") and not read.is_true(old, "Drifted"):
+            self.exercised[f"drifted: {read.condition(claim, 'Drifted')['reason']}"] += 1
             pods = (pod for pod in self._now["Pod"].values() if read.node_of(pod) == read.node_of(claim))
             self.exercised["drifted nodes with a protected pod"] += any(
                 read.DO_NOT_DISRUPT in read.annotations(pod) for pod in pods
@@ -184,6 +198,14 @@ class Safety:
         self.exercised["limits reached"] += used == int(limit)
         if used > int(limit):
             self._breach("limit", f"{pool} has {used} CPUs, past its {limit}, with NodeClaim {read.name(claim)}")
+
+    def _check_cap(self, claim):
+        pool = read.pool_of(claim)
+        if cap := read.annotations(self._now["NodePool"][pool]).get("tenon/max-hourly-price"):
+            spent = sum(self._prices[read.labels(each)[read.PLAN]] for each in self._claims_of(pool))
+            self.exercised["launches under a spending cap"] += 1
+            if spent > float(cap):
+                self._breach("limit", f"{pool} costs ${spent:.3f} an hour, past its ${cap}, with {read.name(claim)}")
 
     def _claims_of(self, pool):
         return [claim for claim in self._now["NodeClaim"].values() if read.pool_of(claim) == pool]

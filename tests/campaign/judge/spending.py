@@ -13,6 +13,7 @@ _CLAIM_TAG = "tenon/claim="
 @dataclass
 class Spending:
     bought: int = 0
+    claims: set = field(default_factory=set)
     surplus_within: int = 0
     surplus_beyond: int = 0
     breaches: list = field(default_factory=list)
@@ -26,6 +27,7 @@ def judge_ledger(ledger, changes, *, foreign_ids, settle_seconds):
             found.breaches.append(Breach("foreign", f"{call.method} {call.path} is not aimed at anything of Tenon's"))
     for claim, calls in _purchases(ledger, changes).items():
         found.bought += len(calls)
+        found.claims.add(claim)
         for earlier, _ in pairwise(calls):
             if (delay := earlier.decided_at - earlier.at) > settle_seconds:
                 found.surplus_beyond += 1
@@ -42,7 +44,7 @@ def _purchases(ledger, changes):
     names = {_CLAIM_TAG + claim["metadata"]["uid"].replace("-", ""): read.name(claim) for claim in claims}
     purchases = defaultdict(list)
     for call in ledger:
-        if call.operation == "create_pool" and call.status == 200:
+        if call.operation in ("create_pool", "create_instance") and call.status == 200:
             [tag] = (tag for tag in call.body["tags"] if tag.startswith(_CLAIM_TAG))
             purchases[names.get(tag, tag)].append(call)
     return purchases
