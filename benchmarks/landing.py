@@ -23,7 +23,7 @@ from benchmarks.workloads import generate, manifests
 from domain.apis.meta import Json
 from sandbox import baseline
 from sandbox.cluster import Sandbox, SandboxOptions
-from sandbox.linode import Pool
+from sandbox.linode import Instance, Pool
 from sandbox.machines import Boot
 from sandbox.worker_process import WorkerProcess
 
@@ -50,9 +50,9 @@ class Landing:
 async def land(sandbox: Sandbox, objects: list[Json], stagger: float, replicas: int, log: Path) -> Landing:
     """Each machine takes up to `stagger` seconds longer to join than the quickest could."""
     chance, boot = random.Random(1), sandbox.machines.boot
-    bought: list[Pool] = []
+    bought: list[Pool | Instance] = []
 
-    def boot_for(pool: Pool) -> Boot:
+    def boot_for(pool: Pool | Instance) -> Boot:
         bought.append(pool)
         return replace(boot, join_seconds=_JOIN_SECONDS + chance.uniform(0, stagger))
 

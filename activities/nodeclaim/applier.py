@@ -95,13 +95,17 @@ class Applier:
             case do.RecordEvent():
                 record = self._events.warning if action.warning else self._events.normal
                 record(action.about, action.reason, action.message)
-            case do.UpdateState():
-                await self._store.update(action.change)
-            case do.UpdateHealth():
-                # Only a statistic, so a ConfigMap that cannot be written must not keep nodes from coming up.
+            case do.UpdateState() | do.UpdateHealth():
+                # The store keeps a refused change in memory, so the claim need not wait for the ConfigMap.
                 with self._failures.isolated(f"nodepool/{claim.pool_name}", Chore.REMEMBER):
-                    await self._store.update_health(claim.pool_name, await self._reader.snapshot(), action.change)
+                    await self._remember(claim, action)
         return seen
+
+    async def _remember(self, claim: NodeClaim, action: do.UpdateState | do.UpdateHealth) -> None:
+        if isinstance(action, do.UpdateState):
+            await self._store.update(action.change)
+        else:
+            await self._store.update_health(claim.pool_name, await self._reader.snapshot(), action.change)
 
 
 def _with_claim(seen: Applied, claim: NodeClaim | None) -> Applied:

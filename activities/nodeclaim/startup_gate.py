@@ -9,9 +9,11 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
+from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.client import KubeClient
@@ -28,6 +30,7 @@ from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pod import Pod
 from domain.nodeclaim import startup_gate as gate
 from domain.scheduling.nodes.daemons import daemon_set_key
+from domain.state.failures import Chore
 from domain.state.options import SchedulingOptions
 from domain.state.timing import Timing
 
@@ -53,9 +56,16 @@ class _ReadyNode:
 
 class StartupGate:
     def __init__(
-        self, kube: KubeClient, cache: ClusterCache, reader: ClusterReader, options: SchedulingOptions, timing: Timing
+        self,
+        kube: KubeClient,
+        cache: ClusterCache,
+        reader: ClusterReader,
+        failures: Failures,
+        options: SchedulingOptions,
+        timing: Timing,
     ) -> None:
         self._kube, self._cache, self._reader, self._options = kube, cache, reader, options
+        self._failures = failures
         self._longest_seconds = timing.opening_hold.total_seconds()
         self._ready: set[_ReadyNode] = set()
         # By node, the DaemonSets whose pods it still waits for.
@@ -133,7 +143,7 @@ class StartupGate:
             gate.pods_to_nominate, [each.claim_name for each in batch], cluster, self._options
         )
         nominations = [
-            _Nomination(self._kube, self._cache.pods, pod, each.node.name)
+            _Nomination(self._kube, self._cache.pods, self._failures, pod, each.node.name)
             for each in batch
             for pod in pods[each.claim_name]
         ]
@@ -181,7 +191,8 @@ class StartupGate:
 
 
 class _Nomination:
-    def __init__(self, kube: KubeClient, pods: Informer[Pod], pod: Pod, node_name: str) -> None:
+    def __init__(self, kube: KubeClient, pods: Informer[Pod], failures: Failures, pod: Pod, node_name: str) -> None:
+        self._failures, self._refused = failures, False
         self._kube, self._pods, self._pod, self._node_name = kube, pods, pod, node_name
         self._answered: Pod | None = None
 
@@ -189,7 +200,7 @@ class _Nomination:
     def waiting_pod(self) -> Pod | None:
         """The pod as the cache has it, while it is still ours to nominate."""
         pod = self._pods.objects.get(self._pod.key)
-        return pod if pod and self._is_ours(pod) else None
+        return pod if pod and self._is_ours(pod) and not self._refused else None
 
     @property
     def stands(self) -> bool:
@@ -203,7 +214,8 @@ class _Nomination:
     async def make(self) -> None:
         if pod := self.waiting_pod:
             self._answered = pod
-            await self._kube.update(kinds.PODS, pod, self._patch, status=True)
+            write = partial(self._kube.update, kinds.PODS, pod, self._patch, status=True)
+            self._refused = not await self._failures.attempt(pod, Chore.NOMINATE, write)
 
     def _patch(self, pod: Pod) -> Json:
         wanted = self._is_ours(pod) and pod.status.nominated_node_name != self._node_name

@@ -22,6 +22,7 @@ class Chore(StrEnum):
     TAINT = "TaintingForDisruption"
     RETIRE = "Retiring"
     RELEASE = "EndingDisruption"
+    NOMINATE = "Nominating"
     STEER = "SteeringPods"
     RESERVE = "ReservingForPods"
     SCALE_DOWN = "ScalingDown"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 from activities.cloudprovider.catalog import CatalogSource
 from domain.disruption.drift import drift_of
@@ -21,7 +21,8 @@ async def catalog_after(*listings):
         rows = [each.to_json() for each in recorded_plans().values()] if path == "/linode/types" else []
         return list(filter(None, (rewrite(row) if row["id"] == TYPE else row for row in rows)))
 
-    source = CatalogSource(Mock(list=list_rows), Mock(region="us-ord", enterprise=False), 0.075, dry_run=False)
+    linode = Mock(list=list_rows, call=AsyncMock(return_value={"data": []}))
+    source = CatalogSource(linode, Mock(region="us-ord", enterprise=False), 0.075, dry_run=False)
     for rewrite in listings:  # noqa: B007 - `list_rows` reads it.
         await source.refresh(Timing(catalog_period=timedelta(microseconds=1)))
     return source.catalog
@@ -37,13 +38,13 @@ def garbled(row):
     return {**row, "transfer": 4000.5}
 
 
-async def test_f5_the_last_row_that_could_be_read_stands():
+async def test_the_last_row_that_could_be_read_stands():
     catalog = await catalog_after(dict, garbled, garbled)
 
     assert catalog.hourly_price(TYPE) == (await catalog_after(dict)).hourly_price(TYPE) is not None
     assert drift_under(catalog) is None
 
 
-async def test_f5_a_row_that_was_never_readable_makes_no_node_drift_but_a_missing_one_does():
+async def test_a_row_that_was_never_readable_makes_no_node_drift_but_a_missing_one_does():
     assert drift_under(await catalog_after(garbled)) is None
     assert drift_under(await catalog_after(garbled, lambda _: None)) == "InstanceTypeNotFound"

@@ -1,24 +1,27 @@
 """The Kubernetes client and its watches, against a real API server."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
+import aiohttp
 import pytest
 import structlog.testing
 
-from activities.clients.kube import kinds
+from activities.clients.kube import client, kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
 from activities.clients.kube.informer import Informer
 from domain.apis.patches import annotations_patch
+from tests.campaign.kube_proxy import KubeProxy
 from tests.support import manifests
 from tests.support.waiting import eventually
 
 
 @pytest.fixture
 async def kube(sandbox):
-    client = await KubeClient.connect(sandbox.env["KUBECONFIG"])
-    yield client
-    await client.close()
+    kube = await KubeClient.connect(sandbox.env["KUBECONFIG"])
+    yield kube
+    await kube.close()
 
 
 @pytest.fixture
@@ -62,6 +65,21 @@ async def test_a_watch_whose_version_has_expired_lists_again_and_reports_what_it
         await eventually(lambda: len(changes) == 3 and watched.current)
     assert any("too old resource version" in entry["error"] for entry in logs)
     assert changes == [("deleted", None), ("recreated", None), (None, "recreated")]
+
+
+async def test_a_watch_that_dies_without_closing_is_replaced_within_a_minute(sandbox, follow, monkeypatch, tmp_path):
+    assert client._WATCH_TIMEOUT.total < 60
+    monkeypatch.setattr(client, "_WATCH_TIMEOUT", aiohttp.ClientTimeout(total=2))
+    async with KubeProxy(sandbox, tmp_path) as proxy, AsyncExitStack() as stack:
+        kube = await KubeClient.connect(str(proxy.kubeconfig))
+        stack.push_async_callback(kube.close)
+        watched = Informer(kube, kinds.NODE_CLASSES)
+        follow(watched)
+        await eventually(lambda: proxy.silence(kinds.NODE_CLASSES.plural))
+
+        await sandbox.kube.create(manifests.node_class("unseen"))
+
+        await eventually(lambda: "unseen" in watched.objects)
 
 
 async def test_edge_37_an_eviction_never_hits_a_new_pod_of_the_same_name(sandbox, kube):

@@ -6,6 +6,7 @@ from unittest.mock import AsyncMock, MagicMock
 
 import pytest
 
+from activities.clients.failures import Failures
 from activities.clients.kube.client import Listing
 from activities.clients.kube.errors import KubeError
 from activities.cluster import ClusterReader
@@ -29,6 +30,10 @@ PAUSES = pytest.mark.parametrize(
 )
 
 
+def no_failures():
+    return Failures(MagicMock(), AsyncMock(), Timing())
+
+
 def reader_of(made, pause):
     """A reader of this cluster, with a pause that Temporal has accepted and Kubernetes does not have yet."""
     cache = MagicMock(node_claims=AsyncMock(objects={each.name: each for each in made.node_claims}))
@@ -41,7 +46,7 @@ def reader_of(made, pause):
 async def test_no_replacement_is_admitted_for_a_decision_that_a_pause_undoes(pause, buys):
     decision, made = decided(cluster(pool(), drifted("old", cpu="3")), "launching")
     replacement, kube, workflows = made.node_claims.pop(), AsyncMock(), AsyncMock()
-    provisioner = Provisioner(kube, reader_of(made, pause), MagicMock(), workflows, OPTIONS, Timing())
+    provisioner = Provisioner(kube, reader_of(made, pause), MagicMock(), workflows, no_failures(), OPTIONS, Timing())
 
     await provisioner.create_claims(Admission(manifests=[replacement.to_wire()], planned_at=NOW, decision=decision.id))
 
@@ -58,7 +63,7 @@ async def test_no_create_call_is_sent_for_a_decision_that_a_pause_undoes(pause, 
         record=LaunchRecord(claim_uid=""), annotations={}, send=AsyncMock(side_effect=RefusedError("no"))
     )
     providers = MagicMock(**{"of.return_value.create_request": AsyncMock(return_value=request)})
-    applier = Applier(kube, reader, AsyncMock(), MagicMock(), providers)
+    applier = Applier(kube, reader, AsyncMock(), MagicMock(), providers, no_failures())
     launcher = Launcher(kube, reader, applier, providers, AsyncMock(), "lke", timedelta(seconds=30))
 
     await launcher._create(Applied(claim=replacement, node=None, timing=Timing()))

@@ -2,10 +2,13 @@
 
 import asyncio
 
-from tests.support.manifests import node_claim
+from tests.support import go_provider
+from tests.support.manifests import deployment, node_claim, node_class, node_pool
 
 # A run ends at its first chance after 1,500 events. Temporal warns at 10,240.
 LONG_RUN, LONGEST_RUN = 1500, 2500
+# One whose step never returns ends after this many.
+STUCK_RUN = 2000
 LARGEST_INPUT_BYTES = 8000
 LONG_LIVED = ("nodeclaim/lone", "scheduling", "housekeeping")
 
@@ -15,11 +18,11 @@ async def ended_runs(world, workflow_id):
     return [each async for each in (await world.temporal()).list_workflows(query)]
 
 
-async def lengthen(world, workflow_id):
+async def lengthen(world, workflow_id, events=LONG_RUN):
     """Signals the workflow until it continues as new. It runs only when signalled, so signals stand for its months."""
     workflow = await world.workflow(workflow_id)
     first_run = (await workflow.describe()).run_id
-    while (run := await workflow.describe()).run_id == first_run and run.history_length <= LONG_RUN:
+    while (run := await workflow.describe()).run_id == first_run and run.history_length <= events:
         await asyncio.gather(*(workflow.signal("changed") for _ in range(50)))
 
     # One at a time from here, or the signals themselves would overrun the bound while a step finishes.
@@ -53,3 +56,22 @@ async def test_histories_stay_bounded_and_keep_a_nodes_story_and_every_pause(wor
     await world.until_status("scheduling", paused=True)
     await world.kube.delete("NodeClaim", "lone")
     await world.until_nothing_is_left()
+
+
+async def test_a_step_that_never_returns_leaves_the_history_bounded_and_the_pause_working(world):
+    # While another Karpenter holds its Lease, no step but the saving of a pause may run.
+    await world.apply(node_class(), node_pool(), go_provider.lease(), deployment())
+    first = world.spawn_worker()
+    await world.until_status("scheduling", lastRound="")
+
+    await lengthen(world, "scheduling", STUCK_RUN)
+    await world.signal("scheduling", "pause-disruption", "freeze")
+
+    await world.until_status("scheduling", lastRound="", paused=True, saved=True)
+    [run] = await world.until(lambda: ended_runs(world, "scheduling"))
+    assert run.history_length < LONGEST_RUN
+    await first.stop()
+    await world.apply(go_provider.lease(holder=""))
+    await world.start_worker()
+    await world.until_running(1)
+    await world.until_status("scheduling", paused=True)

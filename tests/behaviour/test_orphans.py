@@ -96,7 +96,7 @@ async def test_a_copy_of_a_claim_buys_its_own_machine_and_a_restored_one_takes_i
     assert (len(world.creates), len(world.pools)) == (2, 2)
 
 
-async def test_f4_an_orphan_that_linode_will_not_delete_is_reported_and_the_others_go(world):
+async def test_an_orphan_that_linode_will_not_delete_is_reported_and_the_others_go(world):
     tags = tags_of_cluster(world.sandbox.options.cluster_name)
     kept, *_ = (world.linode.add_pool("g6-standard-2", tags=[*tags, f"tenon/claim={each * 32}"]) for each in "012")
     world.linode.fail(

@@ -78,6 +78,24 @@ async def add_a_tag(world):
     return partial(world.until, lambda: any("team" in each.tags for each in world.linode.instances.values()))
 
 
+async def add_a_class(world):
+    await world.apply(node_class("a"))
+    return partial(world.until_condition, names.NODE_CLASS_KIND, "a", "Ready")
+
+
+async def sell_out_a_plan(world):
+    """Tenon has to remember it, or it would ask for the same plan for ever."""
+    world.linode.sold_out.add("g6-standard-2")
+    until_running = await add_pod(world)
+    await until_running()
+
+    async def is_stored():
+        state = await world.kube.get("ConfigMap", "tenon-state", "kube-system")
+        return state and "g6-standard-2" in state["data"].get("avoided", "")
+
+    return partial(world.until, is_stored)
+
+
 @dataclass
 class Case:
     refusal: Callable
@@ -91,7 +109,7 @@ class Case:
 
 PROPAGATING = {"FEATURE_GATES": "MachineTaintPropagation=true"}
 CASES = {
-    "F1: update a NodeClaim to disrupt it": Case(kubernetes("nodeclaims", "UPDATE"), empty_the_node),
+    "update a NodeClaim to disrupt it": Case(kubernetes("nodeclaims", "UPDATE"), empty_the_node),
     "update a NodeClaim to launch it": Case(kubernetes("nodeclaims", "UPDATE"), add_pod),
     "create a NodeClaim": Case(kubernetes("nodeclaims", "CREATE"), add_pod),
     "create a NodeClaim, past a dead webhook": Case(
@@ -103,7 +121,9 @@ CASES = {
     "taint a Node, past a dead webhook": Case(
         kubernetes("nodes", "UPDATE", by_webhook=True), delete_the_claim, words=DEAD_WEBHOOK
     ),
-    "F6: propagate a taint": Case(kubernetes("nodes", "UPDATE"), add_a_taint, PROPAGATING),
+    "propagate a taint": Case(kubernetes("nodes", "UPDATE"), add_a_taint, PROPAGATING),
+    "delete a Node": Case(kubernetes("nodes", "DELETE"), empty_the_node),
+    "nominate a pod": Case(kubernetes("pods/status", "UPDATE"), add_pod),
     "evict a pod": Case(kubernetes("pods/eviction", "CREATE"), delete_the_claim),
     "delete a pod": Case(
         kubernetes("pods", "DELETE"),
@@ -116,6 +136,12 @@ CASES = {
     ),
     "update a NodePool": Case(kubernetes("nodepools", "UPDATE"), edit_the_pool),
     "update a NodePool's status": Case(kubernetes("nodepools/status", "UPDATE"), edit_the_pool),
+    "update a class": Case(kubernetes("linodenodeclasses", "UPDATE"), add_a_class),
+    "update a class's status": Case(kubernetes("linodenodeclasses/status", "UPDATE"), add_a_class),
+    "store what has been learned": Case(
+        kubernetes("configmaps", "UPDATE", "request.name == 'tenon-state'"), sell_out_a_plan
+    ),
+    "create a bootstrap token": Case(kubernetes("secrets", "CREATE"), add_pod, INSTANCE),
     "create an LKE pool": Case(partial(linode, "create_pool", when=tagged_for_a), add_pod),
     "update an LKE pool": Case(partial(linode, "update_pool"), add_a_taint, PROPAGATING),
     "delete an LKE pool": Case(partial(linode, "delete_pool"), empty_the_node),
@@ -136,7 +162,7 @@ async def until_told(world, words):
 async def start(world, case):
     pools = node_pool("a", disruption=EAGER, template=case.template), node_pool("b")
     await world.start(*pools, waits={**WAITS, "avoid_plan": "5s", "breaker_hold": "10s"}, **case.settings)
-    if case.provoke is not add_pod:
+    if case.provoke not in (add_pod, add_a_class, sell_out_a_plan):
         await world.apply(app("a", **case.pod))
         await world.until_running(1, "a")
         await world.until_initialized()
@@ -155,7 +181,7 @@ async def test_a_refused_write_holds_up_only_its_own_object(world, case):
     await until_done()
 
 
-async def test_f1_f2_a_refusal_is_shown_wherever_people_look_and_the_deadline_still_holds(world):
+async def test_a_refusal_is_shown_wherever_people_look_and_the_deadline_still_holds(world):
     await world.start(node_pool("a"), node_pool("b"), waits={**WAITS, "registration_deadline": "20s"})
     with_finalizer = f"({of_pool('a')}) && has(object.metadata.finalizers)"
 

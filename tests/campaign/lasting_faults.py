@@ -23,7 +23,7 @@ class Tenant:
 
     def __init__(self, blow, role, *, plans=("g6-standard-2",), template=None, annotations=None):
         self.name, self._stage, self._kube = f"{role}{blow.place}", blow.stage, blow.stage.kube
-        emptied = {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "0s"}
+        emptied = {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "0s", "budgets": [{"nodes": "2"}]}
         self._objects = (
             node_pool(self.name, plans=plans, template=template, disruption=emptied),
             deployment(self.name, 0, "1500m", nodeSelector={read.NODE_POOL: self.name}, annotations=annotations),
@@ -213,7 +213,7 @@ LASTING_FAULTS = {
     "NodeClaim deletion denied": _denied("nodeclaims", "DELETE", _empty_the_node),
     "ConfigMap denied": _denied("configmaps", "UPDATE", _add_a_pod, "true"),
     "webhook dead": partial(refused, refusal=_kubernetes("nodes", "UPDATE", by_webhook=True), provoke=_empty_the_node),
-    "pod nomination denied": _denied("pods/status", "UPDATE", _add_a_pod),
+    "pod nomination denied": _denied("pods/status", "UPDATE", _add_a_pod, "true"),
     "pod deletion denied": _denied(
         "pods", "DELETE", _drift, template={"terminationGracePeriod": "1s"}, annotations={read.DO_NOT_DISRUPT: "true"}
     ),

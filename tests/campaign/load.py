@@ -173,7 +173,7 @@ def _gated(features):
     if "NodeOverlay" in features:
         yield from example("overlays")
     if "StaticCapacity" in features:
-        yield node_pool("static", replicas=1)
+        yield node_pool("static", replicas=1, disruption={"budgets": [{"nodes": "1"}]})
     if "CapacityBuffer" in features:
         [buffer] = example("headroom")
         buffer["spec"] |= {"replicas": 1, "percentage": 0}

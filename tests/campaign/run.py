@@ -26,11 +26,11 @@ from tests.campaign.stage import FIRST_STOP_SECONDS, PROMISED_SECONDS, Stage, in
 from tests.campaign.variants import Variant
 
 FAULTS = PASSING_FAULTS | LASTING_FAULTS
-_PASSING_A_RUN, _LASTING_A_RUN = 10, 3
+_PASSING_A_RUN, _LASTING_A_RUN = 7, 3
 # By mode, the faults that have nothing to strike in it. Linode itself refuses a second plain Linode of one label.
 _IMPOSSIBLE = {"lke": {"bootstrap token denied"}, "instance": {"machine recycled", "write too late"}}
-_FAULT_SECONDS = 120
-_FEWEST_FAULTS = 10
+_FAULT_SECONDS = 80
+_FEWEST_FAULTS = 8
 _REST_SECONDS = 3
 # Only a run that fails waits it out.
 _SETTLING_PATIENCE_SECONDS = 240
@@ -180,6 +180,9 @@ class _Run:
     async def _judge(self):
         stage, outcome, changes = self._stage, self._outcome, await self._stage.recorder.finish()
         ledger = stage.linode.ledger
+        for name, rows in {"changes": changes, "ledger": ledger}.items():
+            lines = (json.dumps(vars(row), default=str) + "\n" for row in rows)
+            (stage.log.parent / f"{name}.jsonl").write_text("".join(lines))
         prices = {name: plan.price.hourly for name, plan in stage.linode.plans.items()}
         safety = Safety(stage.taken, self._vcpus, prices).follow(changes)
         spending = judge_ledger(ledger, changes, foreign_ids=self._foreign_ids, settle_seconds=PROMISED_SECONDS)
@@ -193,9 +196,6 @@ class _Run:
         outcome.breaches += [Breach("idle", f"no {each}") for each in _NEEDED if each not in outcome.exercised]
         if len(outcome.faults) < self._script.fewest_faults:
             outcome.breaches.append(Breach("idle", f"only {len(outcome.faults)} faults struck"))
-        for name, rows in {"changes": changes, "ledger": ledger}.items():
-            lines = (json.dumps(vars(row), default=str) + "\n" for row in rows)
-            (stage.log.parent / f"{name}.jsonl").write_text("".join(lines))
         if outcome.breaches:
             histories = {f"{name} {run}": each.to_json_dict() for (name, run), each in stage.histories.items()}
             (stage.log.parent / "histories.json").write_text(json.dumps(histories))

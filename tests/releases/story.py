@@ -10,6 +10,7 @@ from tests.behaviour.test_pause import until_a_drain_is_held_by_the_pdb
 from tests.behaviour.test_temporal_outages import NEVER_READY
 from tests.support import manifests
 from tests.support.manifests import CLASS_REF, deployment, node_claim, node_class, node_pool, pdb
+from tests.support.policies import REFUSAL, refusing
 from tests.support.world import annotations_of, name_of
 
 _TAINT = {"key": "example.com/team", "value": "web", "effect": "NoSchedule"}
@@ -19,6 +20,7 @@ async def play(world, **settings):
     """Returns a serving claim of each mode, with the objects and the tags that belong to it."""
     worker = await world.start(LINODE_CLIENT_TIMEOUT="2", FEATURE_GATES="MachineTaintPropagation=true", **settings)
     await world.apply(node_class(tags=["team=web"]))
+    await _refuse_a_write(world)
     await _launch_badly(world)
     await _pause_a_drain(world)
     serving = await _roll_and_empty(world)
@@ -47,6 +49,17 @@ async def _launch_badly(world):
     await world.until_initialized()
     late.release()
     await world.until_event("DuplicateMachineRemoved")
+
+
+async def _refuse_a_write(world):
+    async def is_stored():
+        return REFUSAL in (await world.kube.get("ConfigMap", "tenon-state", "kube-system"))["data"].get("failures", "")
+
+    async with refusing(world.kube, "nodeclaims", "UPDATE", "request.name == 'refused'"):
+        await world.apply(node_claim("refused"))
+        await world.until(is_stored)
+        await world.kube.delete("NodeClaim", "refused")
+    await world.until_gone("NodeClaim", "refused")
 
 
 async def _pause_a_drain(world):

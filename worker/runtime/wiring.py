@@ -114,7 +114,7 @@ async def _start_acting(
     elector = LeaderElector(own_kube, settings.system_namespace, identity, timing.lease, supervisor.can_lead)
     await retry_until_deadline(lambda: load_from_kube(elector.acquire_or_renew), timing.startup_wait)
 
-    events, store = EventRecorder(kube), StateStore(kube, settings.system_namespace)
+    events, store = EventRecorder(kube), StateStore(kube, settings.system_namespace, cache.assume)
     failures, reader = Failures(events, store, timing), ClusterReader(kube, cache, source, store, workflows)
     marks = DecisionMarks(kube, cache, failures)
     providers = CloudProviders(lke, instances, discovery.bootstrap_for(kube, settings), cache.node_claims, timing)
@@ -122,7 +122,7 @@ async def _start_acting(
     drainer, adopter = Drainer(kube, reader, events, surge, failures, timing), Adopter(cache, applier, providers)
     call_timeout = timedelta(seconds=settings.linode_client_timeout)
     launcher = Launcher(kube, reader, applier, providers, checks, settings.karpenter_mode, call_timeout)
-    gate = StartupGate(kube, cache, reader, options, timing)
+    gate = StartupGate(kube, cache, reader, failures, options, timing)
     terminator = Terminator(kube, cache, reader, applier, providers, drainer)
     provisioner = Provisioner(kube, reader, events, workflows, failures, options, timing)
     resumer = WorkResumer(kube, reader, store, workflows, marks, failures, options)

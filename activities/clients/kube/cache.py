@@ -1,13 +1,14 @@
 """The informers of every kind that decisions read, and the one snapshot that is made of them."""
 
 import asyncio
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.informer import Informer, OptionalInformer
-from domain.apis.core import Node
+from domain.apis.core import ConfigMap, Node
 from domain.apis.pod import Pod
 from domain.cloudprovider.instance_types import Catalog
 from domain.scheduling.features import prepared
@@ -71,9 +72,10 @@ class ClusterCache:
         self.state_map = informer(kinds.CONFIG_MAPS, namespace=system_namespace, name=STATE_NAME)
         self._others = {field: list(map(informer, its)) for field, its in _OTHER_KINDS.items()}
         self._by_kind = {each.kind: each for each in self.informers}
-        self.state = State()
+        self.state = self._stored = State()
+        self._unsaved: Mapping[str, object] = {}
         self._pod_event_times: dict[str, datetime] = {}
-        self.state_map.on_change(lambda _, new: setattr(self, "state", State.from_config_map(new)))
+        self.state_map.on_change(self._note_state)
         self.pods.on_change(self._note_pod_event)
         self.nodes.on_change(self._forget_node)
 
@@ -86,6 +88,11 @@ class ClusterCache:
         kind, _, key = subject.partition("/")
         informer = next((each for each in self.informers if each.kind.name.lower() == kind), None)
         return informer is None or key in informer.objects or key in informer.unreadable
+
+    def assume(self, unsaved: Mapping[str, object]) -> None:
+        """Lets these fields of the state stand in for the stored ones, which could not be updated."""
+        self._unsaved = unsaved
+        self.state = self._stored.model_copy(update=unsaved)
 
     def observe(self, kind: kinds.Kind[kinds.T], fresh: kinds.T) -> None:
         if informer := self._by_kind.get(kind):
@@ -126,6 +133,10 @@ class ClusterCache:
             **others,
         )
         return prepared(cluster, self.state)
+
+    def _note_state(self, _: ConfigMap | None, new: ConfigMap | None) -> None:
+        self._stored = State.from_config_map(new)
+        self.assume(self._unsaved)
 
     def _note_pod_event(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old

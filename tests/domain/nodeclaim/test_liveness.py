@@ -21,8 +21,8 @@ from tests.support.objects import NOW
         (claim(LAUNCHED, RETIRING, age=9000), "StepFailing"),
     ],
 )
-def test_f2_a_failing_step_waits_until_the_deadline_of_its_phase(failing, expected):
-    api = ApiServer(failing, node())
+def test_a_failing_step_waits_until_the_deadline_of_its_phase(failing, expected):
+    api = ApiServer(failing, node() if failing.launched else None)
 
     wait = api.apply(after_failed_step(api.seen, "denied by policy", NOW))
 

@@ -19,7 +19,7 @@ def raising_on(*names, needs_a_pod=True):
 
 
 @pytest.mark.parametrize("culprit", [*PODS, *POOLS], ids=lambda each: each.name)
-def test_f3_the_one_pod_or_pool_is_named(culprit):
+def test_the_one_pod_or_pool_is_named(culprit):
     assert find_culprit(cluster(PODS, POOLS), raising_on(culprit.name)) is culprit
 
 
