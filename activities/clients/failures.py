@@ -86,8 +86,11 @@ class Failures:
 
 
 def is_outage(error: Exception) -> bool:
-    """Whether Kubernetes or Temporal is not answering at all, so that no one object is to blame."""
-    return isinstance(error, RPCError) or (isinstance(error, KubeError) and error.status in (0, 401, 429))
+    """Whether Kubernetes or Temporal is not answering at all, so that no one object is to blame.
+
+    No status says that, since an admission policy or a webhook may refuse one object with any status.
+    """
+    return isinstance(error, RPCError) or (isinstance(error, KubeError) and error.status == 0)
 
 
 def describe(error: Exception, **context: str) -> str:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Literal
 
 import structlog
@@ -145,14 +146,14 @@ class DisruptionActivities:
     @activity.defn(name="finish_moving")
     async def finish_moving(self, decision: Decision) -> None:
         """Leaves whatever is still on the candidates to their own workflows."""
-        for claim in await self._candidates(decision):
-            await self._annotate(claim, {names.MOVING: None})
+        await self._end_moves(await self._candidates(decision))
         await self._marks.lift_idle_reservations()
 
     @activity.defn(name="check_drains")
     async def check_drains(self, decision: Decision) -> Verdict:
         """Keeps the replacements out of other decisions until the pods that they are for have left."""
         candidates = await self._candidates(decision)
+        await self._end_moves(candidates)
         if leaving := [claim.name for claim in candidates if claim.leaving]:
             return Verdict(decision=decision, waiting_for=f"nodes to drain and go: {some_of(leaving)}")
         for claim in (*candidates, *await self._replacements(decision)):
@@ -174,6 +175,10 @@ class DisruptionActivities:
             await self._drop(claim, decision, verdict.undo)
         if verdict.replacement_failed:
             instruments.FAILED_DECISIONS.labels(*instruments.decision_labels(decision)).inc()
+
+    async def _end_moves(self, candidates: list[NodeClaim]) -> None:
+        for claim in (each for each in candidates if names.MOVING in each.annotations):
+            await self._failures.attempt(claim, Chore.END_MOVE, partial(self._annotate, claim, {names.MOVING: None}))
 
     async def _give_back(self, claim: NodeClaim, verdict: Verdict) -> None:
         if not claim.initialized and not claim.deleting:

@@ -65,7 +65,8 @@ class DecisionMarks:
         await asyncio.gather(*(self._failures.attempt(node, Chore.RESERVE, write) for node, write in writes))
 
     async def lift_idle_reservations(self) -> None:
-        if not any(map(is_moving, self._cache.node_claims.objects.values())):
+        moving = filter(is_moving, self._cache.node_claims.objects.values())
+        if all(self._failures.of(claim, Chore.END_MOVE) for claim in moving):
             await self.reserve_only(())
 
     async def _patch_node(self, claim: NodeClaim, change: Callable[[Node], Json]) -> None:

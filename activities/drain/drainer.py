@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from http import HTTPStatus
 
 import structlog
 
@@ -76,6 +77,8 @@ class Drainer:
 
     async def _evict(self, drain: Drain, pod: Pod) -> str | None:
         """Evicts the pod, or returns the refusal."""
+        if (failure := self._failures.of(pod, Chore.EVICT)) and not self._failures.is_due(pod, Chore.EVICT):
+            return failure.message
         surging = handed_over(pod) is not None
         try:
             # Had it just been handed back, its ReplicaSet would be removing the surge pod.
@@ -84,8 +87,13 @@ class Drainer:
             if error.status == 0:
                 raise
             EVICTIONS.labels(error.status).inc()
-            # 429 is a spent PDB and 500 several PDBs. A webhook may say anything, and must not hold up other pods.
+            # 429 means "not yet", as from a spent PDB. 500 is several PDBs, and a webhook may say anything.
+            if error.status == HTTPStatus.TOO_MANY_REQUESTS:
+                self._failures.clear(pod, Chore.EVICT)
+            else:
+                self._failures.record(pod, Chore.EVICT, str(error))
             return str(error)
+        self._failures.clear(pod, Chore.EVICT)
         EVICTIONS.labels(200 if evicted else 404).inc()
         if evicted:
             SURGES.labels("moved").inc(surging)

@@ -9,6 +9,7 @@ from functools import partial
 
 import structlog
 
+from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
@@ -31,13 +32,14 @@ from domain.pods.surge import AWAITING_SURGE_POD, HandOver, Wait, next_steps, wh
 from domain.pods.surge_eligibility import Surges, asks_for_surge
 from domain.pods.surge_undo import plan_undo
 from domain.state.cluster import Cluster
+from domain.state.failures import Chore
 
 log = structlog.get_logger()
 
 
 class Surge:
-    def __init__(self, kube: KubeClient, reader: ClusterReader, events: EventRecorder) -> None:
-        self._kube, self._reader, self._events = kube, reader, events
+    def __init__(self, kube: KubeClient, reader: ClusterReader, events: EventRecorder, failures: Failures) -> None:
+        self._kube, self._reader, self._events, self._failures = kube, reader, events, failures
         # Drains of two nodes share one maxSurge.
         self._lock = asyncio.Lock()
 
@@ -72,6 +74,8 @@ class Surge:
         involved_now = [pod for pod in involved if pod.key in due or has_undo_cost(pod)]
         for namespace in {pod.namespace for pod in involved_now}:
             pods = [pod for pod in involved_now if pod.namespace == namespace]
+            if not any(self._failures.is_due(pod, Chore.UNDO_SURGE) for pod in pods):
+                continue
             # No drain may evict a pod meanwhile, counting on a surge pod that is about to go.
             async with self._lock:
                 with self._reporting_refusals(pods):
@@ -129,6 +133,7 @@ class Surge:
         timed_out = (record := handed_over(pod)) is not None and datetime.now(UTC) >= record.until
         # Compare-and-set without a retry: a pod that has changed is judged again in the next round.
         if record and await self._kube.patch(kinds.PODS, pod, hand_back_patch(pod, timed_out=timed_out)):
+            self._failures.clear(pod, Chore.UNDO_SURGE)
             log.info("handed a pod back", pod=pod.key, why=why)
             SURGES.labels("timed_out" if timed_out else "called_off").inc()
             tell = self._events.warning if timed_out else self._events.normal
@@ -142,4 +147,5 @@ class Surge:
             if error.status == 0:
                 raise
             for pod in pods:
+                self._failures.record(pod, Chore.UNDO_SURGE, str(error))
                 self._events.warning(pod, "SurgeUndoFailed", f"Could not undo a move by surge: {error}")

@@ -27,6 +27,7 @@ from domain.cloudprovider.machine import Machine, provider_id
 from domain.cloudprovider.tags import without_claim_tag
 from domain.nodeclaim.drain import Drain, DrainKind
 from domain.nodeclaim.garbage_collection import Duplicate, Inventory, Orphan
+from domain.nodeclaim.liveness import after_loss
 from domain.state.failures import Chore
 from domain.state.timing import Timing
 
@@ -100,7 +101,7 @@ class GarbageCollector:
         # A listing can be short or older than the claim. Only Linode's "not found" for this very instance counts.
         if await self._instances.get(instance) is None:
             reason = DeletionReason(DeletionCause.GARBAGE_COLLECTED, f"Linode {instance} no longer exists")
-            await self._applier.delete_claim(claim, reason)
+            await self._applier.apply(seen, after_loss(seen, reason, datetime.now(UTC)))
 
     async def _report_leftovers(self, inventory: Inventory) -> tuple[str, ...]:
         for lke_pool in inventory.outgrown_pools():

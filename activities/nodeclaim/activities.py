@@ -24,10 +24,10 @@ from domain.apis.deletion_reason import DeletionCause, DeletionReason, leaving_b
 from domain.apis.launch_record import expected_node_name, launch_record
 from domain.apis.nodeclaim import DRIFTED
 from domain.apis.pause import after_requests, signalled_pause
-from domain.nodeclaim.actions import DeleteClaim, Happened, PatchNode, Wait, annotate
+from domain.nodeclaim.actions import ANOTHER_WRITER, Happened, PatchNode, Wait, WaitReason, annotate
 from domain.nodeclaim.expiration import decide_expiration, is_past_expiry
 from domain.nodeclaim.initialization import decide_initialization, may_open_gate
-from domain.nodeclaim.liveness import after_failed_step, failing_step
+from domain.nodeclaim.liveness import after_failed_step, after_loss, failing_step
 from domain.nodeclaim.registration import decide_registration
 from domain.nodeclaim.startup_gate import opening_patch
 from domain.state.failures import Chore, Failure
@@ -118,19 +118,30 @@ class NodeClaimActivities:
             return Step()
         with nullcontext() if must_succeed else self._failures.isolated(seen.claim, Chore.LIFECYCLE):
             try:
-                return await self._step(await self._unless_node_is_lost(seen, step))
+                return await self._step(self._note_linode_error(await self._unless_node_is_lost(seen, step)))
             except ClaimGoneError:
                 return Step()
         return await self._after_failure(ref, self._failures.of(seen.claim, Chore.LIFECYCLE))
+
+    def _note_linode_error(self, seen: Applied) -> Applied:
+        if isinstance(seen.next, Wait) and seen.next.reason is WaitReason.LINODE_ERROR:
+            self._failures.record(seen.claim, Chore.CALL_LINODE, f"waiting for {seen.next.message}")
+        else:
+            self._failures.clear(seen.claim, Chore.CALL_LINODE)
+        return seen
 
     async def _after_failure(self, ref: ClaimRef, failure: Failure | None) -> Step:
         # Observed again, since the step may have written some of what it meant to.
         if (seen := await self._observe(ref)) is None:
             return Step()
-        error = failure.message if failure else ""
+        if failure is None:
+            # Another step of the claim has succeeded meanwhile.
+            return await self._step(replace(seen, next=ANOTHER_WRITER))
         with self._failures.isolated(seen.claim, Chore.GIVE_UP), suppress(ClaimGoneError):
-            return await self._step(await self._applier.apply(seen, after_failed_step(seen, error, datetime.now(UTC))))
-        return await self._step(replace(seen, next=failing_step(error)))
+            return await self._step(
+                await self._applier.apply(seen, after_failed_step(seen, failure, datetime.now(UTC)))
+            )
+        return await self._step(replace(seen, next=failing_step(failure.message)))
 
     async def _observe(self, ref: ClaimRef) -> Applied | None:
         """Reads the claim and its Node from the API server."""
@@ -144,7 +155,7 @@ class NodeClaimActivities:
             if recycled := await self._adopter.adopt_if_recycled(seen):
                 return recycled
             reason = DeletionReason(DeletionCause.NODE_DELETED, "its Node was deleted")
-            seen = await self._applier.apply(seen, [DeleteClaim(reason)])
+            seen = await self._applier.apply(seen, after_loss(seen, reason, datetime.now(UTC)))
         return await step(seen)
 
     async def _step(self, seen: Applied) -> Step:

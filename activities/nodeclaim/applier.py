@@ -10,6 +10,7 @@ import structlog
 from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
+from activities.clients.kube.errors import KubeError
 from activities.clients.kube.events import EventRecorder
 from activities.clients.kube.state_store import StateStore
 from activities.cloudprovider.providers import CloudProviders
@@ -81,7 +82,13 @@ class Applier:
                 change = partial(action.patch, now=datetime.now(UTC))
                 return _with_claim(seen, await self._kube.update(kinds.NODE_CLAIMS, claim, change, status=True))
             case do.DeleteClaim() if not claim.deleting and (claim.retiring or not action.if_retiring):
-                await self.delete_claim(claim, action.reason)
+                try:
+                    await self.delete_claim(claim, action.reason)
+                except KubeError:
+                    if node:
+                        raise
+                    # Only a drain needs the reason. A claim that stayed would count as room for its pods for ever.
+                    await self._kube.delete(kinds.NODE_CLAIMS, claim)
                 return _with_claim(seen, await self._kube.get(kinds.NODE_CLAIMS, claim.name))
             case do.PatchNode() if node:
                 return replace(seen, node=await self._kube.update(kinds.NODES, node, action.change))

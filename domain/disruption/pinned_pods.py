@@ -23,8 +23,7 @@ class PinnedPods:
     def on(self, node: Node) -> str | None:
         """Names a pod that cannot leave the node, and says why."""
         for pod in self._cluster.pods_on(node.name):
-            # A pod with no controller is never made again, here or anywhere, and is evicted as in Karpenter.
-            if pod.reschedulable and pod.controller and (why := self._by_volume(pod, node) or self._by_spec(pod, node)):
+            if pod.reschedulable and (why := self._by_volume(pod, node) or self._by_spec(pod, node)):
                 return f"pod {pod.key} can run on no other node, as {why}"
         return None
 
@@ -37,6 +36,9 @@ class PinnedPods:
         return None
 
     def _by_spec(self, pod: Pod, node: Node) -> str | None:
+        if not pod.controller:
+            # It is never made again, here or anywhere, and is evicted as in Karpenter. Only its data keeps a node.
+            return None
         deployment, required = self._surges.deployment_of(pod), pod.spec.affinity.node_affinity.required
         if pod.created_with_node_name or (deployment and deployment.spec.template.spec.node_name == node.name):
             return "its template sets nodeName"

@@ -117,11 +117,16 @@ def _unserved_claims(state: State, cluster: Cluster, pending: _Pending) -> Itera
 
 
 def _is_of_use(node: Node, owners: set[str], waiting: Pod, cluster: Cluster) -> bool:
-    """Whether the node runs a pod that it was bought for, or had room for one and other pods took it."""
+    """Whether the node runs or has finished a pod that it was bought for, or had room for one and other pods took it."""
     pods = [pod for pod in cluster.pods_on(node.name) if pod.active]
     workloads = {planned_pod_owner(pod) for pod in pods if not pod.belongs_to_node}
-    if not workloads or workloads & owners:
-        return bool(workloads)
+    if workloads & owners:
+        return True
+    done = (pod for pod in cluster.pods if pod.spec.node_name == node.name and pod.status.phase == "Succeeded")
+    if any(planned_pod_owner(pod) in owners for pod in done):
+        return True
+    if not workloads:
+        return False
     needed = total(pod_requests(pod) for pod in (waiting, *(each for each in pods if each.belongs_to_node)))
     return fits(needed, node.status.allocatable)
 

@@ -15,6 +15,7 @@ class Chore(StrEnum):
     """A kind of work on one object. A whole step that fails goes by its activity's name instead."""
 
     LIFECYCLE = "NodeLifecycle"
+    CALL_LINODE = "CallingLinode"
     GIVE_UP = "GivingUp"
     PLAN = "Planning"
     CREATE = "CreatingNodeClaims"
@@ -24,8 +25,10 @@ class Chore(StrEnum):
     RELEASE = "EndingDisruption"
     NOMINATE = "Nominating"
     STEER = "SteeringPods"
+    END_MOVE = "EndingSteering"
     RESERVE = "ReservingForPods"
     SCALE_DOWN = "ScalingDown"
+    EVICT = "Evicting"
     DELETE_POD = "DeletingPod"
     UPDATE_STATUS = "UpdatingStatus"
     REMEMBER = "StoringState"

@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import chain
 
 from pydantic import Field
 
@@ -18,7 +19,7 @@ from domain.cloudprovider.capacity import Observation, observe, predicted_capaci
 from domain.cloudprovider.instance_types import Catalog
 from domain.state.breakers import FAILURES_IN_A_ROW, PoolHealth, Streak, revision_of
 from domain.state.cluster import Cluster
-from domain.state.failures import Failure
+from domain.state.failures import Chore, Failure, subject_of
 from domain.state.late_labels import expected_labels, observe_labels, selected_keys
 
 STATE_NAME = "tenon-state"
@@ -130,12 +131,12 @@ class State(WireModel):
         return {key: Streak.joined(each) for key, each in streaks.items()}
 
     def launch_stops(self, pool: NodePool, cluster: Cluster) -> dict[str, str]:
-        """Returns the pool's stops, unless its nodes work and the failed ones were all bought for one workload."""
+        """Returns the pool's stops, unless its nodes work and the failed ones were all for workloads that are stopped."""
         health = self.health_of(pool, cluster)
         stops = health.launch_stops(cluster.now)
         if "" in stops and _serves_pods(pool, cluster):
-            failed = set(health.initializations[""].failed)
-            if any(failed == set(each.failed) for each in health.workloads.values()):
+            stopped = (each.failed for each in health.workloads.values() if len(each.failed) >= FAILURES_IN_A_ROW)
+            if set(health.initializations[""].failed) <= set(chain(*stopped)):
                 del stops[""]
         return stops
 
@@ -180,7 +181,7 @@ class State(WireModel):
         stops = frozenset((pool.name, resource) for pool in pools for resource in self.launch_stops(pool, cluster))
         return replace(
             cluster.catalog,
-            unavailable=cluster.catalog.unavailable.union(avoided, _stopped_types(stops, cluster.catalog)),
+            unavailable=cluster.catalog.unavailable.union(avoided, self._stopped_types(stops, cluster.catalog)),
             observed=seen.observed,
             undelivered=stops,
             failures={(pool.name, name): n for pool in pools for name, n in self._failures(pool, cluster).items()},
@@ -200,20 +201,23 @@ class State(WireModel):
         for each in self.avoided:
             if each.failures and each.applies_to(pool.name) and (retrying or cluster.now < each.until):
                 failures[each.plan] += each.failures
-        if failures and len(streak.failed) >= FAILURES_IN_A_ROW - 1:
-            # The last try goes to another pool, if there is one.
+        refused = any((each.subject, each.step) == (subject_of(pool), Chore.CREATE) for each in self.failures)
+        if refused or (failures and len(streak.failed) >= FAILURES_IN_A_ROW - 1):
+            # The last try, and a pod whose NodeClaims Kubernetes refuses, go to another pool if there is one.
             failures[""] = 1
         return failures
 
-
-def _stopped_types(stops: Iterable[tuple[str, str]], catalog: Catalog) -> Iterable[tuple[str, str]]:
-    # Not just the plan that failed: the next dearer one would fail the same way, and so on up the catalogue.
-    return (
-        (pool_name, linode_type.id)
-        for pool_name, resource in stops
-        for linode_type in catalog.linode_types
-        if not resource or resource in predicted_capacity(linode_type, Kubelet(), 0)
-    )
+    def _stopped_types(self, stops: Iterable[tuple[str, str]], catalog: Catalog) -> Iterator[tuple[str, str]]:
+        for pool_name, resource in stops:
+            failed = [each for each in self.avoided if each.failures and each.applies_to(pool_name)]
+            if not resource and len(failed) == 1 and failed[0].failures >= FAILURES_IN_A_ROW:
+                # Its pods allowed no other instance type, so nothing speaks against the pool's others.
+                yield pool_name, failed[0].plan
+                continue
+            # Not just the plan that failed: the next dearer one would fail the same way, and so on up the catalogue.
+            for linode_type in catalog.linode_types:
+                if not resource or resource in predicted_capacity(linode_type, Kubelet(), 0):
+                    yield pool_name, linode_type.id
 
 
 def _serves_pods(pool: NodePool, cluster: Cluster) -> bool:

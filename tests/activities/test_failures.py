@@ -28,7 +28,7 @@ async def succeed():
     pass
 
 
-@pytest.mark.parametrize("status", [400, 403, 422, 500, 503])
+@pytest.mark.parametrize("status", [400, 401, 403, 422, 429, 500, 503, 504])
 async def test_a_refusal_backs_off_for_its_object_alone(failures, status):
     assert not await failures.attempt(claim("a"), "step", raising(KubeError(status, "denied")))
 
@@ -38,10 +38,9 @@ async def test_a_refusal_backs_off_for_its_object_alone(failures, status):
     assert await failures.attempt(claim("a"), "another step", succeed)
 
 
-@pytest.mark.parametrize("status", [0, 401, 429])
-async def test_an_outage_is_blamed_on_no_object(failures, status):
+async def test_an_outage_is_blamed_on_no_object(failures):
     with pytest.raises(KubeError):
-        await failures.attempt(claim("a"), "step", raising(KubeError(status, "down")))
+        await failures.attempt(claim("a"), "step", raising(KubeError(0, "down")))
     assert failures.current == []
 
 

@@ -17,7 +17,7 @@ async def test_the_round_goes_on_without_it(monkeypatch):
         return plan(given, options=options)
 
     monkeypatch.setattr(provisioner, "plan_provisioning", crashing)
-    events = MagicMock()
+    events = MagicMock(backlog=0)
     reader = MagicMock(snapshot=AsyncMock(return_value=cluster(pool(), pod("odd"), pod("web"))), state=State())
     failures = Failures(events, AsyncMock(), Timing())
     steps = provisioner.Provisioner(AsyncMock(), reader, events, AsyncMock(), failures, SchedulingOptions(), Timing())

@@ -81,7 +81,7 @@ async def test_a_pod_is_handed_back_only_once_its_surge_pod_has_the_lowest_delet
     kube.get.side_effect = lambda _, key: replica_set if key == "default/web-abc" else made.node_claim(key)
     kube.list.return_value, kube.update.side_effect = Listing(made.pods, "1"), refusal
 
-    assert await Surge(kube, reader_of(made, Pause()), events).hand_back(made)
+    assert await Surge(kube, reader_of(made, Pause()), events, no_failures()).hand_back(made)
 
     writes = [(name, arguments[1].name) for name, arguments, _ in kube.method_calls if name in ("update", "patch")]
     assert writes == [("update", "p2"), *([] if refusal else [("patch", "p0")])]

@@ -118,7 +118,7 @@ async def _start_acting(
     failures, reader = Failures(events, store, timing), ClusterReader(kube, cache, source, store, workflows)
     marks = DecisionMarks(kube, cache, failures)
     providers = CloudProviders(lke, instances, discovery.bootstrap_for(kube, settings), cache.node_claims, timing)
-    applier, surge = Applier(kube, reader, store, events, providers, failures), Surge(kube, reader, events)
+    applier, surge = Applier(kube, reader, store, events, providers, failures), Surge(kube, reader, events, failures)
     drainer, adopter = Drainer(kube, reader, events, surge, failures, timing), Adopter(cache, applier, providers)
     call_timeout = timedelta(seconds=settings.linode_client_timeout)
     launcher = Launcher(kube, reader, applier, providers, checks, settings.karpenter_mode, call_timeout)

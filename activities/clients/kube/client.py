@@ -19,6 +19,8 @@ from domain.apis.meta import Json, KubeObject, NamespacedObject
 from domain.apis.pod import Pod
 
 _CALL_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
+# Sooner than the client gives up, so that a webhook that hangs gives a reply about that object, and not silence.
+_WRITE_TIMEOUT = {"timeout": "20s"}
 # Short, since a connection that has died without closing shows only by not ending on time.
 _WATCH_SECONDS = 40
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 10, sock_connect=5)
@@ -206,6 +208,7 @@ class KubeClient:
         return True
 
     async def _call(self, method: str, path: str, *, query: Mapping[str, str] = {}, body: Json | None = None) -> Json:
+        query = query if method == "GET" else {**query, **_WRITE_TIMEOUT}
         with kube_call(method, path) as call:
             async with self._request(method, path, query, body, _CALL_TIMEOUT) as response:
                 call.status = response.status

@@ -59,8 +59,8 @@ class Volumes:
         return tuple(dict.fromkeys(terms for pvc in self._pvcs_of(pod) if (terms := self._terms(pvc, pod))))
 
     def lasting_volumes(self, pod: Pod) -> list[PersistentVolume]:
-        """The volumes that the pod's successor would mount too. An ephemeral volume is made afresh for each pod."""
-        sources = filter(None, (each.persistent_volume_claim for each in pod.spec.volumes if pod.controller))
+        """The volumes that outlast the pod. An ephemeral volume is made afresh for each pod."""
+        sources = filter(None, (each.persistent_volume_claim for each in pod.spec.volumes))
         pvcs = filter(None, (self._pvcs.get(f"{pod.namespace}/{each.claim_name}") for each in sources))
         return [self._volumes[pvc.spec.volume_name] for pvc in pvcs if pvc.spec.volume_name in self._volumes]
 
@@ -117,7 +117,8 @@ class Volumes:
     def _terms(self, pvc: PersistentVolumeClaim, pod: Pod) -> tuple[Requirements, ...]:
         if volume := self._volumes.get(pvc.spec.volume_name):
             return _volume_terms(
-                volume, left_behind=bool(pod.spec.node_name) and volume not in self.lasting_volumes(pod)
+                volume,
+                left_behind=bool(pod.spec.node_name) and not (pod.controller and volume in self.lasting_volumes(pod)),
             )
         selected = pvc.annotations.get(_SELECTED_NODE, "")
         if self._cluster.node(selected) and not pod.spec.node_name:

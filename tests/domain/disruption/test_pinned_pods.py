@@ -50,6 +50,7 @@ DATA = {"volumes": mounts("data")}
 LOCAL = mounting(HERE, local={"path": "/disk"})
 PINS = {
     "local volume": (DATA, LOCAL, "PersistentVolume disk"),
+    "a bare pod's local volume": ({**DATA, "owner": None}, LOCAL, "PersistentVolume disk"),
     "hostPath volume": (DATA, mounting(HERE, hostPath={"path": "/disk"}), "PersistentVolume disk"),
     "local volume by label": (DATA, mounting(expression(names.OS, "In", "linux"), local={}), "PersistentVolume disk"),
     "CSI volume": (DATA, mounting(expression("topology.topolvm.io/node", "In", "old")), "PersistentVolume disk"),
@@ -85,7 +86,6 @@ def test_it_keeps_a_node_that_would_otherwise_go(pin, disruption):
 @pytest.mark.parametrize(
     ("of_pod", "more"),
     [
-        ({**DATA, "owner": None}, LOCAL),
         ({**DATA, "owner": "DaemonSet/agent"}, LOCAL),
         ({**DATA, "status": {"phase": "Succeeded"}}, LOCAL),
         ({"volumes": [{"name": "tmp", "ephemeral": {}}]}, mounting(HERE, pvc="web-old-0-tmp", local={"path": "/a"})),
@@ -97,7 +97,7 @@ def test_it_keeps_a_node_that_would_otherwise_go(pin, disruption):
         ({"meta": written("f:containers")}, {}),
     ],
 )
-def test_a_pod_that_can_run_elsewhere_or_is_not_made_again_keeps_nothing(of_pod, more):
+def test_a_pod_that_can_run_elsewhere_or_need_not_run_again_keeps_nothing(of_pod, more):
     assert move(cluster(pool(), drifted("old"), node("spare"), running("old", **of_pod), **more))[1] == ["old"]
 
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from domain.apis import names
 from domain.apis.core import ConfigMap
+from domain.apis.deletion_reason import DeletionCause, DeletionReason
 from domain.apis.launch_record import LaunchRecord
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.planned_pods import planned_pods
@@ -12,6 +13,7 @@ from domain.explain.statuses import launch_problem
 from domain.nodeclaim.actions import Wait, WaitReason
 from domain.nodeclaim.initialization import decide_initialization
 from domain.nodeclaim.launch import after_create, decide_launch_deadline
+from domain.nodeclaim.liveness import after_loss
 from domain.nodeclaim.registration import decide_registration
 from domain.scheduling.features import prepared
 from domain.scheduling.node_claims import claim_manifest
@@ -103,6 +105,10 @@ class Purchases:
         self.change(nodes=[*self.raw.nodes[:-1], patched(self.raw.nodes[-1], {"status": {"conditions": []}})])
         self.wait(TIMING.initialization_deadline + SECOND)
         self._initialize(claim)
+
+    def vanishes(self, claim):
+        reason = DeletionReason(DeletionCause.NODE_DELETED, "its Node was deleted")
+        self._decide(self.joins(claim), lambda seen: after_loss(seen, reason, self.raw.now))
 
     def joins(self, claim):
         self.wait(MINUTE)

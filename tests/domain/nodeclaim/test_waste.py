@@ -4,10 +4,13 @@ from itertools import product
 
 import pytest
 
+from domain.apis import names
 from domain.apis.decision import Decision
 from domain.apis.pause import Pause, PauseRequest
 from domain.cloudprovider.errors import classify
 from domain.scheduling.results import RefusalCause
+from domain.state.failures import Chore, after_attempt
+from domain.state.timing import Timing
 from tests.domain.nodeclaim.purchases import MINUTE, SECOND, Purchases
 from tests.domain.scheduling.builders import node_affinity
 from tests.support.lifecycle import patched
@@ -15,6 +18,7 @@ from tests.support.objects import NOW, bound, claim, daemon_set, expression, nod
 
 A, B, C, D = TYPES = ("g6-standard-2", "g6-standard-4", "g6-standard-6", "g6-standard-8")
 POOL_ID = "lke.linode.com/pool-id"
+DONE = {"phase": "Succeeded"}
 WEB = replicas("web", 1, "1500m")
 FAILURES = (Purchases.no_machine, Purchases.no_join, Purchases.not_ready, Purchases.stays_empty, Purchases.preempts)
 
@@ -133,6 +137,37 @@ def test_one_workload_that_wastes_machines_does_not_stop_a_pool_that_serves_othe
     assert not world.refusals
 
 
+def test_two_such_workloads_do_not_stop_it_either_whichever_fails_first():
+    stateful = replicas("db", 2, "1500m", owner="StatefulSet/db")
+    world = Purchases(pool(plans=[A]), opened(claim("old", A)), pod("cache", "1", node="old"), stateful)
+    for order in (list, reversed, list):
+        world.no_join(*order(world.buy()))
+
+    world.change(pods=[*world.raw.pods, *replicas("api", 1, "1500m")])
+    assert (len(world.run(Purchases.works)), sorted(world.refusals)) == (7, ["db-0", "db-1"])
+
+
+def test_a_pod_that_insists_on_a_failing_type_leaves_the_pools_other_types_to_other_pods():
+    world = Purchases(pool(plans=[A, B]), pod("picky", nodeSelector={names.INSTANCE_TYPE: B}))
+    assert world.run(Purchases.no_join) == [B, B, B]
+
+    world.change(pods=[*world.raw.pods, *WEB])
+    assert (world.run(Purchases.works)[3:], list(world.refusals)) == ([A], ["picky"])
+
+
+def test_machines_that_vanish_before_they_work_are_waste_too():
+    world = Purchases(pool(plans=[A]), WEB)
+    assert (len(world.run(Purchases.vanishes)), world.problem()) == (3, "InitializationFailing")
+
+
+def test_a_pod_goes_to_another_pool_while_the_claims_of_the_preferred_one_are_refused():
+    world = Purchases(pool("a", weight=10), pool("b"), WEB)
+    refusal = after_attempt(None, "nodepool/a", Chore.CREATE, "denied", Timing(), world.raw.now)
+    world.state = world.state.model_copy(update={"failures": (refusal,)})
+
+    assert [each.pool_name for each in world.buy()] == ["b"]
+
+
 @pytest.mark.parametrize("how", ["edit", "resume", "new requests"])
 def test_a_stop_ends_on_request_though_the_wasted_nodes_are_still_there(how):
     shy = {"affinity": node_affinity([expression(POOL_ID, "DoesNotExist")])}
@@ -158,6 +193,7 @@ def test_a_stop_ends_on_request_though_the_wasted_nodes_are_still_there(how):
         pytest.param([], False, id="deleted"),
         pytest.param([bound(WEB[0], "other")], False, id="found room elsewhere"),
         pytest.param([bound(WEB[0], "n1"), *replicas("web", 1, "1500m", first=1)], False, id="one of two runs"),
+        pytest.param([*WEB, *replicas("web", 1, first=1, node="n1", status=DONE)], False, id="one ran to its end"),
         pytest.param([*WEB, pod("rival", "1", node="n1")], False, id="another pod took its room"),
         pytest.param([*WEB, pod("agent", "1", node="n1", owner="DaemonSet/agent")], True, id="a DaemonSet did"),
     ],
