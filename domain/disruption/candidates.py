@@ -16,8 +16,8 @@ from domain.apis.pause import Pause, pauses_covering
 from domain.apis.pod import Pod
 from domain.disruption.budgets import allowance
 from domain.disruption.drift import drift_of
-from domain.disruption.pinned_pods import PinnedPods
 from domain.pods.protection import Protections, pod_cost
+from domain.scheduling.pods.pinned import PinnedPods
 from domain.scheduling.results import Launch, Placement
 from domain.state.cluster import Cluster
 from domain.state.learned import State

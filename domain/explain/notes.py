@@ -9,9 +9,9 @@ from domain.apis.names import DO_NOT_DISRUPT, EXPIRY, MAKE_ROOM, MOVE
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pod import Pod, PodSpec
 from domain.apis.surge_record import deployment_key, handed_over, record_of
-from domain.disruption.pinned_pods import PinnedPods
 from domain.nodeclaim.expiration import expires_gracefully
 from domain.pods.surge_eligibility import Surges
+from domain.scheduling.pods.pinned import PinnedPods
 from domain.scheduling.results import Results
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state import gates

@@ -1,5 +1,7 @@
 """Static NodePools: a fixed number of nodes, whatever the pods."""
 
+from functools import partial
+
 from domain.apis.nodepool import NODES
 from domain.apis.quantity import PODS
 from domain.pods.protection import do_not_disrupt, pod_cost
@@ -7,6 +9,7 @@ from domain.scheduling.limits import exceeded_limit, node_count
 from domain.scheduling.nodes.existing import ExistingNode
 from domain.scheduling.nodes.offerings import Offering, PoolOfferings
 from domain.scheduling.placement.inputs import SchedulingInputs
+from domain.scheduling.pods.pinned import PinnedPods
 
 
 def cheapest_offering(source: PoolOfferings, inputs: SchedulingInputs) -> Offering | None:
@@ -41,8 +44,9 @@ def surplus_claims(inputs: SchedulingInputs) -> list[str]:
         if inputs.options.static_capacity and pool.spec.replicas is not None and not pool.deleting:
             # A tainted candidate is on its way out, and its replacement is here already.
             members = [node for node in _members(pool.name, inputs) if not node.tainted]
-            members.sort(key=lambda node: _scale_down_order(node, inputs))
-            surplus += [node.claim_name for node in members[: max(0, len(members) - pool.spec.replicas)]]
+            if (excess := len(members) - pool.spec.replicas) > 0:
+                members.sort(key=partial(_scale_down_order, inputs, PinnedPods(inputs.cluster)))
+                surplus += [node.claim_name for node in members[:excess]]
     return surplus
 
 
@@ -50,8 +54,10 @@ def _members(pool_name: str, inputs: SchedulingInputs) -> list[ExistingNode]:
     return [node for node in inputs.nodes if node.claim and node.claim.pool_name == pool_name and not node.leaving]
 
 
-def _scale_down_order(node: ExistingNode, inputs: SchedulingInputs) -> tuple[bool, bool, bool, float, str]:
-    """Returns a sort key: unlaunched claims, empty nodes, the cheapest to disturb, then those with protected pods."""
+def _scale_down_order(
+    inputs: SchedulingInputs, pinned: PinnedPods, node: ExistingNode
+) -> tuple[bool, bool, bool, bool, float, str]:
+    """Returns a sort key: unlaunched claims, empty nodes, the cheapest to disturb, then protected and pinned pods."""
     now, claim = inputs.cluster.now, node.claim
     pods = [pod for pod in node.pods if pod.reschedulable]
     life_left = 1.0
@@ -59,4 +65,12 @@ def _scale_down_order(node: ExistingNode, inputs: SchedulingInputs) -> tuple[boo
         life_left = min(1.0, max(0.0, (claim.expires_at - now) / (claim.expires_at - created)))
     launched = claim is not None and (claim.launched or bool(claim.status.provider_id))
     protected = any(do_not_disrupt(pod, now) for pod in node.pods)
-    return launched, protected, bool(pods), sum(map(pod_cost, pods)) * life_left, node.claim_name
+    joined = inputs.cluster.node_of(claim) if claim else None
+    return (
+        launched,
+        bool(joined and pinned.on(joined)),
+        protected,
+        bool(pods),
+        sum(map(pod_cost, pods)) * life_left,
+        node.claim_name,
+    )

@@ -8,6 +8,7 @@ from domain.apis import names
 from domain.apis.workloads import DeploymentOutline
 from domain.explain import notes
 from domain.explain.why_kept import why_kept
+from domain.scheduling.scheduler import plan_provisioning
 from domain.state.learned import State
 from tests.domain.disruption.scenes import (
     OPTIONS,
@@ -99,6 +100,13 @@ def test_it_keeps_a_node_that_would_otherwise_go(pin, disruption):
 )
 def test_a_pod_that_can_run_elsewhere_or_need_not_run_again_keeps_nothing(of_pod, more):
     assert move(cluster(pool(), drifted("old"), node("spare"), running("old", **of_pod), **more))[1] == ["old"]
+
+
+def test_a_static_pool_that_shrinks_gives_up_its_node_last():
+    busy = machine("busy"), [running("busy", app=app) for app in "ab"]
+    made = cluster(pool(replicas=1), machine("old"), running("old", **DATA), *busy, **LOCAL)
+
+    assert plan_provisioning(made, STATIC).surplus_claims == ("busy",)
 
 
 def test_one_that_arrives_after_the_decision_undoes_it():
