@@ -117,7 +117,7 @@ def _unserved_claims(state: State, cluster: Cluster, pending: _Pending) -> Itera
 
 
 def _is_of_use(node: Node, owners: set[str], waiting: Pod, cluster: Cluster) -> bool:
-    """Whether the node runs or has finished a pod that it was bought for, or had room for one and other pods took it."""
+    """Whether the node has run a pod that it was bought for, or had room for one and other pods took it."""
     pods = [pod for pod in cluster.pods_on(node.name) if pod.active]
     workloads = {planned_pod_owner(pod) for pod in pods if not pod.belongs_to_node}
     if workloads & owners:

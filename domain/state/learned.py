@@ -131,7 +131,7 @@ class State(WireModel):
         return {key: Streak.joined(each) for key, each in streaks.items()}
 
     def launch_stops(self, pool: NodePool, cluster: Cluster) -> dict[str, str]:
-        """Returns the pool's stops, unless its nodes work and the failed ones were all for workloads that are stopped."""
+        """Returns the pool's stops, unless its nodes work and the failed ones were all for stopped workloads."""
         health = self.health_of(pool, cluster)
         stops = health.launch_stops(cluster.now)
         if "" in stops and _serves_pods(pool, cluster):

@@ -193,7 +193,8 @@ async def test_a_refusal_is_shown_wherever_people_look_and_the_deadline_still_ho
         await world.until_status(f"nodeclaim/{claim}", waitingFor=REFUSAL, waitReason="StepFailing")
 
         async def is_stored():
-            return REFUSAL in (await world.kube.get("ConfigMap", "tenon-state", "kube-system"))["data"]["failures"]
+            state = await world.kube.get("ConfigMap", "tenon-state", "kube-system")
+            return state and REFUSAL in state["data"].get("failures", "")
 
         await world.until(is_stored)
         assert (await scrape(*world.workers)).sum("tenon_step_failing_seconds", step="NodeLifecycle") > 0

@@ -53,7 +53,8 @@ async def _launch_badly(world):
 
 async def _refuse_a_write(world):
     async def is_stored():
-        return REFUSAL in (await world.kube.get("ConfigMap", "tenon-state", "kube-system"))["data"].get("failures", "")
+        state = await world.kube.get("ConfigMap", "tenon-state", "kube-system")
+        return state and REFUSAL in state["data"].get("failures", "")
 
     async with refusing(world.kube, "nodeclaims", "UPDATE", "request.name == 'refused'"):
         await world.apply(node_claim("refused"))
