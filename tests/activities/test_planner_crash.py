@@ -25,6 +25,6 @@ async def test_the_round_goes_on_without_it(monkeypatch):
     planned = await steps.plan_nodes()
 
     [manifest] = planned.admission.manifests
-    assert manifest["metadata"]["annotations"]["tenon/bought-for"] == "1 pod of default/web"
+    assert manifest["metadata"]["annotations"]["tenon/bought-for"] == "pod default/web"
     assert [each.subject for each in failures.current] == ["pod/default/odd"]
     assert [(call.args[0].name, call.args[1]) for call in events.warning.call_args_list] == [("odd", "StepFailed")]

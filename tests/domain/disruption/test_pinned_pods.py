@@ -103,7 +103,7 @@ def test_a_pod_that_can_run_elsewhere_or_need_not_run_again_keeps_nothing(of_pod
 
 
 def test_a_static_pool_that_shrinks_gives_up_its_node_last():
-    busy = machine("busy"), [running("busy", app=app) for app in "ab"]
+    busy = machine("busy"), running("busy", app="a"), running("busy", app="b")
     made = cluster(pool(replicas=1), machine("old"), running("old", **DATA), *busy, **LOCAL)
 
     assert plan_provisioning(made, STATIC).surplus_claims == ("busy",)
