@@ -247,9 +247,10 @@ class DisruptionActivities:
         return await self._marks.members(decision, decision.replacements)
 
     async def _update_health(self, decision: Decision, change: Callable[[PoolHealth], PoolHealth]) -> None:
-        for pool_name in {member.node_pool for member in decision.candidates}:
-            with self._failures.isolated(f"nodepool/{pool_name}", Chore.REMEMBER):
-                await self._store.update_health(pool_name, await self._reader.snapshot(), change)
+        cluster = await self._reader.snapshot()
+        for pool in filter(None, map(cluster.node_pool, {member.node_pool for member in decision.candidates})):
+            with self._failures.isolated(pool, Chore.REMEMBER):
+                await self._store.update_health(pool.name, cluster, change)
 
     async def _annotate(self, claim: NodeClaim, annotations: Mapping[str, str | None]) -> None:
         await self._kube.update(kinds.NODE_CLAIMS, claim, annotate(annotations).change)

@@ -104,7 +104,7 @@ class Applier:
                 record(action.about, action.reason, action.message)
             case do.UpdateState() | do.UpdateHealth():
                 # The store keeps a refused change in memory, so the claim need not wait for the ConfigMap.
-                with self._failures.isolated(f"nodepool/{claim.pool_name}", Chore.REMEMBER):
+                with self._failures.isolated(self._reader.node_pool_of(claim) or claim, Chore.REMEMBER):
                     await self._remember(claim, action)
         return seen
 

@@ -85,13 +85,14 @@ async def add_a_class(world):
 
 async def sell_out_a_plan(world):
     """Tenon has to remember it, or it would ask for the same plan for ever."""
-    world.linode.sold_out.add("g6-standard-2")
+    world.linode.sold_out.add("g6-standard-4")
+    await world.apply(node_pool("a", plans=["g6-standard-4", "g6-standard-6"]))
     until_running = await add_pod(world)
     await until_running()
 
     async def is_stored():
         state = await world.kube.get("ConfigMap", "tenon-state", "kube-system")
-        return state and "g6-standard-2" in state["data"].get("avoided", "")
+        return state and "g6-standard-4" in state["data"].get("avoided", "")
 
     return partial(world.until, is_stored)
 
@@ -122,7 +123,8 @@ CASES = {
         kubernetes("nodes", "UPDATE", by_webhook=True), delete_the_claim, words=DEAD_WEBHOOK
     ),
     "propagate a taint": Case(kubernetes("nodes", "UPDATE"), add_a_taint, PROPAGATING),
-    "delete a Node": Case(kubernetes("nodes", "DELETE"), empty_the_node),
+    # Refused for everyone, or the cloud controller would delete it first.
+    "delete a Node": Case(kubernetes("nodes", "DELETE", by_webhook=True, user=""), empty_the_node, words=DEAD_WEBHOOK),
     "nominate a pod": Case(kubernetes("pods/status", "UPDATE"), add_pod),
     "evict a pod": Case(kubernetes("pods/eviction", "CREATE"), delete_the_claim),
     "delete a pod": Case(

@@ -218,7 +218,12 @@ LASTING_FAULTS = {
         "pods", "DELETE", _drift, template={"terminationGracePeriod": "1s"}, annotations={read.DO_NOT_DISRUPT: "true"}
     ),
     "NodePool update denied": _denied("nodepools", "UPDATE", _drift),
-    "Node deletion denied": _denied("nodes", "DELETE", _empty_the_node),
+    "Node deletion denied": partial(
+        # For everyone, or the cloud controller would delete the Node first.
+        refused,
+        refusal=_kubernetes("nodes", "DELETE", by_webhook=True, user=""),
+        provoke=_empty_the_node,
+    ),
     "Lease denied": lease_refused,
     "class status denied": _denied("linodenodeclasses/status", "UPDATE", _add_a_class),
     "bootstrap token denied": _denied("secrets", "CREATE", _add_a_pod),

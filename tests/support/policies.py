@@ -1,4 +1,4 @@
-"""Admission policies and webhooks that refuse some of Tenon's writes, and nobody else's."""
+"""Admission policies and webhooks that refuse some of Tenon's writes, and by default nobody else's."""
 
 import itertools
 from contextlib import asynccontextmanager
@@ -21,14 +21,14 @@ def of_pool(pool):
 
 
 @asynccontextmanager
-async def refusing(kube, resource, operation, when="true", *, by_webhook=False):
+async def refusing(kube, resource, operation, when="true", *, by_webhook=False, user="tenon"):
     """A policy answers with 403, and a webhook that nothing serves with 500. `when` is a CEL condition.
 
     Yields a name that appears in each of its refusals.
     """
     name = f"refusal-{next(_NUMBERS):04}"
     rules = [_rule(resource, operation), _rule("configmaps", "CREATE")]
-    struck = f"request.userInfo.username.contains('tenon') && request.operation == '{operation}' && ({when})"
+    struck = f"request.userInfo.username.contains('{user}') && request.operation == '{operation}' && ({when})"
     struck += f" && request.resource.resource == '{resource.partition('/')[0]}'"
     conditions = [{"name": "struck", "expression": f"request.name == '{name}' || ({struck})"}]
     objects = (_webhook if by_webhook else _policy)(name, rules, conditions)
