@@ -8,7 +8,7 @@ import re
 from datetime import UTC, datetime
 
 from activities.clients.kube.cache import ClusterCache
-from activities.clients.telemetry.instruments import DAYS, MINUTES, REGISTRY, counter, histogram
+from activities.clients.telemetry.instruments import DAYS, MINUTES, counter, histogram
 from activities.clients.telemetry.tracing import is_coming_up
 from domain.apis import names
 from domain.apis.core import Node
@@ -171,9 +171,6 @@ def _since(moment: datetime | None) -> float:
 
 def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-
-
-REGISTRY.register(_STARTUP_SECONDS)
 
 
 def time_pod(old: Pod | None, new: Pod | None, now: datetime) -> None:

@@ -14,6 +14,7 @@ from typing import Protocol
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
+from activities.clients.telemetry.instruments import REGISTRY
 from domain.apis.quantity import CPU, Resources
 
 _QUANTILES = ("0", "0.5", "0.9", "0.99", "1")
@@ -76,6 +77,7 @@ class Summary(Collector):
     def __init__(self, name: str, meaning: str) -> None:
         self._name, self._meaning = name, meaning
         self._observed: dict[tuple[tuple[str, str], ...], _Observed] = {}
+        REGISTRY.register(self)
 
     def observe(self, value: float, **labels: str) -> None:
         observed = self._observed.setdefault(tuple(labels.items()), _Observed())
