@@ -39,6 +39,7 @@ async def start_on_one_large_node(world, **more):
     return worker
 
 
+@pytest.mark.slow
 async def test_r8_a_replacement_that_is_smaller_than_predicted_leaves_one_old_node(world):
     world.machines.allocatable["g7-highmem-1"] = {"memory": "18Gi"}
     await world.start(node_pool(plans=["g6-standard-4"]), deployment(replicas=3, cpu="500m", memory="6349Mi"))

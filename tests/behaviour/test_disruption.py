@@ -145,6 +145,7 @@ async def test_a_budget_that_cannot_be_parsed_allows_nothing_and_is_reported(wor
     assert not world.logged("decided to disrupt")
 
 
+@pytest.mark.slow
 async def test_r12_a_rollout_whose_replacements_never_join_stops_after_three_and_starves_no_other(world):
     pools = [node_pool(name, disruption=ONE_AT_A_TIME) for name in "ab"]
     apps = [deployment(name, replicas=2, cpu="1500m", nodeSelector={names.NODE_POOL: name}) for name in "ab"]

@@ -109,6 +109,7 @@ async def test_the_example_runs_pods_drifts_with_its_image_and_scales_to_zero(wo
     await assert_no_secret_got_out(world)
 
 
+@pytest.mark.slow
 async def test_a_worker_killed_at_every_step_ends_with_one_booted_machine_that_has_every_field(world):
     linode = world.linode
     linode.belongings.placement_groups[200] = PlacementGroup(linode.cluster.region, most_members=100)

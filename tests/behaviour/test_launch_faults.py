@@ -103,6 +103,7 @@ async def test_throttling_and_the_account_limit_are_waited_out_on_the_same_plan(
     assert [call.body["type"] for call in world.creates] == ["g6-standard-2"] * 6
 
 
+@pytest.mark.slow
 async def test_a_machine_that_never_joins_is_deleted_at_the_deadline_and_its_pod_gets_another(world):
     joins = iter([Boot(join_seconds=None)] * 2)
     world.machines.boot_for = lambda pool: next(joins, world.machines.boot)

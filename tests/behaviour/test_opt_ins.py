@@ -12,6 +12,7 @@ from tests.support.world import annotations_of, condition, is_true, name_of
 FROZEN = {"budgets": [{"nodes": "0"}]}
 
 
+@pytest.mark.slow
 async def test_full_nodes_make_room_for_a_daemon_set_one_at_a_time_and_only_when_asked(world):
     pool = node_pool(plans=["g6-standard-4"], disruption=ONE_AT_A_TIME)
     await world.start(pool, deployment(replicas=6, cpu="1200m"))

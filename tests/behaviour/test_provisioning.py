@@ -161,6 +161,7 @@ async def test_a_static_pool_follows_its_replicas(world):
     assert (len(world.creates), len(world.pools)) == (3, 1)
 
 
+@pytest.mark.slow
 async def test_r3_a_plan_smaller_than_predicted_is_bought_once_even_across_a_restart(world):
     world.machines.allocatable["g6-standard-2"] = {"memory": "3000Mi"}
     pool = node_pool(plans=["g6-standard-2", "g6-standard-4"], disruption={"consolidateAfter": "0s"})

@@ -170,8 +170,13 @@ async def start(world, case):
         await world.until_initialized()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, id=name, marks=[pytest.mark.slow] if place else [])
+        for place, (name, case) in enumerate(CASES.items())
+    ],
+)
 async def test_a_refused_write_holds_up_only_its_own_object(world, case):
     await start(world, case)
 

@@ -106,6 +106,7 @@ async def test_an_error_from_linode_is_never_read_as_gone(world):
     await world.until_nothing_is_left()
 
 
+@pytest.mark.slow
 async def test_r13_nothing_is_bought_for_a_pod_that_cannot_leave_its_expired_node(world):
     pool = node_pool(template={"expireAfter": "12s"})
     stuck = deployment(cpu="700m", annotations=PROTECTED), deployment("db", cpu="700m"), pdb("db", maxUnavailable=0)

@@ -8,7 +8,7 @@ import re
 from datetime import UTC, datetime
 
 from activities.clients.kube.cache import ClusterCache
-from activities.clients.telemetry.instruments import DAYS, MINUTES, counter, histogram
+from activities.clients.telemetry.instruments import DAYS, MINUTES, REGISTRY, counter, histogram
 from activities.clients.telemetry.tracing import is_coming_up
 from domain.apis import names
 from domain.apis.core import Node
@@ -58,7 +58,9 @@ _LIFETIME_SECONDS = histogram(
     "karpenter_nodes_lifetime_duration_seconds", "Age of a Node at its release.", DAYS, "nodepool"
 )
 _NODE_TERMINATION_SECONDS = Summary(
-    "karpenter_nodes_termination_duration_seconds", "Time from the deletion of a Node or its claim to its release."
+    "karpenter_nodes_termination_duration_seconds",
+    "Time from the deletion of a Node or its claim to its release.",
+    REGISTRY,
 )
 
 # The other causes are a person's doing, or come after a drain that has been counted.
@@ -78,7 +80,9 @@ _VOLUNTARY = ("empty", "underutilized", "drifted", "expired", "scaled_down")
 _BOUND_SECONDS = histogram(
     "karpenter_pods_bound_duration_seconds", "Time from a pod's creation to its binding.", MINUTES, "dynamic_resources"
 )
-_STARTUP_SECONDS = Summary("karpenter_pods_startup_duration_seconds", "Time from a pod's creation until it runs.")
+_STARTUP_SECONDS = Summary(
+    "karpenter_pods_startup_duration_seconds", "Time from a pod's creation until it runs.", REGISTRY
+)
 
 
 class LifecycleCounters:

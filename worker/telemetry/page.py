@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from prometheus_client import Metric
-from prometheus_client.registry import Collector
+from prometheus_client.registry import Collector, CollectorRegistry
 
-from activities.clients.telemetry.instruments import REGISTRY
 from domain.apis.quantity import CPU, Resources
 
 _QUANTILES = ("0", "0.5", "0.9", "0.99", "1")
@@ -74,10 +73,10 @@ class _Observed:
 
 
 class Summary(Collector):
-    def __init__(self, name: str, meaning: str) -> None:
+    def __init__(self, name: str, meaning: str, registry: CollectorRegistry) -> None:
         self._name, self._meaning = name, meaning
         self._observed: dict[tuple[tuple[str, str], ...], _Observed] = {}
-        REGISTRY.register(self)
+        registry.register(self)
 
     def observe(self, value: float, **labels: str) -> None:
         observed = self._observed.setdefault(tuple(labels.items()), _Observed())

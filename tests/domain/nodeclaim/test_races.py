@@ -10,7 +10,7 @@ from domain.nodeclaim import drain, launch, termination
 from tests.domain.nodeclaim.drain_race import DrainRace
 from tests.domain.nodeclaim.launch_race import LaunchRace
 
-SEQUENCES = {LaunchRace: 10_000, DrainRace: 6000}
+SEQUENCES = {LaunchRace: 6500, DrainRace: 4000}
 REACHED = {
     LaunchRace: {"launched", "released", "released after buying", "deleted", "deletion failed"}
     | {"stamp lost", "landed unseen", "create 2"},

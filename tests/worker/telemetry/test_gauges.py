@@ -87,8 +87,7 @@ def test_a_label_stays_text():
 
 
 def test_a_summary_has_the_quantiles_that_karpenters_dashboards_select():
-    summary, registry = Summary("wait_seconds", "A wait."), CollectorRegistry()
-    registry.register(summary)
+    summary = Summary("wait_seconds", "A wait.", registry := CollectorRegistry())
     for seconds in range(100, 0, -1):
         summary.observe(seconds, nodepool="default")
 
