@@ -31,7 +31,7 @@ def main() -> int:
     print(f"{'cluster':18}{'seed':>5}{'nodes':>7}{'pods':>7}{'plan':>7}{'search':>8}{'ratio':>7}  found")
     ratios = []
     for seed in _SEEDS:
-        for title, cluster in (("tightly packed", _tight(seed)), ("a fifth scaled in", _thinned(seed))):
+        for title, cluster in (("tightly packed", tight_cluster(seed)), ("a fifth scaled in", _thinned(seed))):
             planning = _planning_seconds(cluster)
             start = time.process_time()
             found = _search(cluster)
@@ -41,7 +41,7 @@ def main() -> int:
             size = f"{len(cluster.nodes):7}{len(cluster.pods):7}"
             print(f"{title:18}{seed:5}{size}{planning:7.1f}{searching:8.1f}{ratios[-1]:7.2f}  {move}", flush=True)
     print(f"search over planning: {median(ratios):.2f} in the middle, {max(ratios):.2f} at worst (at most 5)")
-    _report_new_pod(_tight(_SEEDS[0]))
+    _report_new_pod(tight_cluster(_SEEDS[0]))
     return int(max(ratios) > _MOST_OF_PLANNING)
 
 
@@ -69,7 +69,7 @@ def _report_new_pod(cluster: Cluster) -> None:
     )
 
 
-def _tight(seed: int, pods: int = _PODS) -> Cluster:
+def tight_cluster(seed: int, pods: int = _PODS) -> Cluster:
     """Tenon's own plan, held to the node count. Every node is a candidate, and the budget allows them all."""
     pending = pending_cluster(generate("services", pods, seed), "any")
     free = DisruptionSettings(budgets=(Budget(nodes="100%"),))
@@ -82,7 +82,7 @@ def _tight(seed: int, pods: int = _PODS) -> Cluster:
 
 
 def _thinned(seed: int) -> Cluster:
-    cluster = _tight(seed, _PODS * 5 // 4)
+    cluster = tight_cluster(seed, _PODS * 5 // 4)
     return replace(cluster, pods=random.Random(seed).sample(list(cluster.pods), _PODS))
 
 

@@ -147,7 +147,8 @@ def after_every_wait(cluster: Cluster) -> Cluster:
     """Returns the cluster once `consolidateAfter`, paid hours and freezes have ended and PDBs have recovered."""
     for decision in {each.id: each for each in filter(None, map(decision_of, cluster.node_claims))}.values():
         cluster = as_if_undecided(decision, cluster)
-    pdbs = [_recovered(pdb, cluster) for pdb in cluster.pdbs]
+    guarded = Counter(pdb.key for pod in cluster.pods if pod.active for pdb in cluster.pdbs_covering(pod))
+    pdbs = [_recovered(pdb, guarded[pdb.key]) for pdb in cluster.pdbs]
     return replace(cluster, node_pools=[_without_waits(pool, cluster) for pool in cluster.node_pools], pdbs=pdbs)
 
 
@@ -172,13 +173,10 @@ def carried_out(
     return _all_open(replace(cluster, pods=moved))
 
 
-def _recovered(pdb: PodDisruptionBudget, cluster: Cluster) -> PodDisruptionBudget:
+def _recovered(pdb: PodDisruptionBudget, guarded: int) -> PodDisruptionBudget:
     """Returns the PodDisruptionBudget as it allows evictions again, unless it needs every pod that there is."""
     status, selector, least = pdb.status or PodDisruptionBudgetStatus(), pdb.spec.selector, pdb.spec.min_available
     if not status.expected_pods and selector and isinstance(least, int):
-        guarded = sum(
-            pod.active and pod.namespace == pdb.namespace and selector.matches(pod.labels) for pod in cluster.pods
-        )
         status = PodDisruptionBudgetStatus(desired_healthy=least, expected_pods=guarded)
     return pdb.model_copy(update={"status": status.model_copy(update={"disruptions_allowed": 1})})
 

@@ -1,6 +1,6 @@
 """What keeps a pod from being evicted (do-not-disrupt and PodDisruptionBudgets), and what its eviction costs."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from domain.apis import names
@@ -60,15 +60,24 @@ def _spent(pdb: PodDisruptionBudget, *, with_surge: bool) -> bool:
     return not with_surge or (status.current_healthy is not None and status.current_healthy < status.desired_healthy)
 
 
+def _is_unready(pod: Pod) -> bool:
+    # A pod from a manifest has no conditions, and stands for one that serves.
+    ready = pod.status.condition("Ready")
+    return ready is not None and ready.status != "True"
+
+
+def _lets_unready_pods_go(pdb: PodDisruptionBudget) -> bool:
+    met = pdb.status is not None and 0 < pdb.status.desired_healthy <= (pdb.status.current_healthy or 0)
+    return met or pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+
+
 class Protections:
     """The cluster's PodDisruptionBudgets, asked about one pod at a time."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._now = cluster.now
         self._surges = Surges(cluster)
-        self._by_namespace: dict[str, list[PodDisruptionBudget]] = defaultdict(list)
-        for pdb in cluster.pdbs:
-            self._by_namespace[pdb.namespace].append(pdb)
+        self._covering_pdbs = cluster.pdbs_covering
 
     def blocker(self, pod: Pod) -> str | None:
         """Why the pod cannot be evicted at this moment."""
@@ -93,20 +102,16 @@ class Protections:
         refusal = self._surges.refusal(pod) if self._surges.asked(pod) else None
         return f", and {MOVE}: surge is refused, as {refusal}" if refusal else ""
 
-    def _covering(self, pod: Pod) -> list[PodDisruptionBudget]:
-        pdbs = self._by_namespace.get(pod.namespace)
-        if not pdbs or pod.deleting or not is_drained(pod):
-            return []
-        return [pdb for pdb in pdbs if pdb.spec.selector and pdb.spec.selector.matches(pod.labels)]
+    def _covering(self, pod: Pod) -> Sequence[PodDisruptionBudget]:
+        """Returns the budgets that the Eviction API would look at."""
+        pdbs = self._covering_pdbs(pod)
+        if not pdbs or pod.deleting or not is_drained(pod) or (pod.status.phase == "Pending" and _is_unready(pod)):
+            return ()
+        return pdbs
 
-    def _guarding(self, pod: Pod) -> list[PodDisruptionBudget]:
-        ready = pod.status.condition("Ready")
-        unhealthy = ready is not None and ready.status == "False"
-        return [
-            pdb
-            for pdb in self._covering(pod)
-            if not (unhealthy and pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow")
-        ]
+    def _guarding(self, pod: Pod) -> Sequence[PodDisruptionBudget]:
+        pdbs = self._covering(pod)
+        return [pdb for pdb in pdbs if not _lets_unready_pods_go(pdb)] if pdbs and _is_unready(pod) else pdbs
 
 
 def pod_cost(pod: Pod) -> float:

@@ -81,9 +81,8 @@ def _harm(going: Sequence[Pod], gone: Collection[str], cluster: Cluster) -> str 
     )
     if available < deployment.replicas and is_available(pod, deployment, cluster.now):
         return f"its ReplicaSet would delete pod {pod.key}, which Deployment {deployment.key} needs"
-    for pdb in cluster.pdbs:
-        selector = pdb.spec.selector
-        if pdb.namespace == pod.namespace and pdb.status and selector and selector.matches(pod.labels):
+    for pdb in cluster.pdbs_covering(pod):
+        if pdb.status and (selector := pdb.spec.selector):
             covered = [each for each in left if each.namespace == pod.namespace and selector.matches(each.labels)]
             # No budget holds up a Deployment that is scaled below it.
             most = deployment.replicas + sum(deployment_key(each) != deployment.key for each in covered)

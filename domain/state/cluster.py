@@ -19,6 +19,7 @@ from domain.apis.pod import Pod
 from domain.apis.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from domain.cloudprovider.instance_types import Catalog
 from domain.state.gates import Gates
+from domain.state.pdb_index import PdbIndex
 from domain.state.predictions import Predictions
 
 
@@ -94,6 +95,13 @@ class Cluster:
     def pods_on(self, node_name: str) -> Sequence[Pod]:
         """The pods that take up room on a node: terminating ones do, finished ones do not."""
         return self._pods_by_node.get(node_name, ())
+
+    def pdbs_covering(self, pod: Pod) -> Sequence[workloads.PodDisruptionBudget]:
+        return self._pdb_index.covering(pod) if self.pdbs else ()
+
+    @cached_property
+    def _pdb_index(self) -> PdbIndex:
+        return PdbIndex(self.pdbs)
 
     @cached_property
     def _claims_by_name(self) -> Mapping[str, NodeClaim]:
