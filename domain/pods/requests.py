@@ -34,7 +34,7 @@ def spec_requests(spec: PodSpec, status: PodStatus = _NOT_STARTED) -> Resources:
         else:
             peaks.append(total([sidecars, container.resources.requests]))
     running = total([sidecars, *(_container_requests(container, status) for container in spec.containers)])
-    needed = _largest([running, *peaks]) if peaks else running
+    needed = largest([running, *peaks]) if peaks else running
     needed.update({name: amount for name, amount in spec.resources.requests.items() if is_pod_level(name)})
     return {name: amount for name, amount in total([needed, spec.overhead, {PODS: 1}]).items() if amount}
 
@@ -53,7 +53,7 @@ def _container_requests(container: Container, status: PodStatus) -> Resources:
     for reported in (*status.container_statuses, *status.init_container_statuses):
         if reported.name == container.name and reported.resources is not None:
             sizes = [reported.resources.requests, reported.allocated_resources]
-            return _largest(sizes if _cannot_resize(status) else [*sizes, container.resources.requests])
+            return largest(sizes if _cannot_resize(status) else [*sizes, container.resources.requests])
     return container.resources.requests
 
 
@@ -62,12 +62,12 @@ def _cannot_resize(status: PodStatus) -> bool:
     return resize is not None and resize.reason == "Infeasible"
 
 
-def _largest(parts: Iterable[Resources]) -> dict[str, int]:
-    largest: dict[str, int] = {}
+def largest(parts: Iterable[Resources]) -> dict[str, int]:
+    most: dict[str, int] = {}
     for part in parts:
         for name, amount in part.items():
-            largest[name] = max(largest.get(name, 0), amount)
-    return largest
+            most[name] = max(most.get(name, 0), amount)
+    return most
 
 
 def with_admission_defaults(template: PodTemplate, namespace: str, cluster: Cluster) -> PodSpec:

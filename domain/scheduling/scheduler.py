@@ -10,12 +10,14 @@ from domain.apis.pod import Pod
 from domain.apis.quantity import total
 from domain.scheduling.nodes.offerings import NewNode
 from domain.scheduling.placement.inputs import SchedulingInputs
+from domain.scheduling.placement.merging import merge_nodes
 from domain.scheduling.placement.nominations import place_nominated, place_on_buffer_nodes
 from domain.scheduling.placement.passes import grow, run_pass
 from domain.scheduling.placement.refusals import refuse
 from domain.scheduling.placement.state import Origin, PodGroup, SchedulingState
 from domain.scheduling.placement.static import missing_nodes, surplus_claims
 from domain.scheduling.results import Launch, Placement, Refusal, RefusalCause, Results
+from domain.scheduling.topology.terms import Rule
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
 
@@ -157,13 +159,24 @@ class Scheduler:
             for pod_group in relaxing:
                 pod_group.step += 1
             # With no node left to buy, a larger instance type for one of this round's nodes is the last resort.
-            if not relaxing and not any([grow(self._state, pod_group) for pod_group in pod_groups]):  # noqa: C419
+            if relaxing or any([grow(self._state, pod_group) for pod_group in pod_groups]):  # noqa: C419
+                continue
+            if not (buying and self._spread_over_real_nodes(pod_groups)):
                 return
+
+    def _spread_over_real_nodes(self, pod_groups: Sequence[PodGroup]) -> bool:
+        """Places pods that wait for a domain in which no node can be bought. kube-scheduler knows no such domain."""
+        state = self._state
+        spread = [each for each in pod_groups if any(_is_wide_spread(rule) for rule in each.reqs.rules)]
+        traits = [each.traits for each in state.inputs.nodes] + [each.traits for each in (*state.static, *state.bought)]
+        with state.topology.spreading_over(traits):
+            return bool(spread) and self._place_some(spread, buying=True)
 
     def _place_some(self, pod_groups: Sequence[PodGroup], *, buying: bool) -> bool:
         """Runs one pass, and returns whether it placed a pod.
 
         Groups that must share nodes with others go first, one at a time, while those nodes can still be enlarged.
+        The nodes that they have filled are then merged.
         """
         state, placed = self._state, False
         for pod_group in _colocated_groups(pod_groups):
@@ -172,6 +185,8 @@ class Scheduler:
                 run_pass(state, [pod_group], buying=buying, apart=not follows) or (follows and grow(state, pod_group))
             ):
                 placed = True
+        if placed:
+            merge_nodes(state)
         return placed or run_pass(state, pod_groups, buying=buying)
 
 
@@ -186,6 +201,10 @@ def pods_among(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
 
 def _without(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
     return tuple(pod for pod in pods if pod.key not in keys) if keys else tuple(pods)
+
+
+def _is_wide_spread(rule: Rule) -> bool:
+    return rule.kind == "spread" and not rule.group.per_node
 
 
 def _by_priority(pod_groups: Sequence[PodGroup]) -> list[list[PodGroup]]:

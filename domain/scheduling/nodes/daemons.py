@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from domain.apis.meta import Toleration
-from domain.apis.pod import Pod
+from domain.apis.pod import Pod, PodSpec
 from domain.apis.quantity import Resources
 from domain.apis.workloads import DaemonSet
-from domain.pods.requests import HostPort, host_ports, pod_requests, with_admission_defaults
+from domain.pods.requests import HostPort, host_ports, largest, pod_requests, with_admission_defaults
 from domain.scheduling.pods.node_rules import NODE_NAME, NodeRules, NodeTraits, required_terms
 from domain.scheduling.pods.waiting import uses_dra
 from domain.state.cluster import Cluster
@@ -65,4 +65,26 @@ def _daemon(daemon_set: DaemonSet, live: list[Pod], cluster: Cluster) -> Daemon:
         spec = spec.model_copy(update={"node_selector": {**spec.node_selector, NODE_NAME: spec.node_name}})
     nodes = NodeRules(required_terms(spec), spec.tolerations + pod.spec.tolerations + _AUTOMATIC_TOLERATIONS)
     coming = cluster.predictions.recreated(pod, Workload(daemon_set.namespace, "DaemonSet", daemon_set.name))
-    return Daemon(daemon_set.key, pod, pod_requests(coming), host_ports(pod.spec), nodes, coming is not pod)
+    requests, ports = pod_requests(coming), host_ports(pod.spec)
+    if pod is not model and not _is_current(pod, daemon_set):
+        # A new node gets the edited template, but what webhooks will make of that is unknown, so both must fit.
+        edited = model.model_copy(update={"spec": _with_injected(spec, pod.spec)})
+        requests = requests if coming is not pod else largest([requests, pod_requests(edited)])
+        ports = tuple(dict.fromkeys(ports + host_ports(edited.spec)))
+    return Daemon(daemon_set.key, pod, requests, ports, nodes, coming is not pod)
+
+
+def _is_current(pod: Pod, daemon_set: DaemonSet) -> bool:
+    """Whether the pod is known to have been made from the DaemonSet's present template."""
+    generation = daemon_set.annotations.get("deprecated.daemonset.template.generation")
+    return generation is not None and generation == pod.labels.get("pod-template-generation")
+
+
+def _with_injected(template: PodSpec, live: PodSpec) -> PodSpec:
+    """Returns the template with the containers that only the live pod has."""
+    own = {each.name for each in template.containers + template.init_containers}
+    added = {
+        field: (*getattr(template, field), *(each for each in getattr(live, field) if each.name not in own))
+        for field in ("containers", "init_containers")
+    }
+    return template.model_copy(update=added)

@@ -135,7 +135,7 @@ def _keep(state: SchedulingState, nodes: Sequence[NewNode], *, complete: bool) -
 
 def shrink(state: SchedulingState, node: NewNode) -> None:
     """Gives the node the cheapest instance type that fits its pods."""
-    cheaper = next(_other_offerings(state, node), None)
+    cheaper = next(other_offerings(state, node), None)
     if cheaper is not None and _cost(cheaper.offering) < _cost(node.offering):
         state.exchange(node, cheaper)
 
@@ -154,7 +154,7 @@ def grow(state: SchedulingState, pod_group: PodGroup) -> bool:
         if not state.topology.copies(reqs, node):
             continue
         price, left = node.offering.price, len(pod_group.pods)
-        counts = ((other, min(state.copies(reqs, other), left)) for other in _other_offerings(state, node))
+        counts = ((other, min(state.copies(reqs, other), left)) for other in other_offerings(state, node))
         if options := [(other, count) for other, count in counts if count]:
             other, count = min(options, key=lambda each: ((each[0].offering.price - price) / each[1], -each[1]))
             state.exchange(node, other)
@@ -163,13 +163,13 @@ def grow(state: SchedulingState, pod_group: PodGroup) -> bool:
     return grown
 
 
-def _other_offerings(state: SchedulingState, node: NewNode) -> Iterator[NewNode]:
+def other_offerings(state: SchedulingState, node: NewNode) -> Iterator[NewNode]:
     """Yields the node as each offering of its pool that its pods and the pool's limits allow, cheapest first."""
     for offering in state.samples:
         as_good = offering.pool is node.offering.pool and offering.rank <= node.offering.rank
         if as_good and _within_limits(state, node.offering, offering):
             other = state.empty_node(offering, node.name)
-            if _takes_pods_of(state, other, node):
+            if takes_pods_of(state, other, node):
                 yield other
 
 
@@ -181,7 +181,8 @@ def _within_limits(state: SchedulingState, old: Offering, new: Offering) -> bool
     )
 
 
-def _takes_pods_of(state: SchedulingState, other: NewNode, node: NewNode) -> bool:
+def takes_pods_of(state: SchedulingState, other: NewNode, node: NewNode) -> bool:
+    """Adds the node's pods to the other, and returns whether they all fit there and stay in their domains."""
     for reqs, pods in node.placed:
         same_domains = all(group.domain(other.traits) == group.domain(node.traits) for group in reqs.domain_groups)
         if not same_domains or other.copies(reqs) < len(pods):

@@ -189,6 +189,12 @@ class SchedulingState:
         self.bought.append(node)
         self._charge(node.offering, 1)
 
+    def give_back(self, nodes: Collection[NewNode]) -> None:
+        """Undoes the purchase of these nodes. Their pods still count in the topology."""
+        self.bought = [each for each in self.bought if each not in nodes]
+        for node in nodes:
+            self._charge(node.offering, -1)
+
     def exchange(self, node: NewNode, other: NewNode) -> None:
         """Turns a bought node into another that holds the same pods."""
         self._charge(node.offering, -1)

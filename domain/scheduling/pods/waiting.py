@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from domain.apis import names
 from domain.apis.decision import is_candidate
 from domain.apis.nodeclaim import INITIALIZED, NodeClaim, termination_deadline
-from domain.apis.pod import Pod, PodSpec
+from domain.apis.pod import NodeSelectorTerm, Pod, PodSpec
 from domain.apis.requirements import canonical_key
 from domain.apis.surge_record import handed_over
 from domain.pods.protection import Protections
@@ -118,14 +118,26 @@ def selector_problem(spec: PodSpec) -> str | None:
     """Why no node may be bought for a pod with this node selector and required node affinity."""
     required = spec.affinity.node_affinity.required
     terms = required.node_selector_terms if required else ()
-    if any(term.match_fields for term in terms):
-        return "its node affinity uses matchFields, which names nodes that already exist"
-    expressions = [expression for term in terms for expression in term.match_expressions]
-    for key in (*sorted(spec.node_selector), *(expression.key for expression in expressions)):
-        if is_restricted(canonical_key(key)):
-            return f"it selects nodes by the restricted label {key}"
+    if restricted := next((key for key in sorted(spec.node_selector) if is_restricted(canonical_key(key))), None):
+        return f"it selects nodes by the restricted label {restricted}"
+    # The terms are alternatives, so one that a new node can meet is enough.
+    if (problems := list(map(_only_existing_nodes, terms))) and all(problems):
+        return problems[0]
+    expressions = (expression for term in terms for expression in term.match_expressions)
     problem = next(filter(None, map(expression_problem, expressions)), None)
     return f"its node affinity is not valid: {problem}" if problem else None
+
+
+def _only_existing_nodes(term: NodeSelectorTerm) -> str | None:
+    """Says why no new node can meet the term. Any of them meets one that only rules names or labels out."""
+    if any(each.operator != "NotIn" for each in term.match_fields):
+        return "its node affinity uses matchFields, which names nodes that already exist"
+    for each in term.match_expressions:
+        key = canonical_key(each.key)
+        met = ("NotIn", "Exists") if key == names.HOSTNAME else ("NotIn", "DoesNotExist")
+        if is_restricted(key) and each.operator not in met:
+            return f"it selects nodes by the restricted label {each.key}"
+    return None
 
 
 def _shuns_node_pools(spec: PodSpec) -> bool:

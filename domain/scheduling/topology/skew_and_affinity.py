@@ -2,7 +2,8 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 from domain.apis.pod import Pod
@@ -43,9 +44,13 @@ class TopologyCounts:
 
     def __init__(self, nodes: Sequence[ExistingNode], daemons: Sequence[Daemon], rules: RuleReader) -> None:
         self._residents = [(pod, node) for node in nodes for pod in node.pods if pod.active]
+        # kube-scheduler counts these for affinity and anti-affinity, though not for a spread. Those of a node that is
+        # being drained are left out, since their successors were planned for while they ran.
+        staying = (node for node in nodes if not node.leaving and not node.tainted)
+        self._terminating = [(pod, node) for node in staying for pod in node.pods if pod.deleting]
         self._members: dict[TopologyGroup, list[Resident]] = {}
         self._repelling: dict[TopologyGroup, list[Resident]] = defaultdict(list)
-        for pod, node in self._residents:
+        for pod, node in (*self._residents, *self._terminating):
             for group in rules.repelled_by(pod):
                 self._repelling[group].append((pod, node))
         self._daemons_repel = {daemon: rules.repelled_by(daemon.pod) for daemon in daemons}
@@ -59,6 +64,9 @@ class TopologyCounts:
                 likely = [each for value in set(anchor.values) for each in self._by_label.get((anchor.key, value), ())]
             self._members[group] = [(pod, node) for pod, node in likely if group.selects(pod.namespace, pod.labels)]
         return self._members[group]
+
+    def terminating(self, group: TopologyGroup) -> Iterable[Resident]:
+        return ((pod, node) for pod, node in self._terminating if group.selects(pod.namespace, pod.labels))
 
     def repelling(self, group: TopologyGroup) -> Sequence[Resident]:
         return self._repelling.get(group, ())
@@ -93,6 +101,7 @@ class Topology:
         self._domains: dict[object, frozenset[str]] = {}
         self._daemon_counts: dict[tuple[TopologyGroup, tuple[Daemon, ...]], tuple[int, bool]] = {}
         self._counts: dict[TopologyGroup, dict[str, int]] = {}
+        self._terminating: dict[TopologyGroup, set[str]] = {}
         # The most members that a domain may have for the sake of a pod that is already in it.
         self._ceilings: dict[TopologyGroup, dict[str, int]] = {}
 
@@ -106,6 +115,7 @@ class Topology:
             counts = self._counts[group] = {}
             for domain in domains(group, topology_counts.members(group)):
                 counts[domain] = counts.get(domain, 0) + 1
+            self._terminating[group] = set(domains(group, topology_counts.terminating(group)))
             self._ceilings[group] = dict.fromkeys(domains(group, topology_counts.repelling(group)), 0)
 
     def fork(self) -> "Topology":
@@ -113,6 +123,16 @@ class Topology:
         fork._counts = {group: dict(counts) for group, counts in self._counts.items()}
         fork._ceilings = {group: dict(ceilings) for group, ceilings in self._ceilings.items()}
         return fork
+
+    @contextmanager
+    def spreading_over(self, traits: Sequence[NodeTraits]) -> Iterator[None]:
+        """Lets a spread see only the domains of these nodes for a while."""
+        before = self._all_traits, self._domains
+        self._all_traits, self._domains = traits, {}
+        try:
+            yield
+        finally:
+            self._all_traits, self._domains = before
 
     def copies(self, reqs: PodRequirements, node: SimulatedNode, *, as_planned: bool = False) -> int:
         """How many more such pods the rules about other pods allow on the node.
@@ -158,6 +178,15 @@ class Topology:
         wide_groups = tuple(group for group in reqs.groups if not group.per_node)
         self.add(PodRequirements(reqs.size, reqs.nodes, wide_rules, wide_groups), node, count)
 
+    def move_all(self, node: SimulatedNode, to: SimulatedNode) -> None:
+        """Counts a new node's pods on another one, which is in the same wider domains."""
+        for group in {group for reqs, _ in node.placed for group in reqs.involved if group.per_node}:
+            counts, ceilings = self._counts[group], self._ceilings[group]
+            if node.name in counts:
+                counts[to.name] = counts.get(to.name, 0) + counts.pop(node.name)
+            if node.name in ceilings:
+                ceilings[to.name] = min(ceilings.get(to.name, UNLIMITED), ceilings.pop(node.name))
+
     def count(self, group: TopologyGroup, node: SimulatedNode) -> int:
         domain = _domain(group, node)
         counted = 0 if domain is None else self._counts[group].get(domain, 0)
@@ -193,10 +222,11 @@ class Topology:
         if domain is None:
             return UNLIMITED if rule.kind == "anti-affinity" else 0
         count, member = self.count(rule.group, node), rule.group in reqs.groups
+        occupied = count or (rule.required and domain in self._terminating[rule.group])
         if rule.kind == "anti-affinity":
-            return 0 if count else 1 if member else UNLIMITED
+            return 0 if occupied else 1 if member else UNLIMITED
         if rule.kind == "affinity":
-            return UNLIMITED if count or (member and self._is_first(rule, reqs)) else 0
+            return UNLIMITED if occupied or (member and self._is_first(rule, reqs)) else 0
         spare = self._emptiest_other(rule, domain) + rule.max_skew - count
         if member:
             return max(0, min(spare, UNLIMITED))
@@ -205,7 +235,9 @@ class Topology:
     def _is_first(self, rule: Rule, reqs: PodRequirements) -> bool:
         """Whether a pod with affinity to its own kind has none to join anywhere, and so may go to any node."""
         together = [each for each in reqs.rules if each.kind == "affinity" and each.required] if rule.required else []
-        return not any(self._counts[each.group] for each in (rule, *together))
+        return not self._counts[rule.group] and not any(
+            self._counts[each.group] or self._terminating[each.group] for each in together
+        )
 
     def _emptiest_other(self, rule: Rule, domain: str) -> int:
         group = rule.group

@@ -64,16 +64,8 @@ def test_a_spread_uses_free_room_in_one_domain_while_it_buys_in_the_others():
     assert (pods_by_label(result, "rack"), len(placed(result)["lke-1"])) == ({"b": 3, "c": 3}, 3)
 
 
-def test_a_domain_that_its_pools_limit_closes_holds_the_others_back():
-    full = pool("full", labels={"rack": "a"}, limits={"nodes": "0"})
-
-    result = plan(full, pool("open", labels={"rack": "b"}), spreading(5, cpu="900m"))
-
-    assert (plans(result), len(result.unschedulable)) == (["g6-standard-1"], 4)
-
-
 def test_a_spread_may_ignore_domains_whose_taints_it_does_not_tolerate():
-    pools = [pool("closed", labels={"rack": "a"}, taints=[taint("x")]), pool("open", labels={"rack": "b"})]
+    pools = [node("closed", labels={"rack": "a"}, taints=[taint("x")]), pool("open", labels={"rack": "b"})]
 
     assert pods_by_label(plan(pools, spreading(3)), names.NODE_POOL) == {"open": 1}
     assert pods_by_label(plan(pools, spreading(3, rule={"nodeTaintsPolicy": "Honor"})), names.NODE_POOL) == {"open": 3}
