@@ -89,6 +89,7 @@ async def test_what_the_dashboard_and_alerts_use_is_served_and_two_replicas_coun
     world.linode.fail("create_pool", status=400, reason="This plan is not currently available in the selected region")
     world.linode.fail("list_pools", status=403, reason="Unauthorized")
     world.linode.fail("list_pools", status=502, html=True)
+    world.linode.fail("update_instance", status=403, reason="Unauthorized", times=None)
     workers = [world.spawn_worker(), world.spawn_worker()]
     await world.until_running(1)
     await world.until_gone("NodeClaim", "idle")
@@ -103,6 +104,7 @@ async def test_what_the_dashboard_and_alerts_use_is_served_and_two_replicas_coun
         both = await scrape(*workers)
         for (name, labels), value in EXPECTED.items():
             assert (name, both.sum(name, **dict(labels))) == (name, value)
+        assert both.sum("tenon_step_failing_seconds", step="Tagging") > 0
         return both
 
     both = await world.until(settled)
