@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -32,6 +32,7 @@ class SchedulingWorkflow:
         self._spending = asyncio.Lock()
         self._pods_pending = False
         self._changed = False
+        self._batching = False
         self._unschedulable_pods = 0
         self._last_round = ""
         self._next_round = start.timing.provisioning_period
@@ -134,9 +135,10 @@ class SchedulingWorkflow:
             await wait_until(lambda: self._pods_pending, at_most=brief, summary="Gathering changes")
         closes_at = workflow.now() + self._timing.batch_max
         while self._pods_pending and workflow.now() < closes_at:
-            self._pods_pending = False
+            self._pods_pending, self._batching = False, True
             idle = min(self._timing.batch_idle, closes_at - workflow.now())
             await wait_until(lambda: self._pods_pending, at_most=idle, summary="Gathering a batch of pods")
+        self._batching = False
 
     async def _admit_replacements(self) -> None:
         while self._admissions:
@@ -168,8 +170,18 @@ class SchedulingWorkflow:
             if self._signal_driven and not plan:
                 # Whatever could change a search's answer also brings on a round of provisioning.
                 await workflow.wait_condition(lambda: self._search_due)
-            if (rest := earliest - workflow.now()) > timedelta(0):
-                await workflow.sleep(rest, summary="Waiting to look for savings again")
+            await self._rest_until(earliest)
+
+    async def _rest_until(self, end: datetime) -> None:
+        """Sleeps with no timer during a batch, since Temporal fires a workflow's timers at least a second apart."""
+        while (rest := end - workflow.now()) > timedelta(0):
+            summary = "Waiting to look for savings again"
+            if not self._signal_driven:
+                await workflow.sleep(rest, summary=summary)
+                return
+            if not await wait_until(lambda: self._batching, at_most=rest, summary=summary):
+                return
+            await workflow.wait_condition(lambda: not self._batching)
 
     async def _save_pauses(self) -> None:
         while True:
