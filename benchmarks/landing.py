@@ -149,7 +149,7 @@ def main() -> int:
     if arguments.workers < 1:
         parser.error("--workers must be at least 1")
     workloads = {file.stem: yaml.safe_load(file.read_bytes())["items"] for file in arguments.files} or {
-        f"{profile}-{pods}-{seed}": manifests(generate(profile, pods, seed), "any")
+        f"{profile}-{pods}-{seed}": manifests(generate(profile, pods, seed), "open")
         for (profile, pods), seed in itertools.product(_WORKLOADS, arguments.seeds)
     }
     with TemporaryDirectory() as directory:

@@ -27,7 +27,7 @@ _OPTIONS = SchedulingOptions(max_nodes=500)
 
 def main() -> int:
     # The first large plan loads the solver.
-    plan_provisioning(pending_cluster(generate("services", 100, 0), "any"), _OPTIONS)
+    plan_provisioning(pending_cluster(generate("services", 100, 0), "open"), _OPTIONS)
     print(f"{'cluster':18}{'seed':>5}{'nodes':>7}{'pods':>7}{'plan':>7}{'search':>8}{'ratio':>7}  found")
     ratios = []
     for seed in _SEEDS:
@@ -51,7 +51,7 @@ def _search(cluster: Cluster) -> Proposal | None:
 
 def _report_new_pod(cluster: Cluster) -> None:
     """In two threads that share Python's lock, as in a worker whose search has no patience left to rest."""
-    [newcomer] = pending_cluster([replace(generate("jobs", 1, 0)[0], name="new", size=(30_000, 1000, 1))], "any").pods
+    [newcomer] = pending_cluster([replace(generate("jobs", 1, 0)[0], name="new", size=(30_000, 1000, 1))], "open").pods
 
     def round_seconds() -> float:
         start = time.perf_counter()
@@ -71,7 +71,7 @@ def _report_new_pod(cluster: Cluster) -> None:
 
 def tight_cluster(seed: int, pods: int = _PODS) -> Cluster:
     """Tenon's own plan, held to the node count. Every node is a candidate, and the budget allows them all."""
-    pending = pending_cluster(generate("services", pods, seed), "any")
+    pending = pending_cluster(generate("services", pods, seed), "open")
     free = DisruptionSettings(budgets=(Budget(nodes="100%"),))
     spec = pending.node_pools[0].spec.model_copy(update={"disruption": free})
     pending = replace(pending, node_pools=[pending.node_pools[0].model_copy(update={"spec": spec})])

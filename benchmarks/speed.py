@@ -14,7 +14,7 @@ _SEEDS = (1, 2, 3)
 
 
 def _planning_seconds(apps: list[App]) -> float:
-    cluster = pending_cluster(apps, "any")
+    cluster = pending_cluster(apps, "open")
     # Processor time, so that other work on the machine does not count.
     start = time.process_time()
     result = plan_provisioning(cluster, SchedulingOptions(max_nodes=500))
@@ -31,7 +31,7 @@ def main() -> int:
 
     apps = generate("services", 10_000, 1)
     start = time.process_time()
-    first_fit(apps, machines("any"))
+    first_fit(apps, machines("open"))
     baseline, ours = time.process_time() - start, _planning_seconds(apps)
     shapes = len({app.size for app in apps})
     print(f"10,000 pods of {shapes} sizes: {ours:.1f} s, {ours / baseline:.1f} times first-fit's {baseline:.1f} s")

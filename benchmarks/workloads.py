@@ -1,6 +1,7 @@
 """Seeded sets of Deployments, and the clusters in which all their pods are pending."""
 
 import random
+import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
@@ -22,7 +23,12 @@ Amounts = tuple[int, int, int]
 
 # The least and most millicores of a pod, and the least and most MiB per core.
 PROFILES = {"services": (50, 1600, 500, 6000), "jobs": (800, 5000, 700, 3000), "caches": (100, 1200, 6000, 24000)}
-FAMILIES = {"any": ("standard", "dedicated", "highmem", "premium"), "dedicated": ("dedicated",)}
+# The classes of instance type that each NodePool allows, and its most vCPUs.
+POOLS = {
+    "open": (("standard", "dedicated", "highmem", "premium"), 64),
+    "tuned": (("standard", "dedicated"), 32),
+    "dedicated": (("dedicated",), 32),
+}
 
 _CATALOG = Catalog(recorded_types())
 _DEFAULT = {"name": "default"}
@@ -68,9 +74,13 @@ def generate(profile: str, pods: int, seed: int, *, with_rules: bool = False) ->
     return apps
 
 
-def machines(families: str) -> list[Machine]:
-    plans = _CATALOG.instance_types(_NODE_CLASS)
-    return [machine_of(each) for each in plans if each.labels[names.INSTANCE_CLASS] in FAMILIES[families]]
+def machines(pool: str, most_vcpus: int = sys.maxsize) -> list[Machine]:
+    classes, cap = POOLS[pool]
+    return [
+        machine_of(each)
+        for each in _CATALOG.instance_types(_NODE_CLASS)
+        if each.labels[names.INSTANCE_CLASS] in classes and int(each.labels[names.INSTANCE_CPU]) <= min(cap, most_vcpus)
+    ]
 
 
 def machine_of(plan: InstanceType) -> Machine:
@@ -80,28 +90,32 @@ def machine_of(plan: InstanceType) -> Machine:
     )
 
 
-def pending_cluster(apps: list[App], families: str) -> Cluster:
+def pending_cluster(apps: list[App], pool: str) -> Cluster:
     return Cluster(
         now=datetime(2026, 1, 1, tzinfo=UTC),
         catalog=_CATALOG,
         node_classes=[_NODE_CLASS],
-        node_pools=[NodePool.model_validate(_pool(families))],
+        node_pools=[NodePool.model_validate(_pool(pool))],
         daemon_sets=[DaemonSet.model_validate(_workload("DaemonSet", _AGENT))],
         pods=[pod_of(app, number) for app in apps for number in range(app.replicas)],
     )
 
 
-def manifests(apps: list[App], families: str) -> list[Json]:
+def manifests(apps: list[App], pool: str) -> list[Json]:
     """The same cluster, as objects to apply."""
     node_class = {"apiVersion": f"{names.LINODE}/v1alpha1", "kind": names.NODE_CLASS_KIND, "metadata": _DEFAULT}
     deployments = [_workload("Deployment", app, replicas=app.replicas) for app in apps]
-    return [{**node_class, "spec": {}}, _pool(families), _workload("DaemonSet", _AGENT), *deployments]
+    return [{**node_class, "spec": {}}, _pool(pool), _workload("DaemonSet", _AGENT), *deployments]
 
 
-def _pool(families: str) -> Json:
+def _pool(pool: str) -> Json:
+    classes, most_vcpus = POOLS[pool]
     node_spec = {
         "nodeClassRef": {"group": names.LINODE, "kind": names.NODE_CLASS_KIND, **_DEFAULT},
-        "requirements": [{"key": names.INSTANCE_CLASS, "operator": "In", "values": FAMILIES[families]}],
+        "requirements": [
+            {"key": names.INSTANCE_CLASS, "operator": "In", "values": list(classes)},
+            {"key": names.INSTANCE_CPU, "operator": "Lt", "values": [str(most_vcpus + 1)]},
+        ],
     }
     spec = {"template": {"spec": node_spec}}
     return {"apiVersion": f"{names.KARPENTER}/v1", "kind": "NodePool", "metadata": _DEFAULT, "spec": spec}

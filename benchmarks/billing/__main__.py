@@ -4,14 +4,15 @@ import argparse
 
 from benchmarks.billing.karpenter import KarpenterRules
 from benchmarks.billing.load import DAY, load
-from benchmarks.billing.tenon import Tenon, allowed_machines
+from benchmarks.billing.tenon import Tenon
 from benchmarks.billing.world import CONSOLIDATE_AFTER, Autoscaler, World
+from benchmarks.workloads import machines
 
 
 def compare(seed: int, days: float) -> None:
     autoscalers: dict[str, Autoscaler] = {
-        "Karpenter's rules": KarpenterRules(allowed_machines(), CONSOLIDATE_AFTER),
-        "  with consolidateAfter: 30m": KarpenterRules(allowed_machines(), 1800),
+        "Karpenter's rules": KarpenterRules(machines("tuned"), CONSOLIDATE_AFTER),
+        "  with consolidateAfter: 30m": KarpenterRules(machines("tuned"), 1800),
         "Tenon": Tenon(hourly=False),
         "Tenon, billing hourly": Tenon(hourly=True),
     }

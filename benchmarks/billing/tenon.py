@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from benchmarks.billing.world import CONSOLIDATE_AFTER, Host, Move, Task, World
-from benchmarks.workloads import Machine, machine_of, pending_cluster, pod_of
+from benchmarks.workloads import machine_of, pending_cluster, pod_of
 from domain.apis import names
 from domain.apis.core import Node, NodeStatus
 from domain.apis.decision import Decision, Member
@@ -27,27 +27,14 @@ from domain.state.options import SchedulingOptions
 _OPTIONS = SchedulingOptions()
 # The worker looks every 10 s. Here it does so only just after a change, which saves processor time.
 _IDLE_LOOK = 60
-_EMPTY = pending_cluster([], "any")
+_EMPTY = pending_cluster([], "tuned")
 _POOL: Json = _EMPTY.node_pools[0].to_wire()
 
 
 def _pool(annotations: dict[str, str]) -> NodePool:
     """The plans and the waits of examples/nodepool.yaml, without its limit."""
-    requirements = [
-        {"key": names.INSTANCE_CLASS, "operator": "In", "values": ["standard", "dedicated"]},
-        {"key": names.INSTANCE_CPU, "operator": "Lte", "values": ["32"]},
-    ]
-    template = {"spec": {**_POOL["spec"]["template"]["spec"], "requirements": requirements}}
-    spec = {"template": template, "disruption": {"consolidateAfter": f"{CONSOLIDATE_AFTER}s"}}
+    spec = {"template": _POOL["spec"]["template"], "disruption": {"consolidateAfter": f"{CONSOLIDATE_AFTER}s"}}
     return NodePool.model_validate({"metadata": {"name": "default", "annotations": annotations}, "spec": spec})
-
-
-def allowed_machines() -> list[Machine]:
-    return [
-        machine_of(each)
-        for each in _EMPTY.catalog.instance_types(_EMPTY.node_classes[0])
-        if each.labels[names.INSTANCE_CLASS] in ("standard", "dedicated") and int(each.labels[names.INSTANCE_CPU]) <= 32
-    ]
 
 
 def _time(seconds: float) -> datetime:

@@ -38,7 +38,7 @@ class Workload:
     @classmethod
     def seeded(cls, profile: str, pods: int, seed: int) -> "Workload":
         # Through JSON, since a manifest has lists where these have tuples.
-        return cls(tuple(json.loads(json.dumps(manifests(generate(profile, pods, seed), "any")))))
+        return cls(tuple(json.loads(json.dumps(manifests(generate(profile, pods, seed), "open")))))
 
     def of_kind(self, kind: str) -> list[Json]:
         return [each for each in self.objects if each["kind"] == kind]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import highspy
 import numpy as np
 
+from domain.scheduling.packing.few_bins import cheaper_packing
 from domain.scheduling.packing.patterns import Floats, Ints, PatternFinder, Patterns
 from domain.scheduling.packing.problem import Load, Problem
 
@@ -43,6 +44,9 @@ _MOST_REPACKS = 20
 _PATIENCE = 8
 # No whole packing is much cheaper than the fractional one, so this close to it there is nothing left to find.
 _NEAR_ENOUGH = 1.012
+# A packing this small that is further off is tried once more, as an integer program.
+_FEW_BINS = 12
+_FEW_ITEMS = 20
 
 
 @dataclass(frozen=True)
@@ -281,6 +285,10 @@ def search(problem: Problem, *, thorough: bool) -> list[Load]:
         other = rounder.complete(wasteful_first[chance.randint(3, 10) :], _REPACK_WORK)
         failures = 0 if problem.rank(other) < problem.rank(best) else failures + 1
         best = min(other, best, key=problem.rank)
+    small = len(best) <= _FEW_BINS and len(problem.items) <= _FEW_ITEMS
+    if thorough and small and solution and problem.price(best) > solution.price * _NEAR_ENOUGH > 0:
+        cheaper = cheaper_packing(problem, solution.price / _NEAR_ENOUGH, problem.price(best))
+        return min(best, cheaper or best, key=problem.rank)
     return best
 
 

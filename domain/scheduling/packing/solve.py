@@ -11,6 +11,11 @@ from domain.scheduling.packing.problem import Item, Load, Problem
 # How many of the cheapest bins are tried two by two in a larger one.
 _MERGE_CANDIDATES = 40
 
+# With more kinds of item, the quick packing is tried first, and is kept if its price is this near to its bound.
+_MANY_KINDS = 30
+_NEAR_ENOUGH = 1.035
+_ROUGHLY = 1.15
+
 _MOST_STATES = 1500
 _MOST_STEPS = 15_000
 
@@ -34,8 +39,15 @@ def _pack(problem: Problem, thorough: bool) -> list[Load]:
         return loads
     # Loading numpy and HiGHS takes longer than most rounds do.
     from domain.scheduling.packing.column_generation import search
+    from domain.scheduling.packing.fluid import pack_as_fluid
 
-    return _merged(problem, search(problem, thorough=thorough))
+    fluid = pack_as_fluid(problem) if len(problem.items) > _MANY_KINDS else None
+    if fluid is None:
+        return _merged(problem, search(problem, thorough=thorough))
+    near = problem.price(fluid.loads) <= fluid.least_price * (_NEAR_ENOUGH if thorough else _ROUGHLY)
+    if near and len(fluid.loads) <= max(problem.wanted_bins, fluid.least_bins):
+        return _merged(problem, fluid.loads)
+    return _merged(problem, min(search(problem, thorough=thorough), fluid.loads, key=problem.rank))
 
 
 def _merged(problem: Problem, loads: list[Load]) -> list[Load]:

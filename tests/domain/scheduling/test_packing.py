@@ -4,11 +4,14 @@ import random
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from domain.scheduling.packing.column_generation import search
+from domain.scheduling.packing.few_bins import cheaper_packing
+from domain.scheduling.packing.fluid import pack_as_fluid
 from domain.scheduling.packing.problem import Bin, Item, Problem
 from domain.scheduling.packing.solve import pack
 from tests.domain.scheduling.builders import plan, plans
@@ -116,3 +119,59 @@ def test_a_few_pods_are_planned_without_loading_a_solver():
     done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[3], capture_output=True, text=True)
 
     assert done.stdout == "True False\n", done.stderr
+
+
+def small_items(seed, **limits):
+    problem = random_problem(seed, 60, 3, **limits)
+    shrunk = (
+        replace(each, size=(1 + each.size[0] // 5, 1 + each.size[1] // 6), setup=(0, 0)) for each in problem.items
+    )
+    return replace(problem, items=tuple(replace(each, most=99, bins=frozenset(range(len(BINS)))) for each in shrunk))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("most_bins", [500, 6])
+def test_many_small_items_are_packed_near_their_bound_and_within_limits(seed, most_bins):
+    problem = small_items(seed, most_bins=most_bins)
+
+    found = pack_as_fluid(problem)
+
+    assert packed(problem, found.loads) == {kind: item.count for kind, item in enumerate(problem.items)}
+    assert len(found.loads) <= most_bins
+    assert found.least_price <= problem.price(found.loads) <= (1.05 if most_bins > 6 else 1.15) * found.least_price
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_quick_packing_keeps_every_rule_of_large_items_too(seed):
+    problem = random_problem(seed, 40, 2)
+
+    assert packed(problem, pack_as_fluid(problem).loads) == {at: item.count for at, item in enumerate(problem.items)}
+
+
+def test_small_items_beyond_a_limit_are_left_out():
+    problem = small_items(0, limit=10)
+
+    loads = pack(problem)
+
+    assert problem.within_limits(loads)
+    assert 0 < packed(problem, loads).total() < sum(item.count for item in problem.items)
+
+
+def test_a_few_bins_are_recombined_where_rounding_misses_the_cheapest():
+    # Both bins must be filled to the brim, which only 3 + 3 + 3 and 5 + 4 do.
+    items = tuple(Item(count, (size, 1), (0, 0), 99, frozenset({0})) for size, count in ((3, 3), (5, 1), (4, 1)))
+    problem = Problem(BINS[:1], items, (99,), 9, 9)
+
+    loads = cheaper_packing(problem, least_price=1, price=3)
+
+    assert sorted(load.counts for load in loads) == [((0, 3),), ((1, 1), (2, 1))]
+    assert cheaper_packing(problem, least_price=1, price=2) is None
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_cheaper_packing_of_few_bins_keeps_every_rule(seed):
+    problem = random_problem(seed, 4, 2)
+
+    loads = cheaper_packing(problem, least_price=0, price=1000) or pack(problem)
+
+    assert packed(problem, loads) == {kind: item.count for kind, item in enumerate(problem.items)}
