@@ -5,7 +5,7 @@ In the preview, nodes are ready as soon as they are bought, and pods land where 
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from domain.apis import names
@@ -51,13 +51,16 @@ class Preview:
     removed: Mapping[str, str]
 
 
-def preview(cluster: Cluster, state: State, options: SchedulingOptions) -> Preview:
+def preview(
+    cluster: Cluster, state: State, options: SchedulingOptions, after_each: Callable[[Proposal], None] = lambda _: None
+) -> Preview:
     future = _SimulatedCluster(after_every_wait(cluster), state, options)
     planned = future.provision()
     # It ends, since each step removes a drifted node, lowers the price, or removes a node at no price.
     while proposal := future.next_disruption():
         removed = {each.name: proposal.reason for each in proposal.candidates}
         future.apply(proposal.launches, proposal.existing, removed)
+        after_each(proposal)
         if any(pod.unschedulable for pod in future.cluster.pods):
             planned = future.provision()
         else:

@@ -52,7 +52,11 @@ def make_plan(request: PlanRequest, settings: PlanningSettings) -> Report:
     cluster = prepared(replace(assembly.cluster, gates=start.gates), start.state)
     options = start.options if request.max_nodes is None else replace(start.options, max_nodes=request.max_nodes)
     if request.disrupt:
-        change = preview(cluster, start.state, options)
+        # Imported here, as a plain plan in JSON needs no terminal library.
+        from worker.cli.plan.progress import disruption_progress
+
+        with disruption_progress() as on_step:
+            change = preview(cluster, start.state, options, on_step)
         return report_of(cluster, change.result, change.removed, [*assembly.notes, *_unclaimed(cluster)])
     result = plan_provisioning(cluster, options)
     notes = [*assembly.notes, *filter(None, [cost_of_preferences(result, cluster, options)])]

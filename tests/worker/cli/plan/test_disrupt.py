@@ -1,10 +1,14 @@
 """`tenon plan --disrupt`."""
 
+import yaml
+from typer.testing import CliRunner
+
 from domain.apis import names
 from tests.domain.manifests.manifest_builders import node, running_pod
 from tests.support.manifests import node_claim, node_pool
 from tests.support.objects import conditions
 from tests.worker.cli.plan.test_command import planned, run
+from worker.cli.main import commands
 
 
 def dump():
@@ -31,3 +35,14 @@ def test_it_says_that_a_node_without_a_claim_stays():
 
     assert plan["remove"] == []
     assert any("no NodeClaim" in note for note in plan["notes"])
+
+
+def test_progress_shows_on_a_terminal_and_stays_out_of_the_result():
+    def outputs(**env):
+        arguments = ["plan", "-f", "-", "--disrupt", "-o", "json"]
+        return CliRunner().invoke(commands, arguments, yaml.safe_dump_all(dump()), env, catch_exceptions=False)
+
+    on_terminal, piped = outputs(TTY_COMPATIBLE="1", TERM="xterm"), outputs(TTY_COMPATIBLE="0")
+
+    assert "step 1, 1 node removed, 1 bought" in on_terminal.stderr
+    assert (piped.stderr, piped.stdout) == ("", on_terminal.stdout)
