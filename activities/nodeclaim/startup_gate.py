@@ -87,11 +87,9 @@ class StartupGate:
 
     async def _close(self, node: Node) -> None:
         try:
-            await self._kube.update(
-                kinds.NODES,
-                node,
-                lambda it: gate.startup_gate_patch(it) if gate.still_booting(it) else {},
-            )
+            # Several controllers write to a new Node at once, and a compare-and-set would lose to each of them.
+            if gate.still_booting(node):
+                await self._kube.json_patch(kinds.NODES, node, gate.startup_gate_operations())
             await asyncio.sleep(self._longest_seconds)
             # Opening is the workflow's job, but an outage of Temporal must not keep the node closed.
             if seen := self._cache.nodes.objects.get(node.name):

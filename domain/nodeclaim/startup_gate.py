@@ -75,3 +75,11 @@ def still_booting(node: Node) -> bool:
 def startup_gate_patch(node: Node) -> Json:
     """Keeps a booting node closed until it has its labels, taints and nominations."""
     return taints_patch(node, add=[OPENING]) if names.REGISTERED not in node.labels else {}
+
+
+def startup_gate_operations() -> list[Json]:
+    """The same as a JSON patch, which fails if the node has the taint already, has none at all, or is registered."""
+    return [
+        {"op": "test", "path": f"/metadata/labels/{names.REGISTERED.replace('/', '~1')}", "value": None},
+        {"op": "add", "path": "/spec/taints/-", "value": OPENING.to_wire()},
+    ]

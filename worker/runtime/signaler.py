@@ -24,6 +24,7 @@ from domain.apis.names import EXPIRY
 from domain.apis.nodeclaim import DRIFTED, NodeClaim
 from domain.apis.nodepool import NodePool
 from domain.apis.pod import Pod
+from domain.apis.taints import is_platform_boot_taint
 from domain.nodeclaim.recycling import RECYCLED
 from domain.state.learned import State
 from domain.state.timing import Timing
@@ -207,7 +208,11 @@ def _node_signs(node: Node | None, claim: NodeClaim) -> object:
         return None
     if claim.initialized and not claim.leaving:
         return node.deleting
-    return node.deleting, node.spec.provider_id, node.ready, node.spec.taints, dict(node.status.allocatable)
+    # Boot taints come and go many times within seconds, and it matters only when the last has gone.
+    declared = {each.identity for each in claim.spec.taints}
+    others = [each for each in node.spec.taints if not is_platform_boot_taint(each) or each.identity in declared]
+    booting = len(others) < len(node.spec.taints)
+    return node.deleting, node.spec.provider_id, node.ready, booting, others, dict(node.status.allocatable)
 
 
 def _claim_signs(claim: NodeClaim | None) -> object:

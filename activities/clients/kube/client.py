@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Generic
@@ -28,6 +28,7 @@ _WATCH_TIMEOUT = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 10, sock_connect=5
 _PAGE_SIZE = 250
 _CONFLICT_RETRIES = 8
 
+_Body = Json | list[Json] | None
 OnUnreadable = Callable[[UnreadableObjectError], None]
 OnWrite = Callable[[KubeObject | None, KubeObject], None]
 
@@ -155,6 +156,18 @@ class KubeClient:
             current = await self.get(kind, seen.key)
         raise KubeError(409, f"{kind.name} {seen.key} keeps changing")
 
+    async def json_patch(self, kind: Kind[T], seen: T, operations: Sequence[Json]) -> T | None:
+        """Patches whatever else has changed meanwhile. Returns None if the object has gone or an operation fails."""
+        same_object = {"op": "test", "path": "/metadata/uid", "value": seen.metadata.uid}
+        try:
+            reply = await self._call("PATCH", kind.path(seen.key), body=[same_object, *operations])
+        except KubeError as error:
+            if error.status not in (404, 422):
+                raise
+            return None
+        self.on_write(seen, written := self._received(kind, reply))
+        return written
+
     async def delete(self, kind: Kind[T], seen: T, *, grace_seconds: int | None = None) -> None:
         await self._remove("DELETE", kind.path(seen.key), _delete_options(seen, grace_seconds))
 
@@ -207,7 +220,7 @@ class KubeClient:
             return False
         return True
 
-    async def _call(self, method: str, path: str, *, query: Mapping[str, str] = {}, body: Json | None = None) -> Json:
+    async def _call(self, method: str, path: str, *, query: Mapping[str, str] = {}, body: _Body = None) -> Json:
         query = query if method == "GET" else {**query, **_WRITE_TIMEOUT}
         with kube_call(method, path) as call:
             async with self._request(method, path, query, body, _CALL_TIMEOUT) as response:
@@ -217,10 +230,11 @@ class KubeClient:
 
     @asynccontextmanager
     async def _request(
-        self, method: str, path: str, query: Mapping[str, str], body: Json | None, timeout: aiohttp.ClientTimeout
+        self, method: str, path: str, query: Mapping[str, str], body: _Body, timeout: aiohttp.ClientTimeout
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         await self._limiter.acquire()
-        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        patch_type = "merge" if isinstance(body, dict) else "json"
+        content_type = f"application/{patch_type}-patch+json" if method == "PATCH" else "application/json"
         _, url, headers, _, _ = await self._api.param_serialize(
             method,
             path,
