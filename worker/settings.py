@@ -100,6 +100,7 @@ class PlanningSettings(_Environment):
     vm_memory_overhead_percent: float = Field(default=0.075, ge=0, lt=1)
     max_nodes: int | None = Field(default=None, ge=0)
     max_hourly_price: Annotated[float | None, BeforeValidator(_price_cap)] = None
+    consolidation_payback: Duration = SchedulingOptions.consolidation_payback
     preference_policy: Literal["Respect", "Ignore"] = "Respect"
     min_values_policy: Literal["Strict", "BestEffort"] = "Strict"
     ignore_dra_requests: bool = True
@@ -118,6 +119,7 @@ class PlanningSettings(_Environment):
                 cap for cap in (max_nodes, self.max_nodes, (lke or LkeFacts()).most_nodes) if cap is not None
             ),
             max_hourly_price=self.max_hourly_price,
+            consolidation_payback=self.consolidation_payback,
             preference_policy=self.preference_policy,
             min_values_policy=self.min_values_policy,
             static_capacity="StaticCapacity" in self.gates,

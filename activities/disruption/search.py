@@ -26,9 +26,9 @@ from domain.apis.decision import REASONS, Decision, Member, belongs_to, decision
 from domain.apis.patches import annotations_patch
 from domain.apis.pause import Pause, PauseRequest
 from domain.apis.pod import Pod
-from domain.disruption.candidates import Candidates, Proposal, find_candidates
+from domain.disruption.candidates import Candidates, Findings, Proposal, find_candidates
 from domain.disruption.hourly_billing import is_due
-from domain.disruption.loop_guard import LOOP_GUARD_MESSAGE, MoveHistory, with_move
+from domain.disruption.loop_guard import LOOP_GUARD_MESSAGE, MoveHistory, makes_room, with_move, without_making_room
 from domain.disruption.search import eligible_candidates, propose, with_capacity_buffers, without_failing
 from domain.disruption.simulation import SEARCH_AGAIN_SECONDS
 from domain.pods.protection import do_not_disrupt, do_not_disrupt_for, has_invalid_do_not_disrupt
@@ -85,6 +85,7 @@ class DisruptionSearch:
     _failures: Failures
     _options: SchedulingOptions
     _moves: MoveHistory | None = None
+    _moves_for_room: MoveHistory | None = None
     # The search is the dearest thing the worker does, and a cluster that has not changed gives the same answer.
     _skip_if_unchanged: tuple[int, float] = 0, 0
 
@@ -101,7 +102,13 @@ class DisruptionSearch:
         if not found.candidates or ((fingerprint := _fingerprint(found, cluster)) == unchanged and started < until):
             return None
         began = time.monotonic() - throttle.waited_seconds
-        findings = await asyncio.to_thread(propose, cluster, found, self._options, before_each_simulation=throttle.wait)
+        findings = await asyncio.to_thread(self._propose, cluster, found)
+        if findings.proposal and makes_room(findings.proposal, cluster):
+            self._moves_for_room = await asyncio.to_thread(with_move, self._moves_for_room, findings.proposal, cluster)
+            if self._moves_for_room.tripped:
+                others = without_making_room(found, cluster)
+                report_blocks(self._events, others, cluster)
+                findings = await asyncio.to_thread(self._propose, cluster, others)
         proposal, kept = findings.proposal, findings.unconsolidatable
         _time_search(proposal, found, time.monotonic() - throttle.waited_seconds - began)
         if proposal and proposal.reason == "Underutilized":
@@ -113,6 +120,9 @@ class DisruptionSearch:
             self._skip_if_unchanged = fingerprint, started + SEARCH_AGAIN_SECONDS
             return None
         return _plan(proposal, cluster)
+
+    def _propose(self, cluster: Cluster, found: Candidates) -> Findings:
+        return propose(cluster, found, self._options, before_each_simulation=self._throttle.wait)
 
     @activity.defn(name="reserve_disruption")
     async def reserve_disruption(self, plan: DisruptionPlan) -> bool:

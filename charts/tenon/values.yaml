@@ -28,6 +28,8 @@ settings:
   maxNodes: null
   # The most dollars an hour that Tenon's nodes may cost, such as 2.50.
   maxHourlyPrice: null
+  # How soon a consolidation that buys machines must repay their first hour.
+  consolidationPayback: 8h
   preferencePolicy: Respect
   minValuesPolicy: Strict
   # false buys nodes for claims on whole GPUs.

@@ -1,7 +1,7 @@
 """Which nodes may be disrupted and for which reason, what keeps each of the others, and proposals to disrupt some."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
@@ -15,7 +15,7 @@ from domain.apis.nodepool import NodePool
 from domain.apis.pause import Pause, pauses_covering
 from domain.apis.pod import Pod
 from domain.disruption.budgets import allowance
-from domain.disruption.drift import drift_of
+from domain.disruption.drift import drift_of, is_only_too_full
 from domain.pods.protection import Protections, pod_cost
 from domain.scheduling.pods.pinned import PinnedPods
 from domain.scheduling.results import Launch, Placement
@@ -75,7 +75,9 @@ class KeepCause(StrEnum):
     SCALING_DOWN = "NodePoolScalingDown"
     NO_SAVING = "NoSaving"
     SMALL_SAVING = "SavingBelowThreshold"
+    SLOW_PAYBACK = "PaybackTooSlow"
     TOO_MANY_NODES = "TooManyReplacements"
+    LOOP_GUARD = "EarlierMovesFailed"
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,11 @@ class Candidates:
         if reason == "Drifted":
             return sorted(found, key=lambda each: (bool(each.pods), _drifted_since(each), each.name))
         return sorted(found, key=lambda each: (-each.hourly_price / each.cost, each.name))
+
+    def keeping(self, kept: Mapping[str, KeptNode]) -> "Candidates":
+        """Returns these candidates without the nodes that are kept after all."""
+        candidates = tuple(each for each in self.candidates if each.name not in kept)
+        return replace(self, candidates=candidates, kept={**self.kept, **kept})
 
     def within_budget(self, candidates: Iterable[Candidate], reason: Reason) -> list[Candidate]:
         left, chosen = dict(self.budget), []
@@ -200,9 +207,9 @@ def _judge(
     if why := pinned.on(node):
         return KeptNode(KeepCause.POD_PINNED, why, blocked=True)
     blockers = map(protections.lasting_blocker if committed else protections.blocker, on_node)
-    if blocker := next(filter(None, blockers), None):
-        # Only a drift with a deadline can end a drain that a pod blocks.
-        if "Drifted" not in reasons or claim.grace_period is None:
+    if blocker := next(filter(None, blockers), None) or protections.splits_a_group(movable):
+        # Only a drift with a deadline can end a drain that a pod blocks. Making room for other pods is no reason to.
+        if "Drifted" not in reasons or claim.grace_period is None or is_only_too_full(claim, cluster):
             return KeptNode(KeepCause.POD_BLOCKS, blocker, blocked=True)
         reasons = ["Drifted"]
     unusable = pool_problem(pool, cluster)

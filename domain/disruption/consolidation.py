@@ -1,34 +1,25 @@
-"""Searches for nodes whose pods would cost less elsewhere, and checks that the saving is worth the evictions."""
+"""Searches for nodes whose pods would cost less elsewhere."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from domain.apis import names
 from domain.apis.decision import decision_of, is_candidate
-from domain.apis.formatting import dollars_per_hour, tally
 from domain.apis.quantity import Resources, total
 from domain.disruption.candidates import (
     MOST_CANDIDATES,
-    MOST_REPLACEMENTS,
     Candidate,
     Candidates,
     Findings,
-    KeepCause,
     Obstacle,
     Proposal,
-    node_cost,
 )
-from domain.disruption.hourly_billing import billing_objection, is_due
+from domain.disruption.hourly_billing import is_due
+from domain.disruption.savings_threshold import SavingsThreshold, bought_again
 from domain.disruption.simulation import Simulation
 from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.pods.node_rules import NodeRules, NodeTraits
 from domain.state.cluster import Cluster
-
-# Of the price of the nodes that go. Without it, a whole cluster would be moved to save its smallest node.
-LEAST_SAVING = 0.04
-# Karpenter's threshold for the Balanced policy.
-LEAST_SCORE = 0.5
 
 _SET_SIZES = (2, 3, 5, 8, 13, 21, 34, MOST_CANDIDATES)
 _SINGLES_ALWAYS_TRIED = 4
@@ -39,54 +30,6 @@ _MOST_RETRIES = 4
 # A larger move is taken if it saves at least this share of what the best one does for each evicted pod. Each move
 # takes minutes, and many small ones would evict some pods again and again.
 _NEARLY_AS_GOOD = 0.6
-
-
-class SavingsThreshold:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-
-    def objection(self, proposal: Proposal) -> Obstacle | None:
-        """Returns why the move is not worth its evictions, or None if it is."""
-        saving = proposal.hourly_saving
-        if saving <= 0:
-            needed = tally(each.instance_type.name for each in proposal.launches) or "other nodes"
-            price = dollars_per_hour(proposal.hourly_price - saving)
-            why = f"there is no cheaper place for its pods: they would need {needed}, at {price}"
-            return Obstacle(KeepCause.NO_SAVING, why)
-        saves = f"moving its pods would save {dollars_per_hour(saving)}"
-        if saving < LEAST_SAVING * proposal.hourly_price:
-            return Obstacle(KeepCause.SMALL_SAVING, f"{saves}, under {LEAST_SAVING:.0%} of its price")
-        if len(proposal.launches) > MOST_REPLACEMENTS:
-            why = f"its pods would need more than {MOST_REPLACEMENTS} new nodes at once"
-            return Obstacle(KeepCause.TOO_MANY_NODES, why)
-        for name, pool in sorted({each.pool.name: each.pool for each in proposal.candidates}.items()):
-            balanced = pool.spec.disruption.consolidation_policy == "Balanced"
-            if balanced and (score := self._score(proposal, name)) < LEAST_SCORE:
-                policy = f"the Balanced policy of NodePool {name} asks for {LEAST_SCORE}"
-                return Obstacle(KeepCause.SMALL_SAVING, f"{saves}, which scores {score:.2f}, and {policy}")
-        too_early = billing_objection(proposal, self._cluster)
-        return Obstacle(KeepCause.HOUR_PAID, too_early) if too_early else None
-
-    def _score(self, proposal: Proposal, pool_name: str) -> float:
-        """Returns the share of the pool's price that is saved, divided by the share of its pods that is moved."""
-        own = [each for each in proposal.candidates if each.pool.name == pool_name]
-        prices, costs = self._totals
-        if not prices[pool_name] or not proposal.hourly_price:
-            return 0.0
-        saved = proposal.hourly_saving * sum(each.hourly_price for each in own) / proposal.hourly_price
-        # Rounded, so that a score of exactly a half passes.
-        return round(saved / prices[pool_name] / (sum(each.cost for each in own) / costs[pool_name]), 6)
-
-    @cached_property
-    def _totals(self) -> tuple[dict[str, float], dict[str, float]]:
-        cluster = self._cluster
-        prices: dict[str, float] = defaultdict(float)
-        costs: dict[str, float] = defaultdict(float)
-        for claim in cluster.node_claims:
-            if not claim.leaving and (node := cluster.node_of(claim)):
-                prices[claim.pool_name] += cluster.catalog.assumed_price(claim.instance_type, claim.pool_name)
-                costs[claim.pool_name] += node_cost(pod for pod in cluster.pods_on(node.name) if pod.reschedulable)
-        return prices, costs
 
 
 def consolidate(nodes: Candidates, simulation: Simulation) -> Findings:
@@ -148,7 +91,8 @@ class _Search:
         self.unconsolidatable: dict[str, str] = {}
         self._nodes = nodes
         self._simulation = simulation
-        self._threshold = SavingsThreshold(simulation.cluster)
+        self._threshold = SavingsThreshold(simulation.cluster, simulation.inputs.options)
+        self._tried: dict[frozenset[str], Proposal | Obstacle] = {}
         self._stuck: set[str] = set()
 
     def try_alone(self, candidates: Sequence[Candidate]) -> None:
@@ -163,7 +107,7 @@ class _Search:
     def refined(self, quick: Proposal) -> Proposal:
         """Repeats the move with the packer's full effort, since a loose replacement would soon be replaced itself."""
         tight = self._simulation.try_removing(quick.reason, quick.candidates, thorough=True)
-        if isinstance(tight, Obstacle) or self._threshold.objection(tight):
+        if isinstance(tight, Obstacle) or self._threshold.objection(tight) or bought_again(tight):
             return quick
         return tight if tight.hourly_saving > quick.hourly_saving else quick
 
@@ -181,7 +125,12 @@ class _Search:
                 return
 
     def _try(self, candidates: Sequence[Candidate]) -> Obstacle | None:
-        outcome = self._simulation.try_removing("Underutilized", candidates)
+        outcome = self._simulate(candidates)
+        # A node whose instance type the result needs stays, and the other nodes' pods are packed around its own.
+        while isinstance(outcome, Proposal) and outcome.hourly_saving > 0 and (needed := bought_again(outcome)):
+            kept = {each.name for each in needed}
+            candidates = [each for each in candidates if each.name not in kept]
+            outcome = self._simulate(candidates)
         if isinstance(outcome, Obstacle):
             # Under a limit, pods that cannot move alone may still move with others, whose share they take over.
             if len(candidates) > 1:
@@ -191,6 +140,12 @@ class _Search:
             return objection
         self.found.append(outcome)
         return None
+
+    def _simulate(self, candidates: Sequence[Candidate]) -> Proposal | Obstacle:
+        key = frozenset(each.name for each in candidates)
+        if key not in self._tried:
+            self._tried[key] = self._simulation.try_removing("Underutilized", candidates)
+        return self._tried[key]
 
 
 def compatible_pools(inputs: SchedulingInputs) -> list[frozenset[str]]:

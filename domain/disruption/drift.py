@@ -10,6 +10,7 @@ from domain.apis.nodepool import NodePool
 from domain.apis.requirements import Requirements
 from domain.nodeclaim.expiration import expiry_drift
 from domain.scheduling.daemonset_fit import NO_ROOM
+from domain.scheduling.stuck_groups import NO_ROOM_FOR_GROUP
 from domain.state.cluster import Cluster
 from domain.state.gates import TAINT_PROPAGATION
 from domain.state.hashes import HASH_VERSION, class_hash_annotations, pool_hash_annotations
@@ -42,7 +43,19 @@ def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
         return Problem("NodeClassDrift", f"LinodeNodeClass {node_class.name} has changed")
     if (shortfall := cluster.daemon_shortfalls.get(claim.name)) and shortfall.reason == NO_ROOM:
         return shortfall
-    return expiry_drift(claim, pool, cluster.now)
+    return expiry_drift(claim, pool, cluster.now) or _no_room_for_group(claim, cluster)
+
+
+def is_only_too_full(claim: NodeClaim, cluster: Cluster) -> bool:
+    """Whether the node counts as drifted only because pods that must join it find no room."""
+    drift = drift_of(claim, cluster) if claim.name in cluster.stuck_pods else None
+    return drift is not None and drift.reason == NO_ROOM_FOR_GROUP
+
+
+def _no_room_for_group(claim: NodeClaim, cluster: Cluster) -> Problem | None:
+    if not (stuck := cluster.stuck_pods.get(claim.name)):
+        return None
+    return Problem(NO_ROOM_FOR_GROUP, f"it has no room for pod {stuck[0].key}, whose pod affinity allows no other node")
 
 
 def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:

@@ -32,9 +32,11 @@ HOUR = timedelta(hours=1)
 _REMOVAL = timedelta(minutes=1)
 _DRAIN = timedelta(minutes=1)
 _JOIN = timedelta(minutes=4)
+# How long the old machines of a move run beside the new ones.
+OVERLAP = _JOIN + _DRAIN + _REMOVAL
 _SLACK = timedelta(minutes=2)
 # Wider than a move takes by the time between two searches of an unchanged cluster, so that one of them comes in time.
-_MOVE_WINDOW = _REMOVAL + _DRAIN + _JOIN + timedelta(minutes=6)
+_MOVE_WINDOW = OVERLAP + timedelta(minutes=6)
 # A Node this much younger than its claim's first machine is on another, which LKE's recycling made.
 _RECYCLED_AFTER = timedelta(minutes=20)
 _FURTHEST_HORIZON = timedelta(hours=48)
@@ -80,8 +82,7 @@ def in_paid_time(nodes: Candidates, cluster: Cluster, options: SchedulingOptions
             )
     for name in _in_the_way([each for each in hourly if each.name in early], cluster, options):
         del early[name]
-    candidates = tuple(each for each in nodes.candidates if each.name not in early)
-    return replace(nodes, candidates=candidates, kept={**nodes.kept, **early})
+    return nodes.keeping(early)
 
 
 def move_window_opens(claim: NodeClaim, cluster: Cluster) -> datetime:

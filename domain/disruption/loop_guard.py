@@ -1,10 +1,11 @@
-"""Stops consolidation that saves nothing time after time, as when another scheduler ignores Tenon's hints."""
+"""Stops moves that achieve nothing time after time, as when another scheduler ignores Tenon's hints."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from domain.disruption.candidates import Proposal
+from domain.disruption.candidates import Candidates, KeepCause, KeptNode, Proposal
+from domain.disruption.drift import is_only_too_full
 from domain.scheduling.pods.waiting import planned_pod_owner
 from domain.state.cluster import Cluster
 
@@ -12,17 +13,19 @@ LOOP_GUARD_MESSAGE = (
     "the last moves saved nothing once their pods had landed, so consolidation rests until the load changes"
 )
 
+_STILL_STUCK = "the last moves made no room for the pods that wait, so no more are tried until the load changes"
+
 _MOST_FAILURES = 2
 _REST = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
 class MoveHistory:
-    """The consolidations since the cluster's pods and NodePools last changed."""
+    """The moves of one kind since the cluster's pods and NodePools last changed."""
 
     load: int
-    # The lowest that the cluster cost when a move was chosen.
-    hourly_price: float
+    # What the moves are meant to lower, at its lowest when one was chosen: the price, or the number of stuck pods.
+    lowest: float
     last_candidates: frozenset[str]
     last_at: datetime
     failures: int = 0
@@ -33,15 +36,26 @@ class MoveHistory:
 
 
 def with_move(history: MoveHistory | None, proposal: Proposal, cluster: Cluster) -> MoveHistory:
-    """Returns the history with this move. A move has failed if its nodes went and the same pods cost no less."""
-    load, price = _load(cluster), _price(cluster)
+    """Returns the history with this move. A move has failed if its nodes went and the same pods are no better off."""
+    stuck = sum(map(len, cluster.stuck_pods.values()))
+    load, measure = _load(cluster), stuck if proposal.reason == "Drifted" else _price(cluster)
     chosen = frozenset(each.name for each in proposal.candidates)
-    if history is None or history.load != load or price < history.hourly_price or cluster.now - history.last_at > _REST:
-        return MoveHistory(load, price, chosen, cluster.now)
+    if history is None or history.load != load or measure < history.lowest or cluster.now - history.last_at > _REST:
+        return MoveHistory(load, measure, chosen, cluster.now)
     if history.tripped:
         return history
     carried_out = any((claim := cluster.node_claim(name)) is None or claim.leaving for name in history.last_candidates)
     return replace(history, last_candidates=chosen, last_at=cluster.now, failures=history.failures + carried_out)
+
+
+def makes_room(proposal: Proposal, cluster: Cluster) -> bool:
+    """Whether the move is only for the sake of pods that are stuck on their affinity."""
+    return proposal.reason == "Drifted" and all(is_only_too_full(each.claim, cluster) for each in proposal.candidates)
+
+
+def without_making_room(nodes: Candidates, cluster: Cluster) -> Candidates:
+    full = (each.name for each in nodes.candidates if is_only_too_full(each.claim, cluster))
+    return nodes.keeping(dict.fromkeys(full, KeptNode(KeepCause.LOOP_GUARD, _STILL_STUCK, blocked=True)))
 
 
 def _load(cluster: Cluster) -> int:

@@ -88,8 +88,7 @@ def without_failing(nodes: Candidates, failures: Sequence[Failure], cluster: Clu
         for claim in (cluster.node_claims if failing else ())
         if (failure := failing.get(subject_of(claim)))
     }
-    candidates = tuple(each for each in nodes.candidates if each.name not in kept)
-    return replace(nodes, candidates=candidates, kept={**nodes.kept, **kept})
+    return nodes.keeping(kept)
 
 
 def _is_being_validated(claim: NodeClaim, nodes: Candidates) -> bool:

@@ -8,8 +8,10 @@ from typing import TypeVar
 from domain.apis import names
 from domain.apis.decision import Reason
 from domain.apis.meta import KubeObject, format_time
+from domain.apis.pod import Pod
 from domain.apis.quantity import fits
 from domain.disruption.candidates import Candidate, KeepCause, Obstacle, Proposal, consolidatable_at
+from domain.disruption.drift import is_only_too_full
 from domain.pods.protection import Protections
 from domain.pods.requests import pod_requests
 from domain.scheduling.capacity_buffers import buffer_key
@@ -75,12 +77,16 @@ class Simulation:
         """Returns where the pods would go, at any price. Of the nodes that are starting, only the `awaited` count."""
         self._before_each()
         closed = self.unsettled if reason == "Underutilized" and settled else ()
+        joining = self._stuck_pods(candidates) if reason == "Drifted" else []
         result = self.simulator.simulate(
-            without=[each.name for each in candidates], closed=closed, pending=False, thorough=thorough
+            without=[each.name for each in candidates], closed=closed, pending=False, joining=joining, thorough=thorough
         )
         moving = {pod.key for candidate in candidates for pod in candidate.pods}
         if obstacle := self._obstacle(result, moving, awaited) or self._crowded_out(result, moving):
             return obstacle
+        if obstacle := self._still_stuck(candidates, joining, result):
+            return obstacle
+        moving |= {pod.key for pod in joining}
         # A CapacityBuffer is no reason to keep a drifted node.
         if reason != "Drifted" and (obstacle := self._buffer_loses_room(result, awaited, settled=settled)):
             return obstacle
@@ -99,6 +105,20 @@ class Simulation:
             return list(items)
         start = int(self.cluster.now.timestamp() // SEARCH_AGAIN_SECONDS) * most % len(items)
         return [*items[start:], *items[:start]][:most]
+
+    def _stuck_pods(self, candidates: Sequence[Candidate]) -> list[Pod]:
+        stuck = {pod.key for each in candidates for pod in self.cluster.stuck_pods.get(each.name, ())}
+        return list(pods_among(self.inputs.pending, stuck)) if stuck else []
+
+    def _still_stuck(self, candidates: Sequence[Candidate], stuck: Sequence[Pod], result: Results) -> Obstacle | None:
+        """Returns an obstacle if the nodes would go only to make room for pods, and none of those would get any."""
+        keys = {pod.key for pod in stuck}
+        refused = [each for each in result.unschedulable if each.pod.key in keys]
+        if not refused or len(refused) < len(keys):
+            return None
+        if not all(is_only_too_full(each.claim, self.cluster) for each in candidates):
+            return None
+        return Obstacle(KeepCause.NO_PLACE, f"pod {refused[0].pod.key} would still find no room: {refused[0].reason}")
 
     def _buffer_loses_room(self, result: Results, awaited: Collection[str], *, settled: bool) -> Obstacle | None:
         if lost := next(iter(result.buffer_refusals), None):

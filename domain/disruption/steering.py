@@ -3,10 +3,11 @@
 kube-scheduler sends a pod to the emptiest node, which leaves every node of a tight plan with a gap too small for the
 last pods. So nodes are filled one at a time: the others that are owed pods carry a PreferNoSchedule taint, which
 outweighs that score and keeps no pod from running, and only the pods planned for the open node are evicted. A pod
-that lands on a node which is owed nothing does no harm. Each step is worked out afresh from the cluster.
+that lands on a node which is owed nothing does no harm, unless others must join it there. Each step is worked out
+afresh from the cluster.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -18,6 +19,7 @@ from domain.pods.surge import Wait, next_steps
 from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.results import Placement
 from domain.scheduling.scheduler import place_without_buying
+from domain.scheduling.topology.skew_and_affinity import GroupIndex
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
 
@@ -36,13 +38,15 @@ def next_move(
     sources: Collection[str], cluster: Cluster, options: SchedulingOptions, *, stuck_after: timedelta
 ) -> Move:
     """Returns the next pods to evict from the nodes named in `sources`, which are leaving."""
-    placements = [each for each in place_without_buying(SchedulingInputs(cluster, options)) if _is_open(each, cluster)]
+    inputs = SchedulingInputs(cluster, options)
+    placements = [each for each in place_without_buying(inputs) if _is_open(each, cluster)]
     # Nodes that Tenon does not manage are never tainted.
     owed = {each.node for each in placements if each.claim} | _unfilled_replacements(cluster)
     ours = {
         each.node: [pod for pod in each.pods if pod.spec.node_name in sources and pod.active] for each in placements
     }
     ours = {node: pods for node, pods in ours.items() if pods}
+    owed |= _gaps_for_tied_pods([pod for each in placements for pod in each.pods], inputs)
     if not ours or len(owed | ours.keys()) < 2:
         return Move()
     due = {
@@ -60,6 +64,16 @@ def next_move(
     target = max(ready, key=lambda node: (bool(ready[node]), node not in owed, len(ready[node])))
     pods = tuple(ready[target])
     return Move(sum(map(len, ours.values())), pods, frozenset(owed - {target} if pods else owed))
+
+
+def _gaps_for_tied_pods(pods: Sequence[Pod], inputs: SchedulingInputs) -> set[str]:
+    """Returns Tenon's nodes that could take a pod which others must join, and would perhaps not take those."""
+    reader = inputs.reader
+    rules = (rule for pod in pods for rule in reader.relaxations(pod).steps[-1].rules)
+    followed = GroupIndex(rule.group for rule in rules if rule.kind == "affinity" and rule.group.per_node)
+    sizes = {reader.size(pod) for pod in pods if followed.groups_of(pod)}
+    usable = (node for node in inputs.nodes if node.claim and not (node.starting or node.leaving or node.tainted))
+    return {node.name for node in usable if any(map(node.space.copies, sizes))}
 
 
 def _is_open(placement: Placement, cluster: Cluster) -> bool:

@@ -7,7 +7,8 @@ from domain.apis.formatting import counted, dollars_per_hour, some_of
 from domain.apis.meta import format_time
 from domain.disruption.budgets import allowance
 from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, Proposal
-from domain.disruption.consolidation import SavingsThreshold, consolidating_pools
+from domain.disruption.consolidation import consolidating_pools
+from domain.disruption.savings_threshold import SavingsThreshold
 from domain.disruption.search import eligible_candidates, propose, replace_static
 from domain.disruption.simulation import Simulation
 from domain.state.cluster import Cluster
@@ -53,7 +54,8 @@ def _alone(candidate: Candidate, reason: Reason, nodes: Candidates, simulation: 
         return replace(outcome, why=f"it has drifted, but {outcome.why}") if reason == "Drifted" else outcome
     if reason == "Empty" and outcome.launches:
         return Obstacle(KeepCause.NO_PLACE, "its pods cost nothing to evict, but fit on no other node")
-    objection = SavingsThreshold(simulation.cluster).objection(outcome) if reason == "Underutilized" else None
+    threshold = SavingsThreshold(simulation.cluster, simulation.inputs.options)
+    objection = threshold.objection(outcome) if reason == "Underutilized" else None
     return objection or outcome
 
 

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from domain.apis import names
 from domain.apis.duration import parse_duration
+from domain.apis.formatting import counted
 from domain.apis.meta import format_time
 from domain.apis.names import MOVE
 from domain.apis.pod import Pod
@@ -71,6 +72,13 @@ def _lets_unready_pods_go(pdb: PodDisruptionBudget) -> bool:
     return met or pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
 
 
+def _follows_its_own_kind(pod: Pod) -> bool:
+    return any(
+        term.topology_key == names.HOSTNAME and term.label_selector and term.label_selector.matches(pod.labels)
+        for term in pod.spec.affinity.pod_affinity.required
+    )
+
+
 class Protections:
     """The cluster's PodDisruptionBudgets, asked about one pod at a time."""
 
@@ -96,6 +104,21 @@ class Protections:
         for pdb in self._guarding(pod):
             if _never_allows(pdb) and (_never_allows_with_surge(pdb) or not self._surges.applies(pod)):
                 return f"PodDisruptionBudget {pdb.key} never allows eviction of pod {pod.key}{self._refused(pod)}"
+        return None
+
+    def splits_a_group(self, on_node: Sequence[Pod]) -> str | None:
+        """Why pods that must share a node with their own kind cannot leave theirs: a budget would let only some go.
+
+        The successors of those could run only beside the others, and the budget would never recover.
+        """
+        tied = [pod for pod in on_node if _follows_its_own_kind(pod)]
+        for pdb in {pdb.key: pdb for pod in tied for pdb in self._guarding(pod)}.values():
+            guarded = [pod for pod in tied if pdb in self._guarding(pod)]
+            # Successors can also join the group's pods on other nodes.
+            all_here = pdb.status is not None and len(guarded) >= (pdb.status.current_healthy or 0)
+            if all_here and pdb.status and len(guarded) > max(1, pdb.status.disruptions_allowed):
+                together = f"pod {guarded[0].key} and {counted(len(guarded) - 1, 'other pod')} must move together"
+                return f"{together}, which PodDisruptionBudget {pdb.key} does not allow"
         return None
 
     def _refused(self, pod: Pod) -> str:

@@ -10,6 +10,7 @@ from domain.apis.nodeclaim import NodeClaim, NodeSpecification
 from domain.apis.nodepool import NodePool
 from domain.pods.dra.counting import with_devices
 from domain.scheduling.daemonset_fit import with_daemon_shortfalls
+from domain.scheduling.stuck_groups import with_stuck_pods
 from domain.scheduling.waste import after_judging, stopped_workloads
 from domain.state import gates
 from domain.state.cluster import Cluster
@@ -100,4 +101,4 @@ def with_features(cluster: Cluster) -> Cluster:
     for gate, feature in _FEATURES.items():
         if gate in cluster.gates:
             cluster = feature(cluster)
-    return with_daemon_shortfalls(cluster)
+    return with_stuck_pods(with_daemon_shortfalls(cluster))

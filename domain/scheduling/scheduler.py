@@ -1,6 +1,5 @@
 """The scheduler: places the pending pods on the nodes that exist, and on the cheapest new ones."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +8,7 @@ from domain.apis.decision import decision_of
 from domain.apis.pod import Pod
 from domain.apis.quantity import total
 from domain.scheduling.nodes.offerings import NewNode
+from domain.scheduling.placement.colocation import colocated_groups
 from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.placement.merging import merge_nodes
 from domain.scheduling.placement.nominations import place_nominated, place_on_buffer_nodes
@@ -61,17 +61,25 @@ class Simulator:
         return Scheduler(SchedulingState(self.inputs, pods)).solve(buying=False).buffer_placements
 
     def simulate(
-        self, *, without: Collection[str], closed: Collection[str] = (), pending: bool = True, thorough: bool = False
+        self,
+        *,
+        without: Collection[str],
+        closed: Collection[str] = (),
+        pending: bool = True,
+        joining: Sequence[Pod] = (),
+        thorough: bool = False,
     ) -> Results:
         """Places the movable pods of the claims in `without`, those of leaving nodes and, with `pending`, the rest.
 
         No pod of those claims goes to a node named in `closed`. New nodes may use what the claims give up of their
         pools' limits, but must fit under MAX_NODES beside them, since replacements come first. `thorough` searches
-        as long as provisioning does for the last percent or two of the price.
+        as long as provisioning does for the last percent or two of the price. `joining` names pending pods that are
+        placed together with the claims' own.
         """
         inputs, without = self.inputs, frozenset(without)
         removed = [node for node in inputs.nodes if node.claim and node.claim.name in without]
         pods = [(pod, Origin.DISPLACED) for node in removed for pod in inputs.movable(node)]
+        pods += [(pod, Origin.DISPLACED) for pod in joining]
         pods += _waiting(inputs, without, pending=pending)
         pods += [(pod, Origin.BUFFER) for each in self.buffer_placements for pod in each.pods]
         state = SchedulingState(inputs, pods, without=without, closed=closed, thorough=thorough, replacing=True)
@@ -94,7 +102,11 @@ def _awaits_replacements(inputs: SchedulingInputs) -> bool:
 def _waiting(
     inputs: SchedulingInputs, without: Collection[str] = (), *, pending: bool = True
 ) -> list[tuple[Pod, Origin]]:
-    pods = [(pod, Origin.WAITING) for pod in (inputs.pending if pending else ())]
+    # Pods that a decision is making room for come with its replacements, like the candidate's own.
+    stuck = inputs.cluster.stuck_pods
+    awaited = {pod.key for node in inputs.nodes if node.tainted for pod in stuck.get(node.claim_name, ())}
+    pending_pods = inputs.pending if pending else ()
+    pods = [(pod, Origin.CANDIDATE if awaited and pod.key in awaited else Origin.WAITING) for pod in pending_pods]
     for node in inputs.nodes:
         if (node.leaving or node.tainted) and node.claim_name not in without:
             pods += [(pod, Origin.CANDIDATE if node.tainted else Origin.WAITING) for pod in inputs.movable(node)]
@@ -179,10 +191,10 @@ class Scheduler:
         The nodes that they have filled are then merged.
         """
         state, placed = self._state, False
-        for pod_group in _colocated_groups(pod_groups):
+        for pod_group, followers in colocated_groups(pod_groups):
             follows = bool(pod_group.reqs.follows)
             while pod_group.pods and (
-                run_pass(state, [pod_group], buying=buying, apart=not follows) or (follows and grow(state, pod_group))
+                run_pass(state, [pod_group], buying=buying, followers=followers) or (follows and grow(state, pod_group))
             ):
                 placed = True
         if placed:
@@ -211,12 +223,3 @@ def _by_priority(pod_groups: Sequence[PodGroup]) -> list[list[PodGroup]]:
     """Returns the groups to place in each turn. Earlier ones are tried again, as they may wait for a pod to join."""
     priorities = sorted({pod_group.priority for pod_group in pod_groups}, reverse=True)
     return [[each for each in pod_groups if each.priority >= least] for least in priorities]
-
-
-def _colocated_groups(pod_groups: Sequence[PodGroup]) -> list[PodGroup]:
-    """Returns the groups that must share a node with other pods than their own, those that others join first."""
-    followed = {group for pod_group in pod_groups for group in pod_group.reqs.follows}
-    involved = {each: followed.intersection(each.reqs.follows + each.reqs.groups) for each in pod_groups if followed}
-    parties = Counter(group for groups in involved.values() for group in groups)
-    colocated = [each for each in involved if any(parties[g] > 1 or g not in each.reqs.groups for g in involved[each])]
-    return sorted(colocated, key=lambda each: bool(each.reqs.follows))

@@ -120,10 +120,7 @@ def _is_of_use(node: Node, owners: set[str], waiting: Pod, cluster: Cluster) -> 
     """Whether the node has run a pod that it was bought for, or had room for one and other pods took it."""
     pods = [pod for pod in cluster.pods_on(node.name) if pod.active]
     workloads = {planned_pod_owner(pod) for pod in pods if not pod.belongs_to_node}
-    if workloads & owners:
-        return True
-    done = (pod for pod in cluster.pods if pod.spec.node_name == node.name and pod.status.phase == "Succeeded")
-    if any(planned_pod_owner(pod) in owners for pod in done):
+    if not owners.isdisjoint((*workloads, *map(planned_pod_owner, cluster.succeeded_on(node.name)))):
         return True
     if not workloads:
         return False

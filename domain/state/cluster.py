@@ -64,6 +64,8 @@ class Cluster:
     device_problems: Mapping[str, str] = field(default_factory=dict)
     # From `with_features`: by claim, the DaemonSet that it is too full for, where its pool makes room for them.
     daemon_shortfalls: Mapping[str, Problem] = field(default_factory=dict)
+    # From `with_features`: by claim, the pending pods that must join pods on its node, and find no room there.
+    stuck_pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
     # From `prepared`: by planned-pod key, why the breaker lets no node be bought for such pods.
     stopped_workloads: Mapping[str, str] = field(default_factory=dict)
     # By node, when a workload pod last arrived or left, as far as this process has seen.
@@ -96,6 +98,9 @@ class Cluster:
         """The pods that take up room on a node: terminating ones do, finished ones do not."""
         return self._pods_by_node.get(node_name, ())
 
+    def succeeded_on(self, node_name: str) -> Sequence[Pod]:
+        return self._succeeded_by_node.get(node_name, ())
+
     def pdbs_covering(self, pod: Pod) -> Sequence[workloads.PodDisruptionBudget]:
         return self._pdb_index.covering(pod) if self.pdbs else ()
 
@@ -124,5 +129,13 @@ class Cluster:
         by_node = defaultdict(list)
         for pod in self.pods:
             if pod.spec.node_name and not pod.finished:
+                by_node[pod.spec.node_name].append(pod)
+        return by_node
+
+    @cached_property
+    def _succeeded_by_node(self) -> Mapping[str, Sequence[Pod]]:
+        by_node = defaultdict(list)
+        for pod in self.pods:
+            if pod.status.phase == "Succeeded":
                 by_node[pod.spec.node_name].append(pod)
         return by_node

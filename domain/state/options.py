@@ -1,6 +1,7 @@
 """The settings that change a plan, and the ConfigMap `tenon-worker` in which the worker publishes them."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
@@ -25,6 +26,7 @@ class SchedulingOptions:
     static_capacity: bool = False
     default_spread: tuple[SpreadConstraint, ...] = ()
     max_hourly_price: float | None = None
+    consolidation_payback: timedelta = timedelta(hours=8)
 
 
 class _SpreadDefaults(WireModel, extra="forbid"):

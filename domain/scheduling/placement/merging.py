@@ -1,4 +1,4 @@
-"""Lets groups of pods that affinity ties together share a node.
+"""Lets groups of pods that affinity ties together share nodes.
 
 Each such group is first given a new node of its own. The packer then treats all the pods of one node as a single pod.
 """
@@ -18,14 +18,13 @@ from domain.scheduling.pods.volumes import NO_ATTACHMENTS, Attachments
 
 
 def merge_nodes(state: SchedulingState) -> None:
-    """Replaces the round's nodes of tied pods with one node, if that costs no more."""
+    """Replaces the round's nodes of tied pods with fewer or cheaper ones, if that costs no more."""
     old = {node: as_one for node in _complete_nodes(state) if (as_one := _as_one_pod(state, node))}
     if len(old) < 2:
         return
     state.give_back(old)
     new, slots = purchase(state, dict.fromkeys(old.values(), 1), for_preferences=False)
-    # Over several full nodes, a pod that kube-scheduler binds to the wrong one leaves its followers pending for good.
-    moves = _moves(state, old, slots) if len(new) == 1 and _price(new) <= _price(list(old)) else None
+    moves = _moves(state, old, slots) if _price(new) <= _price(list(old)) else None
     for node, to in moves or ():
         state.topology.move_all(node, to)
     for node in new if moves else old:

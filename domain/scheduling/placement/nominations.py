@@ -4,7 +4,7 @@ A tight packing cannot be found again by trying pods in turn, so without this ev
 """
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 from domain.apis.planned_pods import planned_pods
@@ -60,12 +60,20 @@ def place_nominated(state: SchedulingState, pod_groups: Sequence[PodGroup]) -> N
     queues = _queues(pod_groups, {key.rpartition("/")[0] for nomination in nominations for key in nomination.counts})
     unclaimed = [nomination.counts.copy() for nomination in nominations]
     placed_pods: set[str] = set()
-    for place in (_Queue.place_nominated, _Queue.place):
+
+    def place_all(place: Callable[[_Queue, SchedulingState, Nomination, int], list[Pod]]) -> bool:
+        before = len(placed_pods)
         for nomination, free in zip(nominations, unclaimed, strict=True):
             for key in sorted(free.keys() & queues.keys()):
                 pods = place(queues[key], state, nomination, free[key])
                 free[key] -= len(pods)
                 placed_pods.update(pod.key for pod in pods)
+        return len(placed_pods) > before
+
+    place_all(_Queue.place_nominated)
+    # A pod that must join others gets its place only once they have theirs.
+    while place_all(_Queue.place) and any(each.reqs.follows for each in pod_groups):
+        continue
     nodes = {node.name: node for node in state.existing.values()}
     for pod_group in pod_groups:
         pod_group.pods = [

@@ -23,11 +23,13 @@ class _Move:
     count: int
 
 
-def run_pass(state: SchedulingState, pod_groups: Sequence[PodGroup], *, buying: bool, apart: bool = False) -> bool:
-    """Places what it can, and returns whether that was anything. `apart` keeps off the round's other new nodes."""
+def run_pass(
+    state: SchedulingState, pod_groups: Sequence[PodGroup], *, buying: bool, followers: Sequence[PodGroup] = ()
+) -> bool:
+    """Places what it can, and returns whether that was anything. It leaves room for `followers` to join the pods."""
     pod_groups = [pod_group for pod_group in pod_groups if pod_group.pods]
     before = sum(len(pod_group.pods) for pod_group in pod_groups)
-    draft = _Draft(state, state.affordable() if buying else [], apart=apart)
+    draft = _Draft(state, state.affordable() if buying else [], followers)
     for pod_group in pod_groups:
         draft.add(pod_group)
     wanted = Counter[OfferingGroup]()
@@ -45,19 +47,20 @@ def run_pass(state: SchedulingState, pod_groups: Sequence[PodGroup], *, buying: 
 
 
 class _Draft:
-    def __init__(self, state: SchedulingState, samples: Sequence[NewNode], *, apart: bool) -> None:
+    def __init__(self, state: SchedulingState, samples: Sequence[NewNode], followers: Sequence[PodGroup]) -> None:
         self.moves: list[_Move] = []
         self._state = state
         self._samples = samples
-        self._apart = apart
+        self._followers = followers
         self._topology = state.topology.fork()
         self._copies: dict[SimulatedNode, SimulatedNode] = {}
 
     def add(self, pod_group: PodGroup) -> None:
         reqs, left = pod_group.reqs, len(pod_group.pods)
         nodes = self._state.nodes_for(pod_group)
-        if self._apart:
-            nodes = [node for node in nodes if not isinstance(node, NewNode)]
+        if self._followers:
+            # A new node of their own can still be enlarged for the followers.
+            nodes = [node for node in nodes if not isinstance(node, NewNode) and self._holds_followers(pod_group, node)]
         targets: list[OfferingGroup] | None = [] if pod_group.stopped else None
         if reqs.follows and not pod_group.stopped:
             # A group starts where the most of it fits, since the rest can go nowhere else.
@@ -79,6 +82,19 @@ class _Draft:
             self._topology.add_to_domains(reqs, target.sample, count)
             self.moves.append(_Move(pod_group, target, count))
             left = 0 if target.together else left - count
+
+    def _holds_followers(self, leader: PodGroup, node: SimulatedNode) -> bool:
+        """Whether the node has room for one of the pods together with its share of those that follow them."""
+        if not node.copies(leader.reqs):
+            return False
+        trial = replace(node, placed=[])
+        trial.add(leader.reqs, leader.pods[:1])
+        for each in self._followers:
+            share = each.pods[: -(-len(each.pods) // len(leader.pods))]
+            if share and trial.copies(each.reqs) < len(share):
+                return False
+            trial.space = trial.space.after(each.reqs.size, len(share)) if share else trial.space
+        return True
 
     def _fill_nodes(
         self, pod_group: PodGroup, nodes: list[SimulatedNode], left: int

@@ -137,12 +137,12 @@ class Topology:
     def copies(self, reqs: PodRequirements, node: SimulatedNode, *, as_planned: bool = False) -> int:
         """How many more such pods the rules about other pods allow on the node.
 
-        With `as_planned`, the rules that depend on the order of placing are taken as met, since an earlier round
-        found an order that meets them.
+        With `as_planned`, affinity and spread over wider domains are taken as met. They depend on the order of
+        placing, and an earlier round found an order that meets them.
         """
         most = UNLIMITED
         for rule in reqs.rules:
-            ordered = rule.kind == "affinity" or (rule.kind == "spread" and not rule.group.per_node)
+            ordered = rule.kind != "anti-affinity" and not rule.group.per_node
             if not (as_planned and ordered):
                 most = min(most, self._allowed_by(rule, reqs, node))
         for group in reqs.groups:

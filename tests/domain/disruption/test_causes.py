@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from domain.apis import names
-from domain.disruption.consolidation import SavingsThreshold
+from domain.disruption.savings_threshold import SavingsThreshold
 from domain.disruption.simulation import Simulation
 from domain.scheduling.scheduler import plan_provisioning
 from tests.domain.disruption.scenes import OPTIONS, PROTECTED, TERMINATING, candidates_of, machine, pool, running
@@ -60,4 +60,4 @@ def test_a_candidate_that_cannot_go_has_a_cause():
 
     assert try_removing(cluster(pool(limits={"cpu": "1"}), machine("a", cpu="3"))).cause == "PodsUnschedulable"
     full = cluster(pool(), machine("a", cpu="3"))
-    assert SavingsThreshold(full).objection(try_removing(full)).cause == "NoSaving"
+    assert SavingsThreshold(full, OPTIONS).objection(try_removing(full)).cause == "NoSaving"

@@ -1,7 +1,10 @@
 """Which underused nodes go, and what takes their pods."""
 
+import random
 from dataclasses import replace
 from datetime import timedelta
+
+import pytest
 
 from domain.disruption.candidates import find_candidates
 from domain.disruption.loop_guard import with_move
@@ -9,8 +12,19 @@ from domain.disruption.search import propose
 from domain.explain.why_kept import why_kept
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
-from tests.domain.disruption.scenes import OPTIONS, decided, drifted, machine, move, pool, proposed, running, with_pods
-from tests.domain.scheduling.builders import away_from
+from tests.domain.disruption.scenes import (
+    OPTIONS,
+    STANDARD,
+    decided,
+    drifted,
+    machine,
+    move,
+    pool,
+    proposed,
+    running,
+    with_pods,
+)
+from tests.domain.scheduling.builders import away_from, near
 from tests.support.objects import NOW, claim, cluster, daemon_set, node, pod, taint
 
 LARGE = ("g6-standard-8", "3", "2Gi")
@@ -178,3 +192,43 @@ def test_moves_that_keep_saving_nothing_rest_until_the_load_changes():
     assert not called_off.tripped
     assert attempt(undone_by_landing, "c").tripped
     assert not attempt(undone_by_landing, "c", running("c", app="new")).tripped
+
+
+def test_s8_nodes_whose_type_the_result_needs_are_kept_and_only_the_last_one_is_exchanged():
+    full = [machine(f"full{number}", cpu="1900m", count=2) for number in range(19)]
+
+    assert move(cluster(pool(), *full, machine("last", cpu="1500m"))) == ("Underutilized", ["last"], ["g6-standard-2"])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_move_buys_the_instance_type_of_a_node_that_it_deletes(seed):
+    rng = random.Random(seed)
+    sizes = [(rng.choice(STANDARD[:3]), f"{rng.randint(2, 9)}00m") for _ in range(14)]
+    nodes = [
+        machine(f"n{at}", plan, cpu, count=2 if plan == STANDARD[0] else 4) for at, (plan, cpu) in enumerate(sizes)
+    ]
+
+    found = proposed(cluster(pool(), *nodes))
+
+    bought = {each.instance_type.name for each in found.launches}
+    assert bought.isdisjoint(each.claim.instance_type for each in found.candidates)
+
+
+def test_a_move_that_buys_must_repay_the_first_hour_and_the_overlap_in_time():
+    made = cluster(pool(), machine("a", cpu="1500m"))
+
+    def within(minutes):
+        return SchedulingOptions(consolidation_payback=timedelta(minutes=minutes))
+
+    # $0.036 for the new node's hour and $0.007 for six more minutes of the old one, against $0.036 an hour.
+    assert move(made, within(73)) == ("Underutilized", ["a"], ["g6-standard-2"])
+    assert move(made, within(71)) is None
+    assert why_kept("a", made, State(), within(60)).endswith("would not repay the $0.043 that the move costs within 1h")
+    assert move(cluster(pool(), machine("a", cpu="1500m"), node("other")), within(0)) == ("Underutilized", ["a"], [])
+
+
+def test_a_pair_moves_although_a_gap_elsewhere_holds_one_of_its_pods():
+    pair = [*running("a", "100m", app="cache"), *running("a", "1", affinity=near("cache"))]
+    made = cluster(pool(), machine("a", "g6-standard-8"), pair, machine("b", cpu="3500m"))
+
+    assert move(made) == ("Underutilized", ["a"], ["g6-standard-2"])

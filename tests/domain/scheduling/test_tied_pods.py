@@ -1,20 +1,20 @@
-"""Pods that affinity ties together stay together, and their groups share a node."""
+"""Pods that affinity ties together stay together, and their groups share nodes."""
 
 import pytest
 
 from tests.domain.scheduling.builders import away_from, near, plan, plans, refused
-from tests.support.objects import container, expression, pool, replicas
+from tests.support.objects import container, expression, node, pod, pool, replicas
 
 ANY_CACHE = {"matchExpressions": [expression("app", "In", "cache0", "cache1", "cache2")]}
 
 
-def pairs(count, *, required=True, of_caches=None):
+def pairs(count, *, first=0, required=True, of_caches=None):
     def pair(number):
         affinity = near(f"cache{number}", required=required)
         yield from replicas(f"cache{number}", 1, f"{100 + number % 3 * 100}m", **of_caches or {})
         yield from replicas(f"app{number}", 1, "200m", "512Mi", affinity=affinity)
 
-    return [each for number in range(count) for each in pair(number)]
+    return [each for number in range(first, first + count) for each in pair(number)]
 
 
 def are_together(result):
@@ -29,10 +29,31 @@ def test_small_pairs_share_one_node(required):
     assert (plans(result), are_together(result)) == (["g6-dedicated-8"], True)
 
 
-def test_pairs_that_would_fill_several_nodes_keep_their_own():
-    result = plan(pool(plans=["g6-standard-2"]), pairs(8))
+@pytest.mark.parametrize("required", [True, False])
+@pytest.mark.parametrize("plans", [["g6-standard-2"], ["g6-standard-4", "g6-standard-6", "g6-dedicated-16"]])
+def test_300_pairs_cost_little_more_than_the_same_pods_untied(required, plans):
+    untied = [pod for n in range(300) for pod in (*pairs(1, first=n)[:1], *replicas(f"app{n}", 1, "200m", "512Mi"))]
 
-    assert (len(result.launches), are_together(result)) == (8, True)
+    result = plan(pool(plans=plans), pairs(300, required=required))
+
+    assert are_together(result)
+    assert result.hourly_price <= 1.15 * plan(pool(plans=plans), untied).hourly_price
+
+
+def test_a_pair_passes_over_a_gap_that_holds_only_its_first_pod():
+    nearly_full = [node("small"), pod("resident", "3800m", node="small")]
+
+    result = plan(pool(), nearly_full, pairs(1))
+
+    assert (result.existing, are_together(result)) == ((), True)
+
+
+def test_pairs_fill_an_existing_node_only_as_far_as_both_of_each_fit():
+    result = plan(pool(), node("small"), pairs(12))
+
+    [beside] = [{pod.labels["app"] for pod in each.pods} for each in result.existing]
+    assert are_together(result)
+    assert {app.replace("cache", "app") for app in beside} <= beside
 
 
 @pytest.mark.parametrize(

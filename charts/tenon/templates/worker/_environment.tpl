@@ -23,6 +23,7 @@
   "VM_MEMORY_OVERHEAD_PERCENT" $settings.vmMemoryOverheadPercent
   "MAX_NODES" $settings.maxNodes
   "MAX_HOURLY_PRICE" $settings.maxHourlyPrice
+  "CONSOLIDATION_PAYBACK" $settings.consolidationPayback
   "PREFERENCE_POLICY" $settings.preferencePolicy
   "MIN_VALUES_POLICY" $settings.minValuesPolicy
   "IGNORE_DRA_REQUESTS" $settings.ignoreDRARequests
