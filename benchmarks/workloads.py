@@ -1,5 +1,6 @@
 """Seeded sets of Deployments, and the clusters in which all their pods are pending."""
 
+import itertools
 import random
 import sys
 from dataclasses import dataclass
@@ -33,6 +34,8 @@ POOLS = {
 _CATALOG = Catalog(recorded_types())
 _DEFAULT = {"name": "default"}
 _NODE_CLASS = LinodeNodeClass.model_validate({"metadata": _DEFAULT})
+_ROUND_MILLICORES = (100, 250, 500, 1000, 1500)
+_ROUND_MEBIBYTES = (128, 256, 512, 1024, 2048, 4096)
 _DAEMON = (300, 250, 1)
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _RULES: tuple[Rule, ...] = ("node-spread", "zone-spread", "zone-affinity", "apart", "node-affinity")
@@ -71,6 +74,17 @@ def generate(profile: str, pods: int, seed: int, *, with_rules: bool = False) ->
             replicas = min(replicas, 8) if rule == "node-affinity" else replicas
         apps.append(App(f"app{len(apps)}", (cpu, memory, 1), replicas, rule))
         pods -= replicas
+    return apps
+
+
+def web_apps(seed: int, *, deployments: int = 20, pods: int = 150) -> list[App]:
+    """Deployments whose requests are the round numbers that people type. Some of the small ones keep apart."""
+    chance = random.Random(f"web {seed}")
+    cuts = sorted(chance.sample(range(1, pods), deployments - 1))
+    apps = []
+    for number, (start, end) in enumerate(itertools.pairwise([0, *cuts, pods])):
+        size = chance.choice(_ROUND_MILLICORES), chance.choice(_ROUND_MEBIBYTES), 1
+        apps.append(App(f"app{number}", size, end - start, "apart" if end - start <= 6 and number % 4 == 0 else ""))
     return apps
 
 

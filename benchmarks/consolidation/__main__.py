@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.consolidation.stage import Stage
 from benchmarks.consolidation.witness import Witness
 from benchmarks.consolidation.workload import Workload, manifest
-from benchmarks.workloads import PROFILES
+from benchmarks.workloads import PROFILES, generate
 from sandbox.cluster import Sandbox, SandboxOptions
 
 _BUDGET_PERCENT = 50
@@ -27,7 +27,8 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--log", type=Path, help="where to keep the worker's log")
     given = parser.parse_args()
-    workload = Workload.read(given.file) if given.file else Workload.seeded(given.profile, given.pods, given.seed)
+    apps = generate(given.profile, given.pods, given.seed)
+    workload = Workload.read(given.file) if given.file else Workload.of(apps, "open")
     with tempfile.TemporaryDirectory() as directory:
         failures = asyncio.run(_run(workload, Path(directory), given.log or Path(directory, "worker.log")))
     print("\n".join(failures) or "No PDB or budget was exceeded")

@@ -31,9 +31,7 @@ class Stage:
 
     @property
     def hourly_price(self) -> float:
-        """Of the machines that Linode bills for, leaving out the one that the sandbox starts with."""
-        machines = self._sandbox.linode.instances.values()
-        return sum(CATALOG.hourly_price(each.type) or 0 for each in machines if each.label != self._sandbox.system_node)
+        return hourly_price(self._sandbox)
 
     async def restart_worker(self) -> None:
         self.stop_worker()
@@ -90,8 +88,7 @@ class Stage:
                 seen |= await _searches(temporal)
 
     def _is_idle(self) -> bool:
-        claims = self._witness.claims.values()
-        return all(each.initialized and not each.leaving and names.DECISION not in each.annotations for each in claims)
+        return is_idle(self._witness)
 
     def _claim(self, name: str, plan: str) -> Json:
         class_ref = self._pool["spec"]["template"]["spec"]["nodeClassRef"]
@@ -114,6 +111,17 @@ class Stage:
             name = pod["metadata"]["name"]
             binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": node}}
             await self._kube.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding", binding)
+
+
+def hourly_price(sandbox: Sandbox) -> float:
+    """Of the machines that Linode bills for, leaving out the one that the sandbox starts with."""
+    machines = sandbox.linode.instances.values()
+    return sum(CATALOG.hourly_price(each.type) or 0 for each in machines if each.label != sandbox.system_node)
+
+
+def is_idle(witness: Witness) -> bool:
+    claims = witness.claims.values()
+    return all(each.initialized and not each.leaving and names.DECISION not in each.annotations for each in claims)
 
 
 async def until(check: Callable[[], bool]) -> None:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.first_fit import packed_nodes
-from benchmarks.workloads import App, Machine, generate, manifests
+from benchmarks.workloads import App, Machine, manifests
 from domain.apis.meta import Json
 from domain.apis.pod import PodSpec
 from domain.apis.quantity import CPU, MEMORY, PODS
@@ -36,9 +36,9 @@ class Workload:
         return cls(tuple(json.loads(path.read_text())["items"]))
 
     @classmethod
-    def seeded(cls, profile: str, pods: int, seed: int) -> "Workload":
+    def of(cls, apps: list[App], pool: str) -> "Workload":
         # Through JSON, since a manifest has lists where these have tuples.
-        return cls(tuple(json.loads(json.dumps(manifests(generate(profile, pods, seed), "open")))))
+        return cls(tuple(json.loads(json.dumps(manifests(apps, pool)))))
 
     def of_kind(self, kind: str) -> list[Json]:
         return [each for each in self.objects if each["kind"] == kind]

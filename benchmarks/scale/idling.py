@@ -1,14 +1,13 @@
 """What a worker costs while nothing happens, and how soon it then answers a new pod. Linux only."""
 
 import asyncio
-import os
 import statistics
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 from temporalio.client import Client
 
+from benchmarks.processes import peak_megabytes, processor_seconds
 from benchmarks.scale.load import deployment, until, until_settled
 from sandbox.cluster import Sandbox
 
@@ -34,11 +33,11 @@ async def idle(sandbox: Sandbox, process_id: int, nodes: int, seconds: float) ->
     client, names = await Client.connect(sandbox.temporal.address), await _claim_names(sandbox)
     pods = len(await sandbox.kube.list("Pod", "default", metadata_only=True))
     events = await _events(client, names)
-    used, began = _processor_seconds(process_id), time.monotonic()
+    used, began = processor_seconds(process_id), time.monotonic()
     await asyncio.sleep(seconds)
-    share = (_processor_seconds(process_id) - used) / (time.monotonic() - began)
+    share = (processor_seconds(process_id) - used) / (time.monotonic() - began)
     new_events = await _events(client, names) - events
-    return Idling(nodes, pods, _peak_megabytes(process_id), share, new_events, statistics.median(delays), max(delays))
+    return Idling(nodes, pods, peak_megabytes(process_id), share, new_events, statistics.median(delays), max(delays))
 
 
 async def _until_tended(sandbox: Sandbox) -> None:
@@ -82,13 +81,3 @@ async def _events(client: Client, claim_names: list[str]) -> int:
     return sum(
         [(await client.get_workflow_handle(f"nodeclaim/{name}").describe()).history_length for name in claim_names]
     )
-
-
-def _processor_seconds(process_id: int) -> float:
-    user, system = Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-def _peak_megabytes(process_id: int) -> float:
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{process_id}/status").read_text().splitlines())
-    return int(status["VmHWM"].split()[0]) * 1024 / 1e6

@@ -66,6 +66,9 @@ class Processes:
         while any(process.poll() is None for process in stopping):
             await asyncio.sleep(0.005)
 
+    def process_id(self, program: str) -> int:
+        return self._running[program].pid
+
     def close(self) -> None:
         """Ends everything without yielding, so that a cancellation cannot interrupt it."""
         processes = [*self._running.values(), self._guard]

@@ -35,6 +35,10 @@ class Temporal:
     def ui_url(self) -> str:
         return f"http://{LOOPBACK}:{self._port_flags['ui-port']}"
 
+    @property
+    def process_id(self) -> int:
+        return self._processes.process_id("temporal")
+
     async def start_on_new_ports(self) -> None:
         async def attempt() -> None:
             self._port_flags = {flag: self._ports.take() for flag in ("port", "ui-port", "http-port", "metrics-port")}
