@@ -5,12 +5,14 @@ BIN := .venv/bin
 # Sandbox tests mostly wait, so a few run side by side, each on its own control plane.
 JOBS ?= 3
 # The sandbox's servers then collect garbage less often.
-test test-all campaign: export GOGC ?= 400
+test test-all campaign comparison: export GOGC ?= 400
 # The long fault campaign: which runs, and how many side by side. Each keeps about one core busy.
 SEEDS ?= 1-30
 RUNS_AT_ONCE ?= 1
+# The long comparison with kube-scheduler and the Eviction API.
+COMPARISON_SEEDS ?= 1-200
 
-.PHONY: demo test test-all quick campaign histories lint format setup
+.PHONY: demo test test-all quick campaign comparison histories lint format setup
 
 demo: setup
 	$(BIN)/tenon demo
@@ -26,6 +28,9 @@ quick: setup
 
 campaign: setup
 	$(BIN)/python -m tests.campaign --seeds $(SEEDS) --jobs $(RUNS_AT_ONCE) $(if $(BLIND),--blind)
+
+comparison: setup
+	$(BIN)/python -m tests.comparison --seeds $(COMPARISON_SEEDS)
 
 histories: setup
 	$(BIN)/python -m tests.releases

@@ -11,7 +11,7 @@ from domain.apis.names import MOVE
 from domain.apis.pod import Pod
 from domain.apis.surge_record import own_deletion_cost
 from domain.apis.taints import DISRUPTED
-from domain.apis.workloads import PodDisruptionBudget
+from domain.apis.workloads import PodDisruptionBudget, PodDisruptionBudgetStatus
 from domain.pods.surge_eligibility import Surges
 from domain.state.cluster import Cluster
 
@@ -45,8 +45,12 @@ def is_drained(pod: Pod) -> bool:
 
 
 def _never_allows(pdb: PodDisruptionBudget) -> bool:
+    status = pdb.status or PodDisruptionBudgetStatus()
+    # It can cover more pods than it expects, such as one without a controller.
+    if status.disruptions_allowed and (status.current_healthy or 0) > status.desired_healthy > 0:
+        return False
     # Such as `minAvailable: 1` on one replica.
-    needs_every_pod = pdb.status is not None and 0 < pdb.status.expected_pods <= pdb.status.desired_healthy
+    needs_every_pod = 0 < status.expected_pods <= status.desired_healthy
     return needs_every_pod or pdb.spec.max_unavailable in (0, "0%") or pdb.spec.min_available == "100%"
 
 

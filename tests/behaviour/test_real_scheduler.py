@@ -1,179 +1,31 @@
-"""The real kube-scheduler judges Tenon's plans. No worker runs: the test buys the nodes that a plan names.
-
-A pod is held to one node by an extended resource that only that node has. Unlike a selector or a taint, that changes
-nothing in how a spread is counted.
-"""
+"""The real kube-scheduler judges Tenon's plans, and the Eviction API its idea of an evictable pod."""
 
 import asyncio
-import copy
 import itertools
 import random
-from dataclasses import replace
 
 import pytest
 
-from activities.clients.kube import kinds
-from activities.clients.kube.cache import ClusterCache
-from activities.clients.kube.client import KubeClient, parse
-from domain.scheduling.node_claims import claim_manifest
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.options import SchedulingOptions
-from sandbox.cluster import AT_ONCE
 from sandbox.tasks import together
-from tests.domain.scheduling.builders import DRIVER, mounts
-from tests.support import objects
-from tests.support.scheduler_cases import CASES, RACK
-from tests.support.waiting import eventually
-from tests.support.world import PATIENCE
-
-CASE = "example.com/case"
-PLANS = ("g6-standard-2", "g6-standard-4")
-PENDING = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+from tests.comparison.run import compare
+from tests.support.scheduler_cases import CASES
+from tests.support.scheduler_trial import Trial, held_to, watching
 
 
 @pytest.fixture(scope="module")
 async def cache(running_sandbox):
-    """The watches on a sandbox that all the cases share, each with a namespace and nodes of its own."""
     await running_sandbox.reset()
-    running_sandbox.machines.boot = AT_ONCE
-    kube = await KubeClient.connect(running_sandbox.env["KUBECONFIG"])
-    cache = ClusterCache(kube, "kube-system", frozenset())
-    await cache.load()
-    following = asyncio.create_task(cache.follow())
-    yield cache
-    following.cancel()
-    await asyncio.wait([following])
-    await kube.close()
+    async with watching(running_sandbox) as cache:
+        yield cache
 
 
-class Trial:
-    def __init__(self, sandbox, cache, name, case):
-        self.sandbox, self.kube, self.cache, self.name, self.case = sandbox, sandbox.kube, cache, name, case
-        # A rack of another case would count in a spread that ignores node affinity.
-        self.rack = f"{RACK}-{name}"
-        self.numbers, self.nudges = itertools.count(), itertools.count()
+async def test_mixed_clusters_show_no_disagreement(running_sandbox, cache):
+    outcomes = await asyncio.gather(*(compare(running_sandbox, cache, seed) for seed in (1, 2, 3, 4)))
 
-    def own(self, value):
-        """The value with this trial's rack label in place of the general one."""
-        if isinstance(value, dict):
-            return {self.own(key): self.own(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [self.own(each) for each in value]
-        return self.rack if value == RACK else value
-
-    async def until(self, check, what):
-        return await eventually(check, timeout=PATIENCE, what=what)
-
-    async def prepare(self):
-        await self.kube.create({"kind": "Namespace", "metadata": {"name": self.name}})
-        await self.until(lambda: self.kube.get("ServiceAccount", "default", self.name), "the namespace")
-        for each in copy.deepcopy(self.case.objects):
-            if each["kind"] == "DaemonSet":
-                each["spec"]["template"]["spec"]["nodeSelector"] = {CASE: self.name}
-            if each["kind"] != "RuntimeClass":
-                each["metadata"]["namespace"] = self.name
-            uid = (await self.kube.create(each))["metadata"]["uid"]
-            await self.until(lambda uid=uid: uid in self.watched_uids(), each["kind"])
-
-    def watched_uids(self):
-        return {each.metadata.uid for watch in self.cache.informers for each in watch.objects.values()}
-
-    async def new_pod(self, app):
-        """A manifest, once its volumes exist."""
-        name, spec = f"{app.name}-{next(self.numbers)}", self.own(app.spec)
-        volumes = {f"{self.name}-{name}-{at}": rack for at, rack in enumerate(app.volumes)}
-        await together(*itertools.starmap(self.add_volume, volumes.items()))
-        spec |= {"nodeSelector": {**spec.get("nodeSelector", {}), CASE: self.name}, "volumes": mounts(*volumes)}
-        metadata = {"name": name, "namespace": self.name, "labels": {"app": app.name, **app.labels}}
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
-
-    async def add_volume(self, name, rack):
-        size, shared = {"storage": "10Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-        place = {"required": {"nodeSelectorTerms": [{"matchExpressions": [objects.expression(self.rack, "In", rack)]}]}}
-        metadata = {"name": name, "namespace": self.name}
-        volume = {"capacity": size, "csi": {"driver": DRIVER, "volumeHandle": name}, "nodeAffinity": place}
-        claim = {"resources": {"requests": size}, "volumeName": name}
-        spec = {**shared, **volume, "claimRef": metadata}
-        await self.kube.create({"kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec})
-        await self.kube.create({"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": {**shared, **claim}})
-
-        async def is_bound():
-            seen = self.cache.pvcs.objects.get(f"{self.name}/{name}")
-            if seen and seen.status.phase == "Bound":
-                return any(each.name == name for each in self.cache.snapshot(objects.CATALOG).volumes)
-            # A controller that saw the claim before its volume would not look again until its next sweep.
-            nudge = {"metadata": {"annotations": {"nudge": str(next(self.nudges))}}}
-            await self.kube.patch("PersistentVolumeClaim", name, nudge, self.name)
-            return False
-
-        await self.until(is_bound, f"volume {name}")
-
-    def _csi_nodes(self):
-        return {each.name for each in self.cache.snapshot(objects.CATALOG).csi_nodes}
-
-    async def cluster_with(self, pods, pools=()):
-        """The cluster as it would be with these pods pending, as the API server would admit them."""
-        path = f"/api/v1/namespaces/{self.name}/pods"
-        admitted = await asyncio.gather(*(self.kube.request("POST", path, p, params={"dryRun": "All"}) for p in pods))
-        cluster = self.cache.snapshot(objects.CATALOG)
-        pending = [parse(kinds.PODS, {**pod, "status": PENDING}) for pod in admitted]
-        bound = [pod for pod in cluster.pods if pod.spec.node_name]
-        return replace(cluster, pods=bound + pending, node_pools=pools, node_classes=[objects.node_class()])
-
-    def pools(self):
-        return [
-            objects.pool(f"pool-{at}", plans=PLANS, labels={CASE: self.name}, **self.own(given))
-            for at, given in enumerate(self.case.pools)
-        ]
-
-    async def buy(self, launch, cluster):
-        """A node as the launch's claim describes it, once its DaemonSets are on it."""
-        claim = claim_manifest(launch, "unused", cluster)
-        labels, taints = claim["metadata"]["labels"], claim["spec"].get("taints", [])
-        pool = self.sandbox.linode.add_pool(launch.instance_type.name, taints=[{"value": "", **t} for t in taints])
-        name = self.sandbox.linode.instances[pool.nodes[0].instance_id].label
-        nodes = self.cache.nodes.objects
-        await self.until(lambda: name in nodes and "lke.linode.com/pool-id" in nodes[name].labels, f"node {name}")
-        await self.kube.patch("Node", name, {"metadata": {"labels": labels}})
-        seats = {seat_on(name): "1000"}
-        await self.kube.patch("Node", name, {"status": {"capacity": seats, "allocatable": seats}}, subresource="status")
-        daemons = sum(each.namespace in ("kube-system", self.name) for each in cluster.daemon_sets)
-
-        def is_open():
-            node, pods = nodes[name], self.cache.pods.objects.values()
-            assert (len(node.spec.taints), sum(pod.spec.node_name == name for pod in pods)) == (len(taints), daemons)
-            return seat_on(name) in node.status.allocatable and name in self._csi_nodes()
-
-        await self.until(is_open, f"node {name} to open")
-        return name
-
-    def watched(self, pod):
-        return self.cache.pods.objects.get(f"{self.name}/{pod['metadata']['name']}")
-
-    async def until_bound(self, pod):
-        def check():
-            seen = self.watched(pod)
-            assert seen, "it has not been seen"
-            assert seen.spec.node_name, seen.status.condition("PodScheduled")
-            return True
-
-        await self.until(check, f"kube-scheduler to bind {pod['metadata']['name']}")
-
-    async def refusal_of(self, pod):
-        """What kube-scheduler says against the pod, or nothing if it binds it."""
-        seen = await self.until(lambda: (p := self.watched(pod)) and (p.spec.node_name or p.unschedulable) and p, "it")
-        await self.kube.delete("Pod", seen.name, self.name, grace_seconds=0)
-        return "" if seen.spec.node_name else seen.status.condition("PodScheduled").message
-
-
-def seat_on(node):
-    return f"example.com/{node}"
-
-
-def held_to(node, pod):
-    pod = copy.deepcopy(pod)
-    pod["spec"]["containers"][0]["resources"]["limits"] = {seat_on(node): "1"}
-    return pod
+    assert [each.disagreements for each in outcomes] == [[]] * 4
+    assert all(sum(each.counts[kind] for each in outcomes) for kind in ("planned", "refused", "evictable", "guarded"))
 
 
 @pytest.mark.parametrize("seed", [1, 2])

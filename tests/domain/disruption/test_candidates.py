@@ -92,3 +92,10 @@ def test_when_empty_takes_only_empty_nodes_and_never_takes_none():
     assert move(cluster(pool(policy="WhenEmpty"), nodes)) == ("Empty", ["a"], [])
     assert move(cluster(pool(policy="WhenEmpty"), nodes[2:])) is None
     assert move(cluster(pool(after="Never"), nodes)) is None
+
+
+def test_a_budget_that_has_more_healthy_pods_than_it_expects_allows_what_its_status_says():
+    status = {"disruptionsAllowed": 1, "currentHealthy": 3, "desiredHealthy": 2, "expectedPods": 2}
+    budget = changed(pdb(maxUnavailable=0), status=status)
+
+    assert candidates_of(cluster(pool(), machine("a", cpu="1"), pdbs=[budget])).kept == {}
