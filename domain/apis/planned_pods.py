@@ -11,6 +11,7 @@ node will have in all. `elsewhere` is the rest of the same plan, by claim, or by
 import json
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from domain.apis import names
@@ -35,8 +36,14 @@ def planned_pods_annotation(plan: PlannedPods) -> dict[str, str]:
 
 def planned_pods(claim: NodeClaim) -> PlannedPods:
     """Whatever cannot be read is left out: the plan is a hint, and scheduling works without it."""
+    return _parsed(claim.annotations.get(names.PLANNED_PODS, "{}"))
+
+
+# Every snapshot reads the plan of each new claim several times. Callers share the result, and must not change it.
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> PlannedPods:
     try:
-        written = _members(json.loads(claim.annotations.get(names.PLANNED_PODS, "{}")))
+        written = _members(json.loads(text))
     except (ValueError, RecursionError):
         written = {}
     elsewhere = {name: _counts(counts) for name, counts in _members(written.get("elsewhere")).items()}

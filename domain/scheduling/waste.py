@@ -28,8 +28,9 @@ _Purchases = Mapping[str, Sequence[tuple[NodeClaim, int]]]
 
 def after_judging(state: State, cluster: Cluster, timing: Timing) -> State:
     """Returns the state with the nodes that were bought in vain, and without the streaks that have ended."""
-    purchases = _purchases_by_owner(cluster)
-    pending = _pending_by_owner(cluster) if purchases or any(each.leaving for each in cluster.node_claims) else {}
+    judged = any(each.leaving or not is_settled(each, cluster.now) for each in cluster.node_claims)
+    pending = _pending_by_owner(cluster) if judged else {}
+    purchases = _purchases_by_owner(cluster) if pending else {}
     for claim in _unserved_claims(state, cluster, pending):
         pool, node = cluster.node_pool(claim.pool_name), cluster.node_of(claim)
         if pool is None or node is None:

@@ -16,7 +16,7 @@ from activities.disruption.search import starts_waiting
 from activities.housekeeping.resumption import WorkResumer
 from domain.apis import names
 from domain.apis.core import ConfigMap, Node
-from domain.apis.decision import decision_of
+from domain.apis.decision import decision_of, is_moving
 from domain.apis.devices import ResourceSlice
 from domain.apis.launch_record import expected_node_name
 from domain.apis.meta import KubeObject
@@ -101,7 +101,8 @@ class WatchSignaler:
             self._send(contract.SCHEDULING, contract.PODS_PENDING)
         if old and new is None:
             claim = self._cache.node_claims.objects.get(self._claim_by_node.get(old.spec.node_name, ""))
-            if claim and claim.leaving:
+            # While its decision moves the pods, a node's own drain only waits.
+            if claim and claim.leaving and not is_moving(claim):
                 self._send(contract.claim_workflow_id(claim.name))
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:

@@ -22,6 +22,7 @@ log = structlog.get_logger()
 
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 3.0
+_TIME_SLICE_SECONDS = 0.01
 
 
 class Interner(Generic[T]):
@@ -158,10 +159,16 @@ class Informer(Generic[T]):
             self.kind, str(self._version), namespace=self._namespace, fields=self._fields
         ) as events:
             self.current = True
+            busy_seconds = 0.0
             async for event in events:
+                began = time.monotonic()
                 self._apply(event["type"], event["object"])
-                # A burst arrives already buffered, and would otherwise hold the event loop to its end.
-                await asyncio.sleep(0)
+                busy_seconds += time.monotonic() - began
+                # A burst arrives already buffered, and would hold the event loop to its end. Yielding after every
+                # event would let the watch fall seconds behind whenever the loop is busy.
+                if busy_seconds > _TIME_SLICE_SECONDS:
+                    busy_seconds = 0
+                    await asyncio.sleep(0)
 
     def _apply(self, change: str, raw: Json) -> None:
         if change == "ERROR":

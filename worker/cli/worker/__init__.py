@@ -3,7 +3,7 @@
 
 def worker() -> None:
     """Run the autoscaler. Its settings come from the environment; see docs/settings.md."""
-    import asyncio
+    import uvloop
 
     from worker.settings import WorkerSettings, load_settings
 
@@ -13,4 +13,4 @@ def worker() -> None:
     from worker.telemetry.logs import configure_logs
 
     configure_logs(settings.log_level, settings.log_output_paths)
-    asyncio.run(run_worker(settings))
+    uvloop.run(run_worker(settings))
