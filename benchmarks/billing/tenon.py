@@ -28,12 +28,12 @@ _OPTIONS = SchedulingOptions()
 # The worker looks every 10 s. Here it does so only just after a change, which saves processor time.
 _IDLE_LOOK = 60
 _EMPTY = pending_cluster([], "tuned")
-_POOL: Json = _EMPTY.node_pools[0].to_wire()
 
 
-def _pool(annotations: dict[str, str]) -> NodePool:
-    """The plans and the waits of examples/nodepool.yaml, without its limit."""
-    spec = {"template": _POOL["spec"]["template"], "disruption": {"consolidateAfter": f"{CONSOLIDATE_AFTER}s"}}
+def _pool(kind: str, annotations: dict[str, str]) -> NodePool:
+    """With the waits of examples/nodepool.yaml."""
+    template = pending_cluster([], kind).node_pools[0].to_wire()["spec"]["template"]
+    spec = {"template": template, "disruption": {"consolidateAfter": f"{CONSOLIDATE_AFTER}s"}}
     return NodePool.model_validate({"metadata": {"name": "default", "annotations": annotations}, "spec": spec})
 
 
@@ -42,8 +42,8 @@ def _time(seconds: float) -> datetime:
 
 
 class Tenon:
-    def __init__(self, *, hourly: bool) -> None:
-        self._empty = replace(_EMPTY, node_pools=[_pool({BILLING: "hourly"} if hourly else {})])
+    def __init__(self, pool: str, *, hourly: bool) -> None:
+        self._empty = replace(_EMPTY, node_pools=[_pool(pool, {BILLING: "hourly"} if hourly else {})])
         self._bought: dict[Host, tuple[Json, InstanceType]] = {}
         self._objects: dict[object, tuple[NodeClaim, Node | None]] = {}
         self._pods: dict[tuple[Task, Host | None], Pod] = {}
@@ -135,9 +135,8 @@ def _pod(task: Task) -> Pod:
     pod = pod_of(task.app, 0)
     annotations = {names.DO_NOT_DISRUPT: "true"} if task.duration else {}
     changes: Json = {"metadata": pod.metadata.model_copy(update={"name": task.name, "annotations": annotations})}
+    spec = {"restart_policy": "Never" if task.duration else "Always", "node_name": task.host.name if task.host else ""}
+    changes["spec"] = pod.spec.model_copy(update=spec)
     if task.host:
-        changes |= {
-            "spec": pod.spec.model_copy(update={"node_name": task.host.name}),
-            "status": PodStatus(phase="Running"),
-        }
+        changes["status"] = PodStatus(phase="Running")
     return pod.model_copy(update=changes)

@@ -29,7 +29,7 @@ settings:
   # The most dollars an hour that Tenon's nodes may cost, such as 2.50.
   maxHourlyPrice: null
   # How soon a consolidation that buys machines must repay their first hour.
-  consolidationPayback: 8h
+  consolidationPayback: 6h
   preferencePolicy: Respect
   minValuesPolicy: Strict
   # false buys nodes for claims on whole GPUs.

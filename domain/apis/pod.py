@@ -151,6 +151,7 @@ class PodSpec(WireModel):
     priority: int = 0
     priority_class_name: str = ""
     runtime_class_name: str = ""
+    restart_policy: str = "Always"
     termination_grace_period_seconds: int = 30
 
     def tolerates(self, taint: Taint) -> bool:

@@ -2,15 +2,24 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property
 from typing import TypeVar
 
 from domain.apis import names
 from domain.apis.decision import Reason
 from domain.apis.meta import KubeObject, format_time
+from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pod import Pod
 from domain.apis.quantity import fits
-from domain.disruption.candidates import Candidate, KeepCause, Obstacle, Proposal, consolidatable_at
+from domain.disruption.candidates import (
+    Candidate,
+    KeepCause,
+    Obstacle,
+    Proposal,
+    consolidatable_at,
+    pods_unchanged_since,
+)
 from domain.disruption.drift import is_only_too_full
 from domain.pods.protection import Protections
 from domain.pods.requests import pod_requests
@@ -26,6 +35,8 @@ ObjectT = TypeVar("ObjectT", bound=KubeObject)
 
 # A search that found nothing is repeated this often, even if the cluster has not changed.
 SEARCH_AGAIN_SECONDS = 300
+# Pods that have run for longer than this are assumed to stay.
+_LONGEST_JOB = timedelta(hours=1)
 
 
 class Simulation:
@@ -57,12 +68,12 @@ class Simulation:
 
     @cached_property
     def unsettled(self) -> frozenset[str]:
-        """The nodes inside their `consolidateAfter`, on which consolidation does not count."""
+        """The nodes on which consolidation does not count: those inside `consolidateAfter`, or soon to be empty."""
         cluster = self.cluster
         return frozenset(
             claim.status.node_name
             for claim in cluster.node_claims
-            if (due := consolidatable_at(claim, cluster)) and due > cluster.now
+            if (due := consolidatable_at(claim, cluster)) and (due > cluster.now or _runs_only_jobs(claim, cluster))
         )
 
     def try_removing(
@@ -189,6 +200,13 @@ class Simulation:
                 why = f"its pods would need {claim.name}, which is not ready yet"
                 return Obstacle(KeepCause.TARGET_NOT_READY, why, frozenset(pod.spec.node_name for pod in pods))
         return None
+
+
+def _runs_only_jobs(claim: NodeClaim, cluster: Cluster) -> bool:
+    """Whether the node's pods all run to completion, and likely soon. A pod moved there would be moved again."""
+    pods = [pod for pod in cluster.pods_on(claim.status.node_name) if pod.reschedulable]
+    recent = cluster.now - (pods_unchanged_since(claim, cluster) or cluster.now) < _LONGEST_JOB
+    return bool(pods) and recent and all(pod.spec.restart_policy != "Always" for pod in pods)
 
 
 def reannotated(obj: ObjectT, *, add: Mapping[str, str] = {}, drop: Collection[str] = ()) -> ObjectT:

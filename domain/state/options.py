@@ -26,7 +26,7 @@ class SchedulingOptions:
     static_capacity: bool = False
     default_spread: tuple[SpreadConstraint, ...] = ()
     max_hourly_price: float | None = None
-    consolidation_payback: timedelta = timedelta(hours=8)
+    consolidation_payback: timedelta = timedelta(hours=6)
 
 
 class _SpreadDefaults(WireModel, extra="forbid"):

@@ -14,6 +14,7 @@ from domain.state.learned import State
 from domain.state.options import SchedulingOptions
 from tests.domain.disruption.scenes import (
     OPTIONS,
+    PROTECTED,
     STANDARD,
     decided,
     drifted,
@@ -232,3 +233,17 @@ def test_a_pair_moves_although_a_gap_elsewhere_holds_one_of_its_pods():
     made = cluster(pool(), machine("a", "g6-standard-8"), pair, machine("b", cpu="3500m"))
 
     assert move(made) == ("Underutilized", ["a"], ["g6-standard-2"])
+
+
+@pytest.mark.parametrize(
+    ("policy", "minutes", "is_counted_on"), [("Never", 10, False), ("Never", 70, True), ("Always", 10, True)]
+)
+def test_pods_do_not_move_to_a_node_that_only_short_jobs_keep(policy, minutes, is_counted_on):
+    other = (
+        machine("b", since=NOW - timedelta(minutes=minutes)),
+        running("b", "3", meta=PROTECTED, restartPolicy=policy),
+    )
+
+    found = move(cluster(pool(), machine("a", "g6-standard-2", "500m"), *other))
+
+    assert found == (("Underutilized", ["a"], []) if is_counted_on else None)
