@@ -1,11 +1,14 @@
 """Stops moves that achieve nothing time after time, as when another scheduler ignores Tenon's hints."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from domain.apis.pod import Pod
 from domain.disruption.candidates import Candidates, KeepCause, KeptNode, Proposal
 from domain.disruption.drift import is_only_too_full
+from domain.pods.affinity import must_share_a_node
 from domain.scheduling.pods.waiting import planned_pod_owner
 from domain.state.cluster import Cluster
 
@@ -37,8 +40,13 @@ class MoveHistory:
 
 def with_move(history: MoveHistory | None, proposal: Proposal, cluster: Cluster) -> MoveHistory:
     """Returns the history with this move. A move has failed if its nodes went and the same pods are no better off."""
-    stuck = sum(map(len, cluster.stuck_pods.values()))
-    load, measure = _load(cluster), stuck if proposal.reason == "Drifted" else _price(cluster)
+    measure: float
+    if proposal.reason == "Drifted":
+        # Other pods come and go, such as a CronJob's, and change nothing for those that are stuck.
+        load = _load(filter(must_share_a_node, cluster.pods), cluster)
+        measure = sum(map(len, cluster.stuck_pods.values()))
+    else:
+        load, measure = _load(cluster.pods, cluster), _price(cluster)
     chosen = frozenset(each.name for each in proposal.candidates)
     if history is None or history.load != load or measure < history.lowest or cluster.now - history.last_at > _REST:
         return MoveHistory(load, measure, chosen, cluster.now)
@@ -58,8 +66,8 @@ def without_making_room(nodes: Candidates, cluster: Cluster) -> Candidates:
     return nodes.keeping(dict.fromkeys(full, KeptNode(KeepCause.LOOP_GUARD, _STILL_STUCK, blocked=True)))
 
 
-def _load(cluster: Cluster) -> int:
-    owners = Counter(planned_pod_owner(pod) for pod in cluster.pods if pod.reschedulable)
+def _load(pods: Iterable[Pod], cluster: Cluster) -> int:
+    owners = Counter(planned_pod_owner(pod) for pod in pods if pod.reschedulable)
     settings = (*cluster.node_pools, *cluster.node_classes, *cluster.daemon_sets, *cluster.overlays)
     return hash(
         (frozenset(owners.items()), frozenset((each.metadata.uid, each.metadata.generation) for each in settings))

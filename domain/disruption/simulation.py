@@ -93,11 +93,10 @@ class Simulation:
             without=[each.name for each in candidates], closed=closed, pending=False, joining=joining, thorough=thorough
         )
         moving = {pod.key for candidate in candidates for pod in candidate.pods}
+        # All of them must find a place, or those left out could take that of a pod which is evicted for them.
+        moving |= {pod.key for pod in joining}
         if obstacle := self._obstacle(result, moving, awaited) or self._crowded_out(result, moving):
             return obstacle
-        if obstacle := self._still_stuck(candidates, joining, result):
-            return obstacle
-        moving |= {pod.key for pod in joining}
         # A CapacityBuffer is no reason to keep a drifted node.
         if reason != "Drifted" and (obstacle := self._buffer_loses_room(result, awaited, settled=settled)):
             return obstacle
@@ -118,18 +117,10 @@ class Simulation:
         return [*items[start:], *items[:start]][:most]
 
     def _stuck_pods(self, candidates: Sequence[Candidate]) -> list[Pod]:
-        stuck = {pod.key for each in candidates for pod in self.cluster.stuck_pods.get(each.name, ())}
+        """Returns the pods for whose sake alone the nodes would go. No other drift waits on room for them."""
+        full = (each for each in candidates if is_only_too_full(each.claim, self.cluster))
+        stuck = {pod.key for each in full for pod in self.cluster.stuck_pods[each.name]}
         return list(pods_among(self.inputs.pending, stuck)) if stuck else []
-
-    def _still_stuck(self, candidates: Sequence[Candidate], stuck: Sequence[Pod], result: Results) -> Obstacle | None:
-        """Returns an obstacle if the nodes would go only to make room for pods, and none of those would get any."""
-        keys = {pod.key for pod in stuck}
-        refused = [each for each in result.unschedulable if each.pod.key in keys]
-        if not refused or len(refused) < len(keys):
-            return None
-        if not all(is_only_too_full(each.claim, self.cluster) for each in candidates):
-            return None
-        return Obstacle(KeepCause.NO_PLACE, f"pod {refused[0].pod.key} would still find no room: {refused[0].reason}")
 
     def _buffer_loses_room(self, result: Results, awaited: Collection[str], *, settled: bool) -> Obstacle | None:
         if lost := next(iter(result.buffer_refusals), None):

@@ -181,7 +181,8 @@ def _recovered(pdb: PodDisruptionBudget, guarded: int) -> PodDisruptionBudget:
     status, selector, least = pdb.status or PodDisruptionBudgetStatus(), pdb.spec.selector, pdb.spec.min_available
     if not status.expected_pods and selector and isinstance(least, int):
         status = PodDisruptionBudgetStatus(desired_healthy=least, expected_pods=guarded)
-    return pdb.model_copy(update={"status": status.model_copy(update={"disruptions_allowed": 1})})
+    allowed = max(1, status.disruptions_allowed, (status.current_healthy or 0) - status.desired_healthy)
+    return pdb.model_copy(update={"status": status.model_copy(update={"disruptions_allowed": allowed})})
 
 
 def _without_waits(pool: NodePool, cluster: Cluster) -> NodePool:

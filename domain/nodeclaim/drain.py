@@ -14,6 +14,7 @@ from domain.apis.pod import Pod
 from domain.apis.quantity import CPU, MEMORY
 from domain.apis.taints import closing_patch
 from domain.nodeclaim.actions import Wait, WaitReason
+from domain.pods.affinity import without_early_followers
 from domain.pods.protection import do_not_disrupt, is_drained
 from domain.pods.requests import pod_requests
 from domain.state.timing import Timing
@@ -138,6 +139,7 @@ def next_batch(pods: Iterable[Pod], *, now: datetime, deadline: datetime | None,
     grace = max(1, int((deadline - now).total_seconds())) if deadline else 0
     first_rank = min(map(_rank, remaining))
     due = [pod for pod in remaining if _rank(pod) == first_rank and not pod.deleting and pod not in overdue]
+    due = without_early_followers(due)
     protections = {pod.key: do_not_disrupt(pod, now) for pod in due}
     return DrainBatch(
         remaining=tuple(remaining),

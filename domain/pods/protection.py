@@ -12,6 +12,7 @@ from domain.apis.pod import Pod
 from domain.apis.surge_record import own_deletion_cost
 from domain.apis.taints import DISRUPTED
 from domain.apis.workloads import PodDisruptionBudget, PodDisruptionBudgetStatus
+from domain.pods.affinity import follows, moves_only_with_its_group
 from domain.pods.surge_eligibility import Surges
 from domain.state.cluster import Cluster
 
@@ -76,18 +77,11 @@ def _lets_unready_pods_go(pdb: PodDisruptionBudget) -> bool:
     return met or pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
 
 
-def _follows_its_own_kind(pod: Pod) -> bool:
-    return any(
-        term.topology_key == names.HOSTNAME and term.label_selector and term.label_selector.matches(pod.labels)
-        for term in pod.spec.affinity.pod_affinity.required
-    )
-
-
 class Protections:
     """The cluster's PodDisruptionBudgets, asked about one pod at a time."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._now = cluster.now
+        self._now, self._pods = cluster.now, cluster.pods
         self._surges = Surges(cluster)
         self._covering_pdbs = cluster.pdbs_covering
 
@@ -111,17 +105,17 @@ class Protections:
         return None
 
     def splits_a_group(self, on_node: Sequence[Pod]) -> str | None:
-        """Why pods that must share a node with their own kind cannot leave theirs: a budget would let only some go.
+        """Why pods that must stay with their own kind cannot leave their node: a budget would let only some go.
 
         The successors of those could run only beside the others, and the budget would never recover.
         """
-        tied = [pod for pod in on_node if _follows_its_own_kind(pod)]
-        for pdb in {pdb.key: pdb for pod in tied for pdb in self._guarding(pod)}.values():
-            guarded = [pod for pod in tied if pdb in self._guarding(pod)]
-            # Successors can also join the group's pods on other nodes.
-            all_here = pdb.status is not None and len(guarded) >= (pdb.status.current_healthy or 0)
-            if all_here and pdb.status and len(guarded) > max(1, pdb.status.disruptions_allowed):
-                together = f"pod {guarded[0].key} and {counted(len(guarded) - 1, 'other pod')} must move together"
+        tied = [pod for pod in on_node if follows(pod, pod) and self._guarding(pod)]
+        for pod in tied:
+            pdb = self._guarding(pod)[0]
+            group = [each for each in tied if follows(pod, each) and pdb in self._guarding(each)]
+            allowed = pdb.status.disruptions_allowed if pdb.status else len(group)
+            if len(group) > max(1, allowed) and moves_only_with_its_group(pod, self._pods):
+                together = f"pod {pod.key} and {counted(len(group) - 1, 'other pod')} must move together"
                 return f"{together}, which PodDisruptionBudget {pdb.key} does not allow"
         return None
 

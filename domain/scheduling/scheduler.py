@@ -8,9 +8,8 @@ from domain.apis.decision import decision_of
 from domain.apis.pod import Pod
 from domain.apis.quantity import total
 from domain.scheduling.nodes.offerings import NewNode
-from domain.scheduling.placement.colocation import colocated_groups
+from domain.scheduling.placement.colocation import place_colocated
 from domain.scheduling.placement.inputs import SchedulingInputs
-from domain.scheduling.placement.merging import merge_nodes
 from domain.scheduling.placement.nominations import place_nominated, place_on_buffer_nodes
 from domain.scheduling.placement.passes import grow, run_pass
 from domain.scheduling.placement.refusals import refuse
@@ -185,21 +184,9 @@ class Scheduler:
             return bool(spread) and self._place_some(spread, buying=True)
 
     def _place_some(self, pod_groups: Sequence[PodGroup], *, buying: bool) -> bool:
-        """Runs one pass, and returns whether it placed a pod.
-
-        Groups that must share nodes with others go first, one at a time, while those nodes can still be enlarged.
-        The nodes that they have filled are then merged.
-        """
-        state, placed = self._state, False
-        for pod_group, followers in colocated_groups(pod_groups):
-            follows = bool(pod_group.reqs.follows)
-            while pod_group.pods and (
-                run_pass(state, [pod_group], buying=buying, followers=followers) or (follows and grow(state, pod_group))
-            ):
-                placed = True
-        if placed:
-            merge_nodes(state)
-        return placed or run_pass(state, pod_groups, buying=buying)
+        """Runs one pass, and returns whether it placed a pod."""
+        state = self._state
+        return place_colocated(state, pod_groups, buying=buying) or run_pass(state, pod_groups, buying=buying)
 
 
 def placements_of(placements: Sequence[Placement], keys: Collection[str]) -> tuple[Placement, ...]:

@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from domain.apis import names
 from domain.apis.decision import is_candidate
 from domain.apis.pod import Pod
+from domain.pods.affinity import must_share_a_node
 from domain.pods.protection import Protections
 from domain.scheduling.nodes.existing import ExistingNode
 from domain.scheduling.placement.inputs import SchedulingInputs
+from domain.scheduling.pods.requirements import PodSize
 from domain.scheduling.topology.terms import TopologyGroup
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
@@ -22,18 +23,13 @@ NO_ROOM_FOR_GROUP = "NoRoomForPodAffinity"
 
 
 def with_stuck_pods(cluster: Cluster) -> Cluster:
-    if not cluster.node_claims or not any(_must_share_a_node(pod) and pod.unschedulable for pod in cluster.pods):
+    if not cluster.node_claims or not any(must_share_a_node(pod) and pod.unschedulable for pod in cluster.pods):
         return cluster
     finder, found = _StuckPods(cluster), defaultdict(list)
-    for pod in filter(_must_share_a_node, finder.inputs.pending):
+    for pod in filter(must_share_a_node, finder.inputs.pending):
         if node := finder.node_to_replace(pod):
             found[node.claim_name].append(pod)
     return replace(cluster, stuck_pods=dict(found))
-
-
-def _must_share_a_node(pod: Pod) -> bool:
-    required = pod.spec.affinity.pod_affinity.required
-    return bool(required) and any(term.topology_key == names.HOSTNAME for term in required)
 
 
 class _StuckPods:
@@ -49,15 +45,19 @@ class _StuckPods:
         rules, size = inputs.reader.relaxations(pod).steps[-1], inputs.reader.size(pod)
         group = next(rule.group for rule in rules.rules if rule.kind == "affinity" and rule.group.per_node)
         hosts = self._hosts_of(group)
-        if inputs.refusal(pod) or any(
-            node.leaving
-            or any(each.deleting for each in node.pods)
-            or (node.space.copies(size) and rules.nodes.admits(node.traits))
-            for node in hosts
-        ):
+        has_room = any(self._will_hold(node, size) and rules.nodes.admits(node.traits) for node in hosts)
+        if has_room or inputs.refusal(pod) or any(node.leaving for node in hosts):
             return None
         full = (node for node in hosts if not node.space.copies(size) and self._could_grow(node, hosts[node], pod))
         return min(full, key=self._order, default=None)
+
+    def _will_hold(self, node: ExistingNode, size: PodSize) -> bool:
+        """Whether the node has room for the pod once its terminating pods have gone."""
+        space = node.space
+        for pod in node.pods:
+            if pod.deleting:
+                space = space.after(self.inputs.reader.size(pod)._replace(ports=()), -1)
+        return bool(space.copies(size))
 
     def _hosts_of(self, group: TopologyGroup) -> dict[ExistingNode, list[Pod]]:
         """Returns the group's pods by node, or nothing if a new node would run one of them anyway."""
@@ -65,7 +65,7 @@ class _StuckPods:
             hosts = defaultdict(list)
             for member, node in self.inputs.topology_counts.members(group):
                 hosts[node].append(member)
-            coming = (each for each in self.inputs.pending if not _must_share_a_node(each))
+            coming = (each for each in self.inputs.pending if not must_share_a_node(each))
             on_new_nodes = any(group.selects(each.namespace, each.labels) for each in coming) or any(
                 not member.reschedulable for members in hosts.values() for member in members
             )

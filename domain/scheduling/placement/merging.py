@@ -33,11 +33,13 @@ def merge_nodes(state: SchedulingState) -> None:
 
 def _complete_nodes(state: SchedulingState) -> list[NewNode]:
     """Returns the nodes of tied pods that no unplaced pod has to join, and that so need no room to grow."""
-    awaited = {group for each in state.groups_from(*Origin) if each.pods for group in each.reqs.follows}
+    pod_groups = state.groups_from(*Origin)
+    followed = {group for each in pod_groups for group in each.reqs.follows}
+    awaited = {group for each in pod_groups if each.pods for group in each.reqs.follows}
     return [
         node
         for node in state.bought
-        if any(reqs.follows for reqs, _ in node.placed)
+        if any(reqs.follows or not followed.isdisjoint(reqs.groups) for reqs, _ in node.placed)
         and all(awaited.isdisjoint(reqs.groups) for reqs, _ in node.placed)
     ]
 

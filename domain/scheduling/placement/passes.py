@@ -58,9 +58,10 @@ class _Draft:
     def add(self, pod_group: PodGroup) -> None:
         reqs, left = pod_group.reqs, len(pod_group.pods)
         nodes = self._state.nodes_for(pod_group)
-        if self._followers:
+        if any(each.pods for each in self._followers):
             # A new node of their own can still be enlarged for the followers.
             nodes = [node for node in nodes if not isinstance(node, NewNode) and self._holds_followers(pod_group, node)]
+            self._samples = self._samples_for_followers(pod_group)
         targets: list[OfferingGroup] | None = [] if pod_group.stopped else None
         if reqs.follows and not pod_group.stopped:
             # A group starts where the most of it fits, since the rest can go nowhere else.
@@ -82,6 +83,12 @@ class _Draft:
             self._topology.add_to_domains(reqs, target.sample, count)
             self.moves.append(_Move(pod_group, target, count))
             left = 0 if target.together else left - count
+
+    def _samples_for_followers(self, leader: PodGroup) -> Sequence[NewNode]:
+        """Returns the new nodes that hold the followers too. Failing that, those that any of them could go to."""
+        roomy = [each for each in self._samples if self._holds_followers(leader, each)]
+        admitted = (each for each in self._samples if all(each.copies(one.reqs) for one in self._followers))
+        return roomy or [each for each in admitted if each.copies(leader.reqs)] or self._samples
 
     def _holds_followers(self, leader: PodGroup, node: SimulatedNode) -> bool:
         """Whether the node has room for one of the pods together with its share of those that follow them."""

@@ -5,11 +5,13 @@ from datetime import timedelta
 
 import pytest
 
+from domain.apis import names
 from domain.disruption.drift import drift_of
 from domain.disruption.loop_guard import makes_room, with_move, without_making_room
 from domain.disruption.steering import next_move
 from domain.explain.preview import preview
 from domain.explain.why_kept import why_kept
+from domain.nodeclaim.drain import next_batch
 from domain.scheduling.features import with_features
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.learned import State
@@ -19,6 +21,7 @@ from tests.domain.disruption.scenes import (
     TERMINATING,
     candidates_of,
     decided,
+    drifted,
     machine,
     move,
     pdb,
@@ -28,7 +31,7 @@ from tests.domain.disruption.scenes import (
     running,
 )
 from tests.domain.scheduling.builders import near
-from tests.support.objects import bound, cluster, node, pod, with_launches
+from tests.support.objects import NOW, bound, cluster, expression, node, pod, replicas, with_launches
 
 SMALL = ("g6-standard-2", "g6-standard-4")
 
@@ -156,10 +159,55 @@ def test_consolidation_too_leaves_a_group_that_its_budget_would_split():
 def test_moves_that_leave_as_many_pods_stuck_come_to_an_end():
     history = None
     for name in "abc":
-        made = met_on_one_node(name=name)
+        made = met_on_one_node(pod(f"cron-{name}", node="elsewhere"), name=name)
         assert makes_room(proposed(made), made)
         assert not (history and history.tripped)
         history = with_move(history, proposed(made), made)
 
     assert history.tripped
     assert without_making_room(candidates_of(made), made).candidates == ()
+
+
+def test_a_pod_that_no_replacement_has_room_for_holds_up_no_other_drift():
+    group = *running("a", "500m", app="cache"), *running("a", "1500m", count=2, affinity=near("cache"))
+    made = cluster(pool(plans=SMALL), drifted("a"), group, pod("aaa", "1500m", affinity=near("cache")))
+
+    assert move(with_features(made)) == ("Drifted", ["a"], ["g6-standard-4"])
+
+
+def test_no_room_is_made_if_pods_that_stay_out_could_take_an_evicted_pods_place():
+    group = *running("a", "200m", app="cache"), *running("a", "1500m", affinity=near("cache"))
+    waiting = replicas("batch", 3, "1200m", affinity=near("cache"))
+
+    assert move(with_features(cluster(pool(plans=SMALL), machine("a", "g6-standard-2"), group, waiting))) is None
+
+
+def test_a_terminating_pod_that_frees_too_little_changes_nothing():
+    assert drift(met_on_one_node(running("a", "10m", app="other", meta=TERMINATING))) == "NoRoomForPodAffinity"
+
+
+def test_a_preview_moves_a_group_whose_budget_lets_all_of_it_go():
+    made = replace(met_on_one_node(), pdbs=[pdb("red", allowed=2)])
+
+    assert preview(made, State(), OPTIONS).removed == {"a": "Drifted"}
+
+
+@pytest.mark.parametrize(("key", "moves"), [(names.HOSTNAME, False), ("rack", False), (names.ZONE, True)])
+def test_a_group_stays_if_its_first_successor_could_not_run_on_a_replacement(key, moves):
+    racks = pool(requirements=[expression("rack", "In", "a", "b")])
+    group = running("a", "500m", count=3, affinity=near("web", key))
+    made = cluster(racks, machine("a", "g6-standard-8", labels={"rack": "b"}), group, pdbs=[pdb()])
+
+    assert (move(made) is not None) == moves
+
+
+@pytest.mark.parametrize(
+    ("links", "first"),
+    [({"b": "a", "c": "b"}, "a"), ({"a": "b", "b": "a", "c": "a"}, "ab"), ({"a": "a", "b": "gone"}, "abc")],
+)
+def test_a_drain_evicts_a_pod_only_after_those_that_it_follows(links, first):
+    pods = [each for app in "abc" for each in running("n", app=app, affinity=near(links[app]) if app in links else {})]
+
+    batch = next_batch(pods, now=NOW, deadline=None, stuck_after=timedelta(minutes=1))
+
+    assert "".join(each.labels["app"] for each in batch.evict) == first

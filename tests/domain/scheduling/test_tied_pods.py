@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.domain.disruption.scenes import STANDARD
 from tests.domain.scheduling.builders import away_from, near, plan, plans, refused
 from tests.support.objects import container, expression, node, pod, pool, replicas
 
@@ -68,3 +69,50 @@ def test_pairs_that_may_not_meet_keep_their_own_nodes(of_caches):
     result = plan(pool(plans=["g6-dedicated-8"]), pairs(3, of_caches=of_caches))
 
     assert (len(result.launches), are_together(result)) == (3, True)
+
+
+def chain(number, tied=True):
+    links = {"b": near(f"a{number}"), "c": near(f"b{number}")} if tied else {}
+    return [each for part in "abc" for each in replicas(f"{part}{number}", 1, "300m", affinity=links.get(part, {}))]
+
+
+def doubled_pair(number, tied=True):
+    follower = replicas(f"b{number}", 2, "500m", affinity=near(f"a{number}") if tied else {})
+    return [*replicas(f"a{number}", 2, "300m"), *follower]
+
+
+@pytest.mark.parametrize("group", [chain, doubled_pair])
+def test_longer_chains_and_more_replicas_pack_as_well(group):
+    tied, untied = (plan(pool(plans=STANDARD), *(group(n, tie) for n in range(20))) for tie in (True, False))
+
+    assert not refused(tied)
+    assert tied.hourly_price <= 1.15 * untied.hourly_price
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        pytest.param(
+            [pool(plans=STANDARD), replicas("cache", 4), replicas("app", 12, "1500m", affinity=near("cache"))],
+            id="followers that no one node holds",
+        ),
+        pytest.param(
+            [replicas("cache", 2), replicas("app", 2, affinity=near("cache") | away_from("app"))],
+            id="followers that keep apart",
+        ),
+        pytest.param(
+            [
+                pool("heavy", weight=10),
+                pool("light", labels={"disk": "fast"}),
+                replicas("cache", 1),
+                replicas("app", 1, affinity=near("cache"), nodeSelector={"disk": "fast"}),
+            ],
+            id="a follower that needs another pool",
+        ),
+        pytest.param(
+            [node("small"), pod("resident", "3300m", node="small"), chain(0)], id="a gap that holds part of a chain"
+        ),
+    ],
+)
+def test_a_pod_is_placed_where_its_followers_can_join_it(objects):
+    assert refused(plan(*objects)) == {}
