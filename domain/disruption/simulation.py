@@ -21,6 +21,7 @@ from domain.disruption.candidates import (
     pods_unchanged_since,
 )
 from domain.disruption.drift import is_only_too_full
+from domain.disruption.hourly_billing import is_hourly, move_window_opens
 from domain.pods.protection import Protections
 from domain.pods.requests import pod_requests
 from domain.scheduling.capacity_buffers import buffer_key
@@ -68,12 +69,12 @@ class Simulation:
 
     @cached_property
     def unsettled(self) -> frozenset[str]:
-        """The nodes on which consolidation does not count: those inside `consolidateAfter`, or soon to be empty."""
+        """The nodes on which consolidation does not count: those inside `consolidateAfter`, or soon to go."""
         cluster = self.cluster
         return frozenset(
             claim.status.node_name
             for claim in cluster.node_claims
-            if (due := consolidatable_at(claim, cluster)) and (due > cluster.now or _runs_only_jobs(claim, cluster))
+            if (due := consolidatable_at(claim, cluster)) and (due > cluster.now or _goes_soon(claim, cluster))
         )
 
     def try_removing(
@@ -193,11 +194,13 @@ class Simulation:
         return None
 
 
-def _runs_only_jobs(claim: NodeClaim, cluster: Cluster) -> bool:
-    """Whether the node's pods all run to completion, and likely soon. A pod moved there would be moved again."""
+def _goes_soon(claim: NodeClaim, cluster: Cluster) -> bool:
+    """Whether only short jobs or the last minutes of a paid hour keep the node. A pod moved there would move again."""
     pods = [pod for pod in cluster.pods_on(claim.status.node_name) if pod.reschedulable]
+    if not pods:
+        return is_hourly(cluster.node_pool(claim.pool_name)) and move_window_opens(claim, cluster) <= cluster.now
     recent = cluster.now - (pods_unchanged_since(claim, cluster) or cluster.now) < _LONGEST_JOB
-    return bool(pods) and recent and all(pod.spec.restart_policy != "Always" for pod in pods)
+    return recent and all(pod.spec.restart_policy != "Always" for pod in pods)
 
 
 def reannotated(obj: ObjectT, *, add: Mapping[str, str] = {}, drop: Collection[str] = ()) -> ObjectT:

@@ -125,3 +125,10 @@ def test_steady_nodes_whose_hours_differ_still_merge():
 
     assert move(scene(630)) is None
     assert move(scene(650)) == ("Underutilized", ["a", "b"], ["g6-dedicated-8"])
+
+
+@pytest.mark.parametrize(("minutes", "bought"), [(30, []), (51, ["g6-standard-2"])])
+def test_pods_move_to_an_empty_paid_node_unless_its_own_hour_is_about_to_end(minutes, bought):
+    made = cluster(hourly(), aged("a", 50, "g6-standard-8", "1"), aged("empty", minutes))
+
+    assert move(made) == ("Underutilized", ["a"], bought)
