@@ -43,7 +43,7 @@ def without_early_followers(pods: Collection[Pod]) -> list[Pod]:
     leaders = {pod.key: {each.key for each in pods if follows(pod, each)} for pod in pods if must_share_a_node(pod)}
 
     def reached_from(key: str) -> set[str]:
-        found, waiting = set(), [key]
+        found, waiting = set[str](), [key]
         while waiting:
             new = leaders.get(waiting.pop(), set()) - found
             found |= new
