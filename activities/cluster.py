@@ -73,6 +73,12 @@ class ClusterReader:
         known = [*unsaved, *state.pauses_in_force(filter(None, pools), filter(None, latest), now)]
         return tuple(dict.fromkeys(pause for claim in claims for pause in pauses_covering(claim, known, now)))
 
+    async def cluster_pauses(self) -> tuple[Pause, ...]:
+        """Reads live the pauses of the whole cluster, which are all that cover a node without a claim."""
+        unsaved, now = await self._workflows.unsaved_pauses(SCHEDULING), datetime.now(UTC)
+        known = (*unsaved, *(await self._store.read()).pauses)
+        return tuple(pause for pause in known if pause.cluster_wide and pause.active(now))
+
     async def pause_undoing(self, decision_id: str | None) -> Pause | None:
         """Returns a pause that undoes the decision, and so makes its replacements needless."""
         if not decision_id:

@@ -15,6 +15,7 @@ SCHEDULING = "scheduling"
 HOUSEKEEPING = "housekeeping"
 NODE_CLAIM = "nodeclaim"
 DISRUPTION = "disruption"
+MIGRATION = "migration"
 
 PAUSE = "pause-disruption"
 RESUME = "resume-disruption"
@@ -166,6 +167,25 @@ class Progress(BaseModel, frozen=True):
     any_paused: bool = False
 
 
+class MigrationInput(BaseModel, frozen=True):
+    lke_pool: str
+    timing: Timing = Timing()
+
+
+class MigrationProgress(BaseModel, frozen=True):
+    """What one step of a migration found."""
+
+    # A `Phase`, as text so that a worker can read one that a later release adds.
+    phase: str
+    note: str = ""
+    nodes: int = 0
+    drained: int = 0
+    # By node, why its pods cannot move.
+    kept: dict[str, str] = {}
+    # The next step need not wait.
+    advanced: bool = False
+
+
 class Suspect(BaseModel, frozen=True):
     """A machine that no claim named when a sweep last looked."""
 
@@ -194,6 +214,10 @@ def claim_workflow_id(claim_name: str) -> str:
 
 def decision_workflow_id(decision_id: str) -> str:
     return f"{DISRUPTION}/{decision_id}"
+
+
+def migration_workflow_id(lke_pool: str) -> str:
+    return f"{MIGRATION}/{lke_pool}"
 
 
 def as_summary(text: str) -> str:

@@ -16,10 +16,12 @@ from activities.contract import (
     ClaimRef,
     DisruptionInput,
     DisruptionPlan,
+    MigrationInput,
     NodeClaimInput,
     as_summary,
     claim_workflow_id,
     decision_workflow_id,
+    migration_workflow_id,
 )
 from domain.apis import names
 from domain.apis.formatting import literal
@@ -96,6 +98,14 @@ class WorkflowClient:
     async def start_decision(self, plan: DisruptionPlan) -> None:
         start = DisruptionInput(plan=plan, timing=self._timing)
         await self._start(contract.DISRUPTION, decision_workflow_id(plan.decision.id), start, plan.decision.summary)
+
+    async def start_migration(self, lke_pool: str) -> None:
+        start, summary = MigrationInput(lke_pool=lke_pool, timing=self._timing), f"Move the pods of LKE pool {lke_pool}"
+        guide = (
+            f"Stop it with `tenon migrate --lke-pool {lke_pool} --cancel`, or hold it with `tenon pause`. "
+            "Cancelling or terminating the workflow changes nothing, and a new run takes over."
+        )
+        await self._start(contract.MIGRATION, migration_workflow_id(lke_pool), start, summary, guide)
 
     async def running_ids(self) -> set[str]:
         """Asks Temporal's index, which lags. It is a hint of what to start, and never a reason to stop anything."""

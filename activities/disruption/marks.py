@@ -13,6 +13,7 @@ from domain.apis import conditions, names
 from domain.apis.core import Node
 from domain.apis.decision import Decision, Member, belongs_to, is_moving
 from domain.apis.meta import Json
+from domain.apis.migration import Stage, stage_of
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
 from domain.apis.patches import annotations_patch
 from domain.apis.taints import DISRUPTED, RESERVED, reopening_patch, taints_patch
@@ -64,9 +65,10 @@ class DecisionMarks:
         writes = [(node, partial(self._kube.update, kinds.NODES, node, change)) for node in nodes]
         await asyncio.gather(*(self._failures.attempt(node, Chore.RESERVE, write) for node, write in writes))
 
-    async def lift_idle_reservations(self) -> None:
+    async def lift_idle_reservations(self, *, migration_rests: bool = False) -> None:
         moving = filter(is_moving, self._cache.node_claims.objects.values())
-        if all(self._failures.of(claim, Chore.END_MOVE) for claim in moving):
+        migrating = any(stage_of(node) is Stage.CLOSED for node in self._cache.nodes.objects.values())
+        if (migration_rests or not migrating) and all(self._failures.of(claim, Chore.END_MOVE) for claim in moving):
             await self.reserve_only(())
 
     async def _patch_node(self, claim: NodeClaim, change: Callable[[Node], Json]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from temporalio import activity
 
@@ -17,11 +17,10 @@ from activities.drain.drainer import Drainer
 from domain.apis.decision import Decision, belongs_to, is_moving
 from domain.apis.deletion_reason import leaving_because
 from domain.apis.formatting import counted
-from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pause import Pause, pauses_covering
 from domain.apis.pod import Pod
 from domain.apis.surge_record import handed_over, has_timed_out
-from domain.disruption.steering import Move, next_move
+from domain.disruption.steering import next_move
 from domain.nodeclaim.drain import AWAITING_RESUME, Drain, DrainKind
 from domain.scheduling.pods.waiting import planned_pod_owner
 from domain.state.cluster import Cluster
@@ -53,26 +52,30 @@ class PodMover:
             moving = [claim for claim in cluster.node_claims if belongs_to(claim, decision) and is_moving(claim)]
             pauses = await self._reader.pauses(moving, live=False)
             sources = {
-                claim.status.node_name: claim for claim in moving if not pauses_covering(claim, pauses, cluster.now)
+                node.name: Drain(node, DrainKind.VOLUNTARY, leaving_because(claim), claim)
+                for claim in moving
+                if (node := cluster.node_of(claim)) and not pauses_covering(claim, pauses, cluster.now)
             }
-            if pauses and not sources:
-                return await self._paused(pauses[0])
-            move = await asyncio.to_thread(
-                next_move, sources, cluster, self._options, stuck_after=self._timing.stuck_pod
+            return (
+                await self._paused(pauses[0]) if pauses and not sources else await self._move(sources, cluster, pauses)
             )
-            return await self._move(move, sources, cluster, pauses) if move.remaining else Progress()
 
-    async def _move(
-        self, move: Move, sources: Mapping[str, NodeClaim], cluster: Cluster, pauses: Sequence[Pause]
-    ) -> Progress:
+    async def steer(self, drain: Drain) -> Progress:
+        """Moves some pods off a node that no decision owns. With nothing to wait for, a plain drain does the rest."""
+        async with self._lock:
+            return await self._move({drain.node.name: drain}, await self._reader.snapshot(), ())
+
+    async def _move(self, sources: Mapping[str, Drain], cluster: Cluster, pauses: Sequence[Pause]) -> Progress:
+        move = await asyncio.to_thread(next_move, sources, cluster, self._options, stuck_after=self._timing.stuck_pod)
+        if not move.remaining:
+            return Progress()
         await self._marks.reserve_only(move.reserved)
         # Their surge pods have places already, and evicting them frees their Deployments' maxSurge.
         surging = [pod for name in sources for pod in cluster.pods_on(name) if pod.active and handed_over(pod)]
         due, before, moved = (*surging, *move.pods), self._placed(sources), list[Pod]()
-        for node in filter(None, map(cluster.node, dict.fromkeys(pod.spec.node_name for pod in due))):
-            claim, only = sources[node.name], frozenset(pod.key for pod in due)
-            drain = Drain(node, DrainKind.VOLUNTARY, leaving_because(claim), claim, only=only)
-            with self._failures.isolated(claim, Chore.STEER):
+        for name in dict.fromkeys(pod.spec.node_name for pod in due):
+            drain = replace(sources[name], only=frozenset(pod.key for pod in due))
+            with self._failures.isolated(drain.claim or drain.node, Chore.STEER):
                 if (result := await self._drainer.drain(drain)).pauses:
                     return await self._paused(result.pauses[0])
                 moved += [*result.evicted, *result.surged]

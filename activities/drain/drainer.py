@@ -17,11 +17,13 @@ from activities.cluster import ClusterReader
 from activities.drain.surge import Surge
 from domain.apis.decision import decision_of
 from domain.apis.meta import format_time
+from domain.apis.migration import stage_of
+from domain.apis.pause import Pause
 from domain.apis.pod import Pod
 from domain.apis.surge_record import handed_over
 from domain.apis.taints import closing_patch
 from domain.nodeclaim.actions import Wait, WaitReason
-from domain.nodeclaim.drain import CloseNode, Drain, DrainBatch, DrainResult, decide_drain
+from domain.nodeclaim.drain import CloseNode, Drain, DrainBatch, DrainKind, DrainResult, decide_drain
 from domain.state.failures import Chore
 from domain.state.timing import Timing
 
@@ -42,7 +44,7 @@ class Drainer:
 
     async def drain(self, drain: Drain) -> DrainResult:
         pods = await self._kube.pods_on(drain.node.name)
-        pauses = await self._reader.pauses([drain.claim]) if drain.claim and drain.heeds_pauses(pods) else ()
+        pauses = await self._pauses(drain) if drain.heeds_pauses(pods) else ()
         match decide_drain(drain, pods, pauses, self._timing, datetime.now(UTC)):
             case CloseNode():
                 await self._kube.update(kinds.NODES, drain.node, closing_patch)
@@ -51,6 +53,11 @@ class Drainer:
                 return await self._apply(drain, batch)
             case result:
                 return result
+
+    async def _pauses(self, drain: Drain) -> tuple[Pause, ...]:
+        if drain.claim:
+            return await self._reader.pauses([drain.claim])
+        return await self._reader.cluster_pauses() if drain.kind is DrainKind.VOLUNTARY else ()
 
     async def _apply(self, drain: Drain, batch: DrainBatch) -> DrainResult:
         for pod, grace_seconds in batch.delete:
@@ -105,4 +112,4 @@ class Drainer:
 
 def _count_drained(drain: Drain) -> None:
     decision = decision_of(drain.claim) if drain.claim and drain.claim.status.node_name == drain.node.name else None
-    DRAINED_PODS.labels(decision.reason if decision else _INVOLUNTARY).inc()
+    DRAINED_PODS.labels(decision.reason if decision else "Migration" if stage_of(drain.node) else _INVOLUNTARY).inc()

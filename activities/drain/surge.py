@@ -87,6 +87,8 @@ class Surge:
             return None
         # Live, since the watch may not show yet that the node is leaving.
         cached = cluster.claim_of(pod.spec.node_name)
+        if cached is None and pod.spec.node_name in cluster.migrating:
+            return why_hand_back(record, None, await self._reader.cluster_pauses(), datetime.now(UTC), migrating=True)
         claim = await self._kube.get(kinds.NODE_CLAIMS, cached.name) if cached else None
         return why_hand_back(record, claim, await self._reader.pauses([claim] if claim else []), datetime.now(UTC))
 

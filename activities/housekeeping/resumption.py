@@ -15,12 +15,21 @@ from activities.clients.kube.client import KubeClient
 from activities.clients.kube.state_store import StateStore
 from activities.clients.temporal import WorkflowClient
 from activities.cluster import ClusterReader
-from activities.contract import CHANGED, HOUSEKEEPING, DisruptionPlan, claim_workflow_id, decision_workflow_id
+from activities.contract import (
+    CHANGED,
+    HOUSEKEEPING,
+    DisruptionPlan,
+    claim_workflow_id,
+    decision_workflow_id,
+    migration_workflow_id,
+)
 from activities.disruption.marks import DecisionMarks
 from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.decision import decision_of
+from domain.apis.migration import migrating_pools
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
+from domain.disruption.migration import has_work
 from domain.state.failures import Chore
 from domain.state.options import SchedulingOptions, WorkerConfig
 
@@ -49,6 +58,11 @@ class WorkResumer:
         if claim and claim.ours and (not claim.deleting or names.TERMINATION_FINALIZER in claim.metadata.finalizers):
             await self._workflows.start_claim(claim)
 
+    async def wake_or_start_migration(self, lke_pool: str) -> None:
+        woken = await self._workflows.signal(migration_workflow_id(lke_pool), CHANGED)
+        if not woken and has_work(lke_pool, await self._reader.snapshot()):
+            await self._workflows.start_migration(lke_pool)
+
     async def resume_periodically(self, period: timedelta, may_act: Callable[[], bool]) -> None:
         while True:
             await asyncio.sleep(period.total_seconds())
@@ -75,6 +89,9 @@ class WorkResumer:
             lost = decision_workflow_id(decision.id) not in running and cluster.now - decision.decided_at > _STARTING
             if lost and await self._marks.members(decision, (*decision.candidates, *decision.replacements)):
                 await self._workflows.start_decision(DisruptionPlan(decision=decision))
+        for lke_pool in migrating_pools(cluster.nodes):
+            if migration_workflow_id(lke_pool) not in running and has_work(lke_pool, cluster):
+                await self._workflows.start_migration(lke_pool)
         with self._failures.isolated(HOUSEKEEPING, Chore.PUBLISH):
             await self._store.publish(WorkerConfig.of(self._reader.catalog, self._options, cluster.gates))
 

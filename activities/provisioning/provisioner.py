@@ -212,7 +212,7 @@ class Provisioner:
 
 def _has_pods_to_place(cluster: Cluster) -> bool:
     leaving = any(claim.leaving for claim in cluster.node_claims) or any(node.deleting for node in cluster.nodes)
-    return leaving or any(pod.unschedulable for pod in cluster.pods)
+    return leaving or bool(cluster.migrating) or any(pod.unschedulable for pod in cluster.pods)
 
 
 def _might_need_nodes(cluster: Cluster) -> bool:

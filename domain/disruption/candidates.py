@@ -15,7 +15,7 @@ from domain.apis.nodepool import NodePool
 from domain.apis.pause import Pause, pauses_covering
 from domain.apis.pod import Pod
 from domain.disruption.budgets import allowance
-from domain.disruption.drift import drift_of, is_only_too_full
+from domain.disruption.drift import drift_of, yields_to_pods
 from domain.pods.protection import Protections, pod_cost
 from domain.scheduling.pods.pinned import PinnedPods
 from domain.scheduling.results import Launch, Placement
@@ -208,8 +208,8 @@ def _judge(
         return KeptNode(KeepCause.POD_PINNED, why, blocked=True)
     blockers = map(protections.lasting_blocker if committed else protections.blocker, on_node)
     if blocker := next(filter(None, blockers), None) or protections.splits_a_group(movable):
-        # Only a drift with a deadline can end a drain that a pod blocks. Making room for other pods is no reason to.
-        if "Drifted" not in reasons or claim.grace_period is None or is_only_too_full(claim, cluster):
+        # Only a drift with a deadline can end a drain that a pod blocks.
+        if "Drifted" not in reasons or claim.grace_period is None or yields_to_pods(claim, cluster):
             return KeptNode(KeepCause.POD_BLOCKS, blocker, blocked=True)
         reasons = ["Drifted"]
     unusable = pool_problem(pool, cluster)

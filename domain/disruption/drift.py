@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from domain.apis import names
 from domain.apis.conditions import Problem
+from domain.apis.migration import asks_for_replacement
 from domain.apis.nodeclaim import DRIFTED, NodeClaim
 from domain.apis.nodepool import NodePool
 from domain.apis.requirements import Requirements
@@ -18,6 +19,7 @@ from domain.validation.node_pool import pool_problem
 
 # A catalogue that briefly lacks a new instance type must not make its nodes churn.
 _UNLISTED_TYPE_GRACE = timedelta(hours=1)
+_REQUESTED = "ReplacementRequested"
 
 
 def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
@@ -43,13 +45,26 @@ def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
         return Problem("NodeClassDrift", f"LinodeNodeClass {node_class.name} has changed")
     if (shortfall := cluster.daemon_shortfalls.get(claim.name)) and shortfall.reason == NO_ROOM:
         return shortfall
-    return expiry_drift(claim, pool, cluster.now) or _no_room_for_group(claim, cluster)
+    return expiry_drift(claim, pool, cluster.now) or _requested(claim, cluster) or _no_room_for_group(claim, cluster)
 
 
 def is_only_too_full(claim: NodeClaim, cluster: Cluster) -> bool:
     """Whether the node counts as drifted only because pods that must join it find no room."""
     drift = drift_of(claim, cluster) if claim.name in cluster.stuck_pods else None
     return drift is not None and drift.reason == NO_ROOM_FOR_GROUP
+
+
+def yields_to_pods(claim: NodeClaim, cluster: Cluster) -> bool:
+    """Whether the drift is of a kind that waits for a pod which blocks eviction, even on a claim with a deadline."""
+    drift = drift_of(claim, cluster)
+    return drift is not None and drift.reason in (NO_ROOM_FOR_GROUP, _REQUESTED)
+
+
+def _requested(claim: NodeClaim, cluster: Cluster) -> Problem | None:
+    # A Node gets its claim's annotations, so one in a NodePool's template would replace nodes without end.
+    if names.REPLACE in claim.annotations or not asks_for_replacement(cluster.node_of(claim)):
+        return None
+    return Problem(_REQUESTED, f"its Node has {names.REPLACE}")
 
 
 def _no_room_for_group(claim: NodeClaim, cluster: Cluster) -> Problem | None:

@@ -60,10 +60,14 @@ def next_steps(pods: Iterable[Pod], cluster: Cluster) -> dict[str, SurgeStep]:
     return steps
 
 
-def why_hand_back(record: SurgeRecord, claim: NodeClaim | None, pauses: Sequence[Pause], now: datetime) -> str | None:
+def why_hand_back(
+    record: SurgeRecord, claim: NodeClaim | None, pauses: Sequence[Pause], now: datetime, *, migrating: bool = False
+) -> str | None:
     """Returns why the pod goes back to its ReplicaSet, or None while its move goes on. `claim` is its node's."""
     if now >= record.until:
         return f"it had not been replaced by {format_time(record.until)}"
+    if migrating:
+        return next((str(pause) for pause in pauses if pause.active(now)), None)
     if claim is None or not claim.leaving:
         return "its node is no longer being drained"
     covering = () if claim.deleting else pauses_covering(claim, pauses, now)

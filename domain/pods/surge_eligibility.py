@@ -32,7 +32,9 @@ class Surges:
         if not pod.spec.node_name:
             return asks_for_surge(pod, None)
         claim = self._cluster.claim_of(pod.spec.node_name)
-        return claim is not None and asks_for_surge(pod, self._cluster.node_pool(claim.pool_name))
+        if claim is None:
+            return pod.spec.node_name in self._cluster.migrating and asks_for_surge(pod, None)
+        return asks_for_surge(pod, self._cluster.node_pool(claim.pool_name))
 
     def applies(self, pod: Pod) -> bool:
         """Whether a drain starts a surge pod first. A pod that is not Ready has no service to keep up."""

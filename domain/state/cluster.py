@@ -12,6 +12,7 @@ from domain.apis.conditions import Problem
 from domain.apis.core import Node
 from domain.apis.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from domain.apis.launch_record import expected_node_name
+from domain.apis.migration import Stage, lke_pool_of, stage_of
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.nodepool import NodeOverlay, NodePool
@@ -103,6 +104,17 @@ class Cluster:
 
     def pdbs_covering(self, pod: Pod) -> Sequence[workloads.PodDisruptionBudget]:
         return self._pdb_index.covering(pod) if self.pdbs else ()
+
+    @cached_property
+    def migrating(self) -> frozenset[str]:
+        """The closed nodes of fixed pools. None counts until its whole pool is judged, so that one plan covers them."""
+        stages = {node.name: stage for node in self.nodes if (stage := stage_of(node))}
+        if not stages:
+            return frozenset()
+        unjudged = (None, Stage.REQUESTED, Stage.CANCELLED)
+        waiting = {lke_pool_of(node) for node in self.nodes if stages.get(node.name) in unjudged}
+        closed = (node for node in self.nodes if stages.get(node.name) in (Stage.CLOSED, Stage.DRAINED))
+        return frozenset(node.name for node in closed if lke_pool_of(node) not in waiting)
 
     @cached_property
     def _pdb_index(self) -> PdbIndex:

@@ -27,6 +27,7 @@ class Chore(StrEnum):
     STEER = "SteeringPods"
     END_MOVE = "EndingSteering"
     RESERVE = "ReservingForPods"
+    MIGRATE = "Migrating"
     SCALE_DOWN = "ScalingDown"
     EVICT = "Evicting"
     DELETE_POD = "DeletingPod"

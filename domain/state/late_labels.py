@@ -15,7 +15,7 @@ _SETTLING = timedelta(minutes=5)
 # An instance type that its DaemonSets seem to fill is not bought, so no node of it would ever correct the record.
 _REMEMBERED = timedelta(days=7)
 # The next node will have these too, but with a value that no selector can name yet.
-_PER_MACHINE = ("lke.linode.com/pool-id", "node.k8s.linode.com/host-uuid")
+_PER_MACHINE = (names.LKE_POOL_ID, "node.k8s.linode.com/host-uuid")
 _NEW_VALUE = "(new node)"
 _NOT_LEARNED = names.INSTANCE_TYPE_LABELS | {
     names.HOSTNAME,

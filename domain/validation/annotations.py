@@ -40,8 +40,9 @@ ON_POOLS: Mapping[str, Values] = {
 ON_PODS: Mapping[str, Values] = {MOVE: _MOVES}
 # A template's annotations are copied to each NodeClaim, where only this one means anything.
 _ON_CLAIMS: Mapping[str, Values] = {names.PAUSED: _ANYTHING}
+_ON_NODES: Mapping[str, Values] = {names.REPLACE: _one_of("true", "false")}
 # What Tenon writes on claims and Nodes.
-_RECORDS = frozenset(key for key in vars(names).values() if str(key).startswith(_PREFIX) and key not in ON_POOLS)
+_RECORDS = frozenset(key for key in vars(names).values() if str(key).startswith(_PREFIX)) - {*ON_POOLS, *_ON_NODES}
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ def _on_claims_and_nodes(cluster: Cluster) -> Iterator[Mistake]:
             yield Mistake((claim,), f"NodeClaim {claim.name}", message)
         if node:
             added = {key: text for key, text in node.annotations.items() if key not in copied and key not in own}
-            yield from (Mistake((node,), f"Node {node.name}", message) for message in _faults(added, {}, "a Node"))
+            yield from (
+                Mistake((node,), f"Node {node.name}", message) for message in _faults(added, _ON_NODES, "a Node")
+            )
 
 
 def _on_pods(cluster: Cluster) -> Iterator[Mistake]:

@@ -82,6 +82,8 @@ class Pool:
     nodes: list[PoolNode] = field(default_factory=list)
     k8s_version: str = ""
     update_strategy: str = "rolling_update"
+    autoscales: bool = False
+    """Only reported. Nothing here resizes a pool by itself."""
     unfilled: int = 0
     """Nodes that were ordered but will never get an instance."""
 

@@ -75,7 +75,7 @@ def pool_json(account: Account, pool: Pool) -> dict[str, Any]:
         "count": pool.count,
         "nodes": nodes,
         "disks": [],
-        "autoscaler": {"enabled": False, "min": pool.count, "max": pool.count},
+        "autoscaler": {"enabled": pool.autoscales, "min": pool.count, "max": pool.count},
         "labels": pool.labels,
         "taints": pool.taints,
         "tags": pool.tags,

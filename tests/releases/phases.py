@@ -31,6 +31,14 @@ PHASES = {
         "handing over": CONTINUED,
         "taking over": TAKEN_OVER,
     },
+    "migration": {
+        "Starting": "check_lke_autoscaler",
+        "working": "migrate_pool",
+        "Buying": "Waiting in the phase Buying",
+        "Cancelled": ENDED,
+        "handing over": CONTINUED,
+        "taking over": TAKEN_OVER,
+    },
     "scheduling": {
         "waiting": "Waiting for pods that need a node",
         "batching": "Gathering a batch of pods",
@@ -65,8 +73,8 @@ def cuts(histories):
     return {key: min(each, key=lambda history: len(history["events"])) for key, each in found.items()}
 
 
-def missing_phases(histories):
-    return sorted({(workflow, phase) for workflow in PHASES for phase in PHASES[workflow]} - cuts(histories).keys())
+def missing_phases(histories, workflows=PHASES):
+    return sorted({(workflow, phase) for workflow in workflows for phase in PHASES[workflow]} - cuts(histories).keys())
 
 
 def _end_of_task(events, place):

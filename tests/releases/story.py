@@ -5,7 +5,9 @@ import json
 
 from domain.apis import names
 from sandbox.machines import Boot
+from sandbox.tasks import together
 from tests.behaviour.test_disruption import WHEN_EMPTY, drift, until_unmarked
+from tests.behaviour.test_migration import fixed_pool
 from tests.behaviour.test_pause import until_a_drain_is_held_by_the_pdb
 from tests.behaviour.test_temporal_outages import NEVER_READY
 from tests.support import manifests
@@ -24,6 +26,7 @@ async def play(world, **settings):
     await _launch_badly(world)
     await _pause_a_drain(world)
     serving = await _roll_and_empty(world)
+    await _migrate_and_cancel(world)
     for workflow_id in ("scheduling", "housekeeping"):
         await _lengthen(world, workflow_id)
     await worker.stop()
@@ -100,6 +103,22 @@ async def _roll_and_empty(world):
     await world.kube.delete("ReplicaSet", "web")
     await world.until_nothing_is_left()
     return serving
+
+
+async def _migrate_and_cancel(world):
+    pool = await fixed_pool(world, 1)
+    await world.apply(deployment("fixed", tolerations=[_TAINT]))
+    await world.until_running(1, "fixed")
+    usual_boot, world.machines.boot = world.machines.boot, Boot(join_seconds=None)
+    await world.tenon("migrate", "--lke-pool", str(pool.id))
+    await world.until_status(f"migration/{pool.id}", note="to be ready")
+    await _lengthen(world, f"migration/{pool.id}")
+    await world.tenon("migrate", "--lke-pool", str(pool.id), "--cancel", "--wait")
+    world.machines.boot = usual_boot
+    await world.kube.delete("Deployment", "fixed", "default")
+    await together(*(world.kube.delete("NodeClaim", name_of(each)) for each in await world.claims()))
+    world.linode.remove_pool(pool.id)
+    await world.until_nothing_is_left()
 
 
 async def _serving(world):

@@ -14,7 +14,7 @@ from temporalio.workflow import NondeterminismError
 
 from domain.nodeclaim import phases
 from tests.releases.phases import PHASES, cuts, missing_phases
-from tests.releases.sets import histories_of, releases, stored_by
+from tests.releases.sets import contract_of, histories_of, releases, stored_by
 from worker.runtime.temporal_worker import WORKFLOW_RUNNER, WORKFLOWS
 from workflows import disruption
 
@@ -36,7 +36,7 @@ async def replay(histories):
 async def test_every_history_replays_whole_and_cut_at_each_phase(release):
     histories = histories_of(release)
 
-    assert missing_phases(histories) == []
+    assert missing_phases(histories, contract_of(release)["workflows"]) == []
     await replay(histories)
     await replay(each for each in cuts(histories).values() if each not in histories)
 
@@ -51,7 +51,7 @@ async def test_a_history_that_took_other_steps_does_not_replay():
 def test_a_set_that_lacks_a_phase_is_noticed():
     histories = [each for each in histories_of(releases()[0]) if "undo_decision" not in json.dumps(each)]
 
-    assert missing_phases(histories) == [("disruption", "Undone")]
+    assert missing_phases(histories, ["disruption"]) == [("disruption", "Undone")]
 
 
 def test_this_version_has_a_set_and_every_workflow_and_phase_is_looked_for():

@@ -8,8 +8,10 @@ import typer
 from worker.cli import sandbox
 from worker.cli.demo import demo
 from worker.cli.doctor import doctor
+from worker.cli.migrate import migrate
 from worker.cli.pause import pause, resume
 from worker.cli.plan import plan
+from worker.cli.replace import replace
 from worker.cli.status import status
 from worker.cli.why import why
 from worker.cli.worker import worker
@@ -24,7 +26,7 @@ commands = typer.Typer(
 )
 
 
-for command in (worker, plan, demo, status, why, pause, resume, doctor):
+for command in (worker, plan, demo, status, why, pause, resume, replace, migrate, doctor):
     commands.command()(command)
 commands.add_typer(sandbox.app, name="sandbox")
 

@@ -20,6 +20,7 @@ from domain.apis.decision import decision_of, is_moving
 from domain.apis.devices import ResourceSlice
 from domain.apis.launch_record import expected_node_name
 from domain.apis.meta import KubeObject
+from domain.apis.migration import migrating_pools, stage_of
 from domain.apis.names import EXPIRY
 from domain.apis.nodeclaim import DRIFTED, NodeClaim
 from domain.apis.nodepool import NodePool
@@ -107,6 +108,9 @@ class WatchSignaler:
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         node = new or old
+        if stage_of(old) is not stage_of(new):
+            self._wake_migrations()
+            self._send(contract.SCHEDULING)
         name = node and (self._claim_by_node.get(node.name) or self._claim_by_node.get(node.spec.provider_id))
         claim = self._cache.node_claims.objects.get(name or "")
         if claim and _node_signs(old, claim) != _node_signs(new, claim):
@@ -127,6 +131,7 @@ class WatchSignaler:
         if _progress(old) != _progress(new):
             for decision in filter(None, [decision_of(claim)]):
                 self._send(contract.decision_workflow_id(decision.id))
+            self._wake_migrations()
             if new is None or new.leaving:
                 self._send(contract.SCHEDULING)
 
@@ -147,7 +152,12 @@ class WatchSignaler:
         for pause in set(State.from_config_map(old).pauses) ^ set(State.from_config_map(new).pauses):
             self._wake_for_pause(pause.node_pool)
 
+    def _wake_migrations(self) -> None:
+        for lke_pool in migrating_pools(self._cache.nodes.objects.values()):
+            self._send(contract.migration_workflow_id(lke_pool))
+
     def _wake_for_pause(self, pool_name: str) -> None:
+        self._wake_migrations()
         self._send(contract.SCHEDULING)
         for claim in self._cache.node_claims.objects.values():
             if claim.ours and pool_name in ("", claim.pool_name):
@@ -185,6 +195,8 @@ class WatchSignaler:
         try:
             if kind == contract.NODE_CLAIM:
                 await self._resumer.wake_or_start(name)
+            elif kind == contract.MIGRATION:
+                await self._resumer.wake_or_start_migration(name)
             elif not await self._workflows.signal(workflow_id, signal) and not name:
                 self._supervisor.check_soon()
         except (RPCError, KubeError) as error:

@@ -31,12 +31,13 @@ from worker.errors import UnreachableError
 from worker.runtime.connections import connect_temporal
 from workflows.disruption import DisruptionWorkflow
 from workflows.housekeeping import HousekeepingWorkflow
+from workflows.migration import MigrationWorkflow
 from workflows.nodeclaim import NodeClaimWorkflow
 from workflows.scheduling import SchedulingWorkflow
 
 log = structlog.get_logger()
 
-WORKFLOWS = (SchedulingWorkflow, HousekeepingWorkflow, NodeClaimWorkflow, DisruptionWorkflow)
+WORKFLOWS = (SchedulingWorkflow, HousekeepingWorkflow, NodeClaimWorkflow, DisruptionWorkflow, MigrationWorkflow)
 # These hold no state, and importing them afresh for every workflow would cost five times its start.
 WORKFLOW_RUNNER = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules(

@@ -25,6 +25,7 @@ from activities.cloudprovider.providers import CloudProviders
 from activities.cluster import ClusterReader
 from activities.disruption.activities import DisruptionActivities
 from activities.disruption.marks import DecisionMarks
+from activities.disruption.migration import Migrator
 from activities.disruption.mover import PodMover
 from activities.disruption.search import DisruptionSearch, SearchThrottle
 from activities.drain.drainer import Drainer
@@ -126,6 +127,7 @@ async def _start_acting(
     terminator = Terminator(kube, cache, reader, applier, providers, drainer)
     provisioner = Provisioner(kube, reader, events, workflows, failures, options, timing)
     resumer = WorkResumer(kube, reader, store, workflows, marks, failures, options)
+    mover = PodMover(cache.pods, reader, marks, drainer, failures, options, timing)
     linode = lke, instances, providers
     collector = GarbageCollector(cache, reader, store, events, *linode, applier, adopter, drainer, failures, timing)
     chores = (
@@ -139,9 +141,9 @@ async def _start_acting(
         NodeClaimActivities(kube, reader, applier, adopter, launcher, gate, terminator, failures, options, timing),
         DisruptionSearch(kube, reader, store, events, workflows, SearchThrottle(cache.pods, timing), failures, options),
         DisruptionActivities(kube, reader, store, events, workflows, marks, applier, failures, options, timing),
-        PodMover(cache.pods, reader, marks, drainer, failures, options, timing),
+        Migrator(kube, reader, events, lke, marks, mover, drainer, failures, options),
         Housekeeper(cache.node_claims, reader, store, surge, *chores, failures, options, timing),
-        *(provisioner, resumer, collector),
+        *(mover, provisioner, resumer, collector),
     )
     activities = [getattr(group, name) for group in groups for name in vars(type(group)) if _is_activity(group, name)]
     leading: list[Loop] = [

@@ -5,7 +5,7 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from activities.clients.linode.client import LinodeClient
-from activities.clients.linode.models import Instance, LkeCluster, LkePool, PoolNode, read_reply
+from activities.clients.linode.models import FixedLkePool, Instance, LkeCluster, LkePool, PoolNode, read_reply
 from activities.clients.waiting import SharedRead
 from domain.apis.meta import Json, Taint
 from domain.cloudprovider.errors import MissingError
@@ -36,6 +36,12 @@ class LkeClient:
         with suppress(MissingError):
             rows = [await self._linode.call("get", f"{self._path}/pools/{pool_id}")]
         return next(iter(await self._ours([read_reply(LkePool, row) for row in rows])), None)
+
+    async def has_autoscaler(self, pool_id: int) -> bool:
+        """Whether LKE resizes the pool by itself. This is the one call that is made about a pool which is not ours."""
+        return read_reply(
+            FixedLkePool, await self._linode.call("get", f"{self._path}/pools/{pool_id}")
+        ).autoscaler.enabled
 
     async def create_pool(self, request: Json, *, send_by: float) -> Machine:
         reply = await self._linode.call("post", f"{self._path}/pools", request, send_by=send_by)

@@ -38,6 +38,16 @@ class PoolNode(BaseModel, frozen=True):
     label: str = ""
 
 
+class Autoscaler(BaseModel, frozen=True):
+    enabled: bool = False
+
+
+class FixedLkePool(BaseModel, frozen=True):
+    """All that Tenon reads of someone else's pool."""
+
+    autoscaler: Autoscaler = Autoscaler()
+
+
 class LkePool(BaseModel, frozen=True):
     id: int
     type: str

@@ -124,7 +124,8 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         wanted = total(daemon.requests for daemon in expected if daemon.key not in staying)
         reserved = {resource: max(0, amount - used.get(resource, 0)) for resource, amount in wanted.items()}
         space = space.less(reserved, tuple(port for daemon in awaited for port in daemon.ports))
-        leaving, tainted = is_leaving(claim, node), claim is not None and is_tainted_candidate(claim)
+        leaving = is_leaving(claim, node) or name in cluster.migrating
+        tainted = claim is not None and is_tainted_candidate(claim)
         return ExistingNode(name, claim, traits, space, pods, awaited, starting, leaving, tainted and not leaving)
 
     def order(node: ExistingNode) -> tuple[object, ...]:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 
 from domain.apis import names
@@ -47,13 +46,14 @@ class Nomination:
         return self.planned - waiting.count_by_key(self.node.pods)
 
 
-def read_nominations(nodes: Sequence[ExistingNode], now: datetime) -> list[Nomination]:
+def read_nominations(nodes: Sequence[ExistingNode], cluster: Cluster) -> list[Nomination]:
     """Returns the nominations that fresh claims have recorded, those for the pods of candidates first."""
     by_name = {node.claim_name or node.name: node for node in nodes}
     totals: dict[ExistingNode, Counter[str]] = {}
     for_candidates = set()
     for node in nodes:
-        if node.claim is None or node.leaving or not waiting.is_fresh(node.claim, now):
+        # A migration's pods arrive one node at a time, long after their claims are initialized.
+        if node.claim is None or node.leaving or not (cluster.migrating or waiting.is_fresh(node.claim, cluster.now)):
             continue
         planned = planned_pods(node.claim)
         for name, counts in {**planned.elsewhere, node.claim.name: planned.pods}.items():
@@ -105,7 +105,7 @@ class SchedulingInputs:
 
     @cached_property
     def nominations(self) -> list[Nomination]:
-        return read_nominations(self.nodes, self.cluster.now)
+        return read_nominations(self.nodes, self.cluster)
 
     def movable(self, node: ExistingNode) -> list[Pod]:
         """Returns the node's pods that would need another node, with the requests they will have once recreated."""

@@ -22,10 +22,12 @@ class PinnedPods:
 
     def on(self, node: Node) -> str | None:
         """Names a pod that cannot leave the node, and says why."""
-        for pod in self._cluster.pods_on(node.name):
-            if pod.reschedulable and (why := self._by_volume(pod, node) or self._by_spec(pod, node)):
-                return f"pod {pod.key} can run on no other node, as {why}"
-        return None
+        return next(filter(None, map(self.why, self._cluster.pods_on(node.name))), None)
+
+    def why(self, pod: Pod) -> str | None:
+        node = self._cluster.node(pod.spec.node_name)
+        why = node and pod.reschedulable and (self._by_volume(pod, node) or self._by_spec(pod, node))
+        return f"pod {pod.key} can run on no other node, as {why}" if why else None
 
     def _by_volume(self, pod: Pod, node: Node) -> str | None:
         for volume in self._volumes.lasting_volumes(pod):

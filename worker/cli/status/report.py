@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
-from activities.contract import SCHEDULING
+from activities.contract import SCHEDULING, migration_workflow_id
 from domain.apis import names
 from domain.apis.decision import REASONS, decision_of
 from domain.apis.duration import format_duration
 from domain.apis.formatting import counted, dollars_per_hour
 from domain.apis.meta import Json, format_time
+from domain.apis.migration import migrating_pools
 from domain.apis.names import MAX_HOURLY_PRICE
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodepool import NodePool
@@ -28,12 +29,14 @@ from domain.state.cluster import Cluster
 from domain.state.failures import Failure
 from domain.validation.node_pool import parse_cap
 from worker.cli.display import heading, plain, table
-from worker.cli.session import Look, open_session
+from worker.cli.migrate.request import describe, migration_status
+from worker.cli.session import Look, Session, open_session
 
 
 async def gather_status() -> Json:
     async with open_session(temporal="wanted") as session:
         look, scheduling = await session.look(), await session.workflow_status(SCHEDULING)
+        migrations = [await _migration(session, look, each) for each in migrating_pools(look.cluster.nodes)]
     if scheduling is None and session.temporal:
         session.notes.append("No worker answers for the scheduling workflow, so nothing is being bought or disrupted")
     cluster, pauses = look.cluster, look.state.all_pauses(look.cluster)
@@ -51,10 +54,23 @@ async def gather_status() -> Json:
         "nodes": [_node(claim, cluster, pauses) for claim in sorted(cluster.node_claims, key=lambda each: each.name)],
         "capacityBuffers": [each.to_json() for each in buffers],
         "disruptions": [{"id": key, "summary": decision.summary} for key, decision in sorted(decisions.items())],
+        "migrations": migrations,
         "avoidedPlans": [each.to_wire() for each in look.state.avoided if cluster.now < each.until],
         "failures": [each.to_wire() for each in look.state.failures],
         "duplicatesRemoved": look.state.duplicates_removed,
         "notes": [*session.notes, *feature_notes(cluster), *cap_notes(cluster, look.options)],
+    }
+
+
+async def _migration(session: Session, look: Look, lke_pool: str) -> Json:
+    """Only the workflow knows what a drain waits for, and what Linode has said of the pool."""
+    status, told = migration_status(lke_pool, look), await session.workflow_status(migration_workflow_id(lke_pool))
+    if told is None:
+        return status
+    return {
+        **status,
+        "warnings": told["warnings"],
+        "note": (told if told["phase"] == status["phase"] else status)["note"],
     }
 
 
@@ -124,6 +140,8 @@ def show_status(status: Json) -> Iterator[RenderableType]:
             [_node_row(each) for each in status["nodes"]],
         )
     footnotes = [
+        *map(describe, status["migrations"]),
+        *(warning for each in status["migrations"] for warning in each["warnings"]),
         *(f"disruption/{each['id']}: {each['summary']}" for each in status["disruptions"]),
         *(
             f"{each['plan']} is avoided until {each['until'][:19]}Z: {each['reason']}"
