@@ -83,8 +83,8 @@ class SchedulingInputs:
         self.pools: list[PoolOfferings] = []
         self.static_pools: list[PoolOfferings] = []
         self.pools_without_instance_types: list[str] = []
-        # Why each of the other pools buys nothing for pods.
-        self.idle_pools: list[str] = []
+        # By name, why each of the other pools buys nothing for pods.
+        self.idle_pools: dict[str, str] = {}
         self._read_pools()
 
     @cached_property
@@ -131,11 +131,11 @@ class SchedulingInputs:
     def _read_pools(self) -> None:
         for pool in sorted(self.cluster.node_pools, key=lambda each: (each.spec.weight, each.name), reverse=True):
             if pool.deleting:
-                self.idle_pools.append(f"NodePool {pool.name} is being deleted")
+                self.idle_pools[pool.name] = f"NodePool {pool.name} is being deleted"
             elif problem := pool_problem(pool, self.cluster):
-                self.idle_pools.append(f"NodePool {pool.name} is not ready: {problem.message}")
+                self.idle_pools[pool.name] = f"NodePool {pool.name} is not ready: {problem.message}"
             elif pool.static and not self.options.static_capacity:
-                self.idle_pools.append(f"NodePool {pool.name} has replicas, and the gate StaticCapacity is off")
+                self.idle_pools[pool.name] = f"NodePool {pool.name} has replicas, and the gate StaticCapacity is off"
             else:
                 self._add_pool(PoolOfferings(pool, self.cluster, self._daemons))
 
@@ -147,11 +147,11 @@ class SchedulingInputs:
         if not available or short:
             self.pools_without_instance_types.append(name)
         if not offerings:
-            self.idle_pools.append(f"no plan meets the requirements of NodePool {name}{self._disks(source)}")
+            self.idle_pools[name] = f"no plan meets the requirements of NodePool {name}{self._disks(source)}"
         elif available and short:
-            self.idle_pools.append(f"the plans of NodePool {name} are too few for its minValues on {short}")
+            self.idle_pools[name] = f"the plans of NodePool {name} are too few for its minValues on {short}"
         elif source.pool.static:
-            self.idle_pools.append(f"NodePool {name} has a fixed number of replicas")
+            self.idle_pools[name] = f"NodePool {name} has a fixed number of replicas"
         else:
             self.pools.append(source)
         if source.pool.static:

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from domain.apis import names
+from domain.apis.nodepool import NodePool
 from domain.apis.quantity import CPU, GIB, MEMORY, MIB, PODS, STORAGE, format_amount, total
 from domain.apis.requirements import Requirements
 from domain.pods.requests import clash
 from domain.scheduling.limits import exceeded_limit, limit_reached, max_nodes_reached
 from domain.scheduling.nodes.offerings import Offering
 from domain.scheduling.placement.state import PodGroup, SchedulingState
+from domain.scheduling.pods.node_rules import NodeTraits
 from domain.scheduling.pods.requirements import PodRequirements
 from domain.scheduling.results import Refusal, RefusalCause
 from domain.scheduling.topology.terms import Rule, TopologyGroup
@@ -22,6 +25,10 @@ class _Verdict(NamedTuple):
     cause: RefusalCause
     message: str
     limited_pool: str = ""
+    # Of two NodePools that fail the same check, the one with the smaller distance came closer.
+    distance: tuple[float, ...] = ()
+    # Whether the pod may well be meant for this NodePool, although another one passed more checks.
+    near_miss: bool = False
 
     @property
     def checks_passed(self) -> int:
@@ -33,35 +40,85 @@ def refuse(pod_group: PodGroup, state: SchedulingState) -> list[Refusal]:
     """Returns a refusal for each unplaced pod of the group, from the NodePool that came closest to taking it."""
     if pod_group.stopped:
         return [Refusal(pod, RefusalCause.PURCHASES_WASTED, pod_group.stopped) for pod in pod_group.pods]
-    idle = state.inputs.idle_pools
-    cause, message, limited_pool = max(
-        (_verdict(pod_group.reqs, offerings, state) for offerings in state.all_offerings.values()),
-        key=lambda verdict: verdict.checks_passed,
-        default=_Verdict(RefusalCause.NO_NODE_POOL, idle[0] if idle else "there is no NodePool"),
-    )
-    # A pod that selects none of the working pools may well be meant for one that is not.
-    if idle and cause is RefusalCause.REQUIREMENTS:
-        message = f"{message}, and {idle[0]}"
-    return [Refusal(pod, cause, message, limited_pool) for pod in pod_group.pods]
+    reqs = pod_group.reqs
+    verdicts = [_verdict(reqs, offerings, state) for offerings in state.all_offerings.values()]
+    verdicts.sort(key=lambda verdict: (-verdict.checks_passed, verdict.distance))
+    idle = _closest_idle_pool(reqs, state)
+    if not verdicts:
+        message = idle or next(iter(state.inputs.idle_pools.values()), "there is no NodePool")
+        return [Refusal(pod, RefusalCause.NO_NODE_POOL, message) for pod in pod_group.pods]
+    closest, message = verdicts[0], verdicts[0].message
+    # These causes may only mean that the pod is meant for another NodePool, even for one that is not working.
+    if closest.cause in (RefusalCause.REQUIREMENTS, RefusalCause.TAINT, RefusalCause.TOO_LARGE):
+        near = next((each.message for each in verdicts if each.near_miss and each.cause is not closest.cause), None)
+        message = ", and ".join(filter(None, (message, near, idle)))
+    return [Refusal(pod, closest.cause, message, closest.limited_pool) for pod in pod_group.pods]
+
+
+def _own_labels(pool: NodePool) -> dict[str, str]:
+    """Returns the labels by which a pod picks the NodePool itself, rather than one of its instance types."""
+    return {**pool.spec.template.metadata.labels, names.NODE_POOL: pool.name}
+
+
+def _closest_idle_pool(reqs: PodRequirements, state: SchedulingState) -> str | None:
+    """Says why the NodePool that the pod seems meant for buys nothing, if there is such a pool."""
+    found = []
+    for name, why in state.inputs.idle_pools.items():
+        if (pool := state.inputs.cluster.node_pool(name)) is None:
+            continue
+        labels = _own_labels(pool)
+        tolerated = reqs.nodes.untolerated(NodeTraits(labels, pool.spec.template.spec.taints)) is None
+        for term in reqs.nodes.terms:
+            met = [requirement.allows(labels[key]) for key, requirement in term.entries if key in labels]
+            if all(met) and (met or tolerated):
+                found.append((len(met), why))
+    return max(found, key=lambda each: each[0])[1] if found else None
 
 
 def _verdict(reqs: PodRequirements, offerings: Sequence[Offering], state: SchedulingState) -> _Verdict:
-    pool = f"NodePool {offerings[0].pool.name}"
+    pool, offered = f"NodePool {offerings[0].pool.name}", len(offerings)
     for terms in (reqs.nodes.terms, *reqs.nodes.volume_places):
         matching = [offering for offering in offerings if any(term.matches(offering.traits.labels) for term in terms)]
         if not matching:
-            subject = "needs" if terms is reqs.nodes.terms else "has a volume that needs"
-            unmet = _unmet(terms[0], offerings)
-            return _Verdict(RefusalCause.REQUIREMENTS, f"{subject} {unmet}, which no node of {pool} would have")
+            return _mismatch(reqs, terms, offerings, pool)
         offerings = matching
-    if taint := reqs.nodes.untolerated(offerings[0].traits):
-        return _Verdict(RefusalCause.TAINT, f"does not tolerate the taint {taint} of {pool}")
     fitting = [offering for offering in offerings if offering.space.copies(reqs.size)]
+    if taint := reqs.nodes.untolerated(offerings[0].traits):
+        message = f"does not tolerate the taint {taint} of {pool}"
+        return _Verdict(RefusalCause.TAINT, message, distance=(not fitting,), near_miss=bool(fitting))
     if not fitting:
-        narrowed = len(offerings) < len(next(each for each in state.all_offerings.values() if offerings[0] in each))
-        accepted = f"{pool} that it accepts" if narrowed else pool
-        return _Verdict(RefusalCause.TOO_LARGE, _too_small(reqs, offerings, accepted))
+        accepted = f"{pool} that it accepts" if len(offerings) < offered else pool
+        shortfall = min(_shortfall(reqs, offering) for offering in offerings)
+        return _Verdict(RefusalCause.TOO_LARGE, _too_small(reqs, offerings, accepted), distance=(shortfall,))
     return _verdict_on_buying(reqs, fitting, state, pool)
+
+
+def _mismatch(
+    reqs: PodRequirements, terms: Sequence[Requirements], offerings: Sequence[Offering], pool: str
+) -> _Verdict:
+    own = _own_labels(offerings[0].pool)
+
+    def distance(term: Requirements, offering: Offering) -> tuple[bool, int, int]:
+        labels = offering.traits.labels
+        unmet = [key for key, requirement in term.entries if not requirement.allows(labels.get(key))]
+        return names.NODE_POOL in unmet, sum(key in own or key not in labels for key in unmet), len(unmet)
+
+    distances = [min(distance(term, offering) for offering in offerings) for term in terms]
+    other_pool, of_pool, in_all = least = min(distances)
+    of_pod, tainted = terms is reqs.nodes.terms, reqs.nodes.untolerated(offerings[0].traits) is not None
+    subject, unmet = "needs" if of_pod else "has a volume that needs", _unmet(terms[distances.index(least)], offerings)
+    return _Verdict(
+        RefusalCause.REQUIREMENTS,
+        f"{subject} {unmet}, which no node of {pool} would have",
+        distance=(of_pod, other_pool, of_pool, tainted, in_all),
+        near_miss=not of_pool and not tainted,
+    )
+
+
+def _shortfall(reqs: PodRequirements, offering: Offering) -> float:
+    """Returns the shares of the pod's requests for which such a node has no room, added up."""
+    free = offering.space.free
+    return sum(max(0, 1 - free.get(name, 0) / amount) for name, amount in reqs.size.requests if amount)
 
 
 def _verdict_on_buying(
