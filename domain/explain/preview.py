@@ -6,7 +6,7 @@ In the preview, nodes are ready as soon as they are bought, and pods land where 
 import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from domain.apis import names
 from domain.apis.core import Node, NodeSpec, NodeStatus
@@ -15,16 +15,15 @@ from domain.apis.meta import Condition, ObjectMeta
 from domain.apis.names import BILLING
 from domain.apis.nodeclaim import INITIALIZED, LAUNCHED, READY, REGISTERED, NodeClaim, NodeClaimStatus
 from domain.apis.nodepool import Budget, NodePool
-from domain.apis.pause import pauses_covering
 from domain.apis.planned_pods import PlannedPods, planned_pods, planned_pods_annotation
 from domain.apis.pod import Pod, PodStatus
 from domain.apis.workloads import PodDisruptionBudget, PodDisruptionBudgetStatus
 from domain.disruption.budgets import allowance
-from domain.disruption.candidates import Candidate, Proposal, find_candidates
+from domain.disruption.candidates import Candidate, Candidates, Findings, Proposal, find_candidates
 from domain.disruption.search import propose, with_capacity_buffers
 from domain.disruption.simulation import reannotated
 from domain.disruption.validation import as_if_undecided
-from domain.pods.protection import Protections, is_drained
+from domain.explain.why_kept import drain_blocker, why_each_stays
 from domain.scheduling.limits import Usage
 from domain.scheduling.node_claims import claim_manifest
 from domain.scheduling.nodes.existing import ClaimInstanceTypes, expected_node
@@ -49,6 +48,8 @@ class Preview:
     result: Results
     # The reason, by claim.
     removed: Mapping[str, str]
+    # By Node, or by claim while it has none, why each of today's other nodes stays.
+    kept: Mapping[str, str] = field(default_factory=dict)
 
 
 def preview(
@@ -77,11 +78,14 @@ class _SimulatedCluster:
         self._names = (f"new node {number:05}" for number in itertools.count())
         self._launched: dict[str, Launch] = {}
         self._removed: dict[str, str] = {}
+        self._last_search = Candidates((), {}, {}), Findings()
 
     def next_disruption(self) -> Proposal | None:
         nodes = with_capacity_buffers(find_candidates(self.cluster, self._state), self.cluster)
         nodes = replace(nodes, candidates=tuple(map(self._never_drifted_if_new, nodes.candidates)))
-        return propose(self.cluster, nodes, self._options, exhaustive=True).proposal
+        findings = propose(self.cluster, nodes, self._options, exhaustive=True)
+        self._last_search = nodes, findings
+        return findings.proposal
 
     def _never_drifted_if_new(self, candidate: Candidate) -> Candidate:
         """Drops the reason Drifted from a node that the preview bought, or it would be bought again without end."""
@@ -99,17 +103,11 @@ class _SimulatedCluster:
 
     def _why_it_goes(self, claim: NodeClaim, planned: Results) -> str:
         """Returns why the node goes, or "" if it stays, or if a pause or a pod would block its drain for good."""
-        cluster, node = self.cluster, self.cluster.node_of(claim)
+        node = self.cluster.node_of(claim)
         why = claim.retiring or (SURPLUS if claim.name in planned.surplus_claims else "")
         if claim.deleting or (node and node.deleting):
             why = why or "Deleted"
-        elif not why or pauses_covering(claim, self._state.all_pauses(cluster), cluster.now):
-            return ""
-        protections = Protections(cluster)
-        blocked = any(
-            is_drained(pod) and protections.lasting_blocker(pod) for pod in cluster.pods_on(node.name if node else "")
-        )
-        return "" if blocked and claim.grace_period is None else why
+        return "" if not why or drain_blocker(claim, self.cluster, self._state) else why
 
     def apply(self, launches: Iterable[Launch], placements: Iterable[Placement], removed: Mapping[str, str]) -> None:
         named = {next(self._names): launch for launch in launches}
@@ -143,7 +141,16 @@ class _SimulatedCluster:
         result = replace(
             last, launches=tuple(launches), existing=tuple(existing), surplus_claims=(), buffer_placements=on_existing
         )
-        return Preview(result, {name: why for name, why in self._removed.items() if name not in self._launched})
+        removed = {name: why for name, why in self._removed.items() if name not in self._launched}
+        return Preview(result, removed, self._why_the_others_stay(start))
+
+    def _why_the_others_stay(self, start: Cluster) -> dict[str, str]:
+        nodes, findings = self._last_search
+        reasons = why_each_stays(self.cluster, self._state, self._options, nodes, findings.unconsolidatable)
+        staying = (claim for claim in start.node_claims if claim.name not in self._removed)
+        kept = {(start.node_of(claim) or claim).name: reasons[claim.name] for claim in staying}
+        unmanaged = (node.name for node in start.nodes if start.claim_of(node.name) is None)
+        return kept | dict.fromkeys(unmanaged, "it has no NodeClaim, and Tenon removes only the nodes that it bought")
 
 
 def after_every_wait(cluster: Cluster) -> Cluster:
@@ -169,7 +176,7 @@ def carried_out(
         nodes=[node for node in cluster.nodes if node.name not in gone],
     )
     moved = [
-        _moved(pod, places.get(pod.key, ""), cluster) if pod.key in places or pod.spec.node_name in gone else pod
+        bound_to(pod, places.get(pod.key, ""), cluster) if pod.key in places or pod.spec.node_name in gone else pod
         for pod in cluster.pods
         if pod.reschedulable or pod.spec.node_name not in gone
     ]
@@ -232,7 +239,8 @@ def _opened(claim: NodeClaim, node: Node | None) -> NodeClaim:
     return claim.model_copy(update={"metadata": metadata, "status": status})
 
 
-def _moved(pod: Pod, node_name: str, cluster: Cluster) -> Pod:
+def bound_to(pod: Pod, node_name: str, cluster: Cluster) -> Pod:
+    """Returns the pod, or its successor, as running on the node. With no node it is pending."""
     pod = cluster.predictions.recreated(pod) if pod.spec.node_name else pod
     return pod.model_copy(
         update={

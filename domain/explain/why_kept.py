@@ -1,21 +1,28 @@
-"""Why one node is still there."""
+"""Why a node is still there."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 
 from domain.apis.decision import Reason
 from domain.apis.formatting import counted, dollars_per_hour, some_of
 from domain.apis.meta import format_time
+from domain.apis.nodeclaim import NodeClaim
+from domain.apis.nodepool import NodePool
+from domain.apis.pause import pauses_covering
 from domain.disruption.budgets import allowance
 from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, Proposal
 from domain.disruption.consolidation import consolidating_pools
 from domain.disruption.savings_threshold import SavingsThreshold
 from domain.disruption.search import eligible_candidates, propose, replace_static
 from domain.disruption.simulation import Simulation
+from domain.pods.protection import Protections, is_drained
 from domain.state.cluster import Cluster
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
 
 _DUE: dict[Reason, str] = {"Empty": "it is empty", "Drifted": "it has drifted", "Underutilized": "it could go"}
+_AWAITED = "pods that are waiting, or leaving other nodes, are about to land on it"
 
 
 def why_kept(claim_name: str, cluster: Cluster, state: State, options: SchedulingOptions) -> str:
@@ -28,21 +35,68 @@ def why_kept(claim_name: str, cluster: Cluster, state: State, options: Schedulin
         return f"there is no NodeClaim {claim_name}"
     simulation = Simulation(cluster, options)
     if claim_name in simulation.nominated:
-        return "pods that are waiting, or leaving other nodes, are about to land on it"
+        return _AWAITED
     reason = next((each for each in candidate.reasons if nodes.budget[candidate.pool.name, each]), candidate.reasons[0])
     outcome = _alone(candidate, reason, nodes, simulation)
     if isinstance(outcome, Obstacle):
         if not candidate.pods and reason == "Empty":
-            return f"it keeps room for CapacityBuffer {some_of(simulation.buffers_on[claim_name])}"
+            return _keeps_room(candidate, simulation)
         return _with_others(candidate, nodes, cluster, options) or outcome.why
     due = _DUE[reason]
     if reason == "Underutilized":
         due = f"moving its pods would save {dollars_per_hour(outcome.hourly_saving)}"
     if not nodes.budget[candidate.pool.name, reason]:
-        return f"{due}, but {_spent_budget(candidate, reason, cluster)}"
+        return f"{due}, but {_spent_budget(candidate.pool, reason, cluster)}"
     if reason == "Underutilized" and (other := consolidating_pools(cluster).get(candidate.pool.name)):
         return f"{due}, and it waits for disruption/{other} to finish"
     return f"{due}, and it waits for its turn"
+
+
+def why_each_stays(
+    cluster: Cluster, state: State, options: SchedulingOptions, nodes: Candidates, unconsolidatable: Mapping[str, str]
+) -> dict[str, str]:
+    """Returns, by claim, why each node stays after an exhaustive search of `nodes` has found nothing to do.
+
+    That search reports what stops each consolidation. Only a drifted or empty node that stays is simulated again.
+    """
+    simulation = cache(lambda: Simulation(cluster, options))
+    spent: dict[tuple[str, Reason], str] = {}
+
+    def of_candidate(candidate: Candidate) -> str:
+        reason, pool = candidate.reasons[0], candidate.pool
+        if not nodes.budget[pool.name, reason]:
+            if (pool.name, reason) not in spent:
+                spent[pool.name, reason] = _spent_budget(pool, reason, cluster)
+            return ("" if reason == "Underutilized" else f"{_DUE[reason]}, but ") + spent[pool.name, reason]
+        if reason == "Underutilized" and candidate.name in unconsolidatable:
+            return unconsolidatable[candidate.name]
+        if candidate.name in simulation().nominated:
+            return _AWAITED
+        if reason == "Empty" and not candidate.pods and candidate.name in simulation().buffers_on:
+            return _keeps_room(candidate, simulation())
+        outcome = _alone(candidate, reason, nodes, simulation())
+        return outcome.why if isinstance(outcome, Obstacle) else f"{_DUE[reason]}, and it waits for its turn"
+
+    reasons = {name: kept.why for name, kept in nodes.kept.items()}
+    for claim in cluster.node_claims:
+        kept = nodes.kept.get(claim.name)
+        if kept and kept.cause is KeepCause.LEAVING and (blocker := drain_blocker(claim, cluster, state)):
+            reasons[claim.name] = f"it is due to leave, but {blocker}"
+    return reasons | {each.name: of_candidate(each) for each in nodes.candidates}
+
+
+def drain_blocker(claim: NodeClaim, cluster: Cluster, state: State) -> str | None:
+    """Returns the pause or the pod that would block the node's drain however long it waits."""
+    node, protections = cluster.node_of(claim), Protections(cluster)
+    deleted = claim.deleting or (node is not None and node.deleting)
+    if not deleted and (pauses := pauses_covering(claim, state.all_pauses(cluster), cluster.now)):
+        return str(pauses[0])
+    pods = cluster.pods_on(node.name) if node and claim.grace_period is None else ()
+    return next(filter(None, map(protections.lasting_blocker, filter(is_drained, pods))), None)
+
+
+def _keeps_room(candidate: Candidate, simulation: Simulation) -> str:
+    return f"it keeps room for CapacityBuffer {some_of(simulation.buffers_on[candidate.name])}"
 
 
 def _alone(candidate: Candidate, reason: Reason, nodes: Candidates, simulation: Simulation) -> Proposal | Obstacle:
@@ -67,8 +121,8 @@ def _with_others(candidate: Candidate, nodes: Candidates, cluster: Cluster, opti
     return f"moving its pods with those of {others} would save {saving}, and it waits for its turn"
 
 
-def _spent_budget(candidate: Candidate, reason: Reason, cluster: Cluster) -> str:
-    allowed, pool = allowance(candidate.pool, cluster), f"NodePool {candidate.pool.name}"
+def _spent_budget(node_pool: NodePool, reason: Reason, cluster: Cluster) -> str:
+    allowed, pool = allowance(node_pool, cluster), f"NodePool {node_pool.name}"
     if allowed.problem:
         return f"{pool} allows no disruption: {allowed.problem}"
     if opening := allowed.opens_at(reason, cluster.now):
