@@ -15,9 +15,10 @@ from domain.apis.pod import NodeSelector, NodeSelectorTerm, Pod
 from domain.apis.storage import CsiNode
 from domain.cloudprovider.capacity import LINODE_CSI_DRIVER
 from domain.cloudprovider.instance_types import Catalog
+from domain.explain.left_out import Skipped
 from domain.manifests.expansion import expand, with_priorities
 from domain.manifests.inventory import Inventory
-from domain.manifests.models import DeclaredVolume, Deployment, Job, PriorityClass, ReplicaSet, StatefulSet
+from domain.manifests.models import DeclaredVolume, Deployment, Job, PriorityClass, ReplicaSet, StatefulSet, Workload
 from domain.state.cluster import Cluster
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
@@ -34,6 +35,10 @@ _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 class Assembly:
     cluster: Cluster
     notes: Sequence[str]
+    skipped: Sequence[Skipped] = ()
+    # The running workloads that the input changes, and the running pods that their new templates replace.
+    rolled_out: Sequence[Workload] = ()
+    replaced_pods: Sequence[Pod] = ()
 
 
 def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
@@ -71,11 +76,22 @@ def assemble(inventory: Inventory, catalog: Catalog, now: datetime) -> Assembly:
         cluster,
         pods=with_priorities(expansion.pods, inventory.of(PriorityClass)),
         namespaces=_namespaces(inventory, expansion.pods),
+        daemon_sets=list({each.key: each for each in (*cluster.daemon_sets, *expansion.daemon_sets)}.values()),
+        pdbs=[_recounted(pdb, expansion.rolled_out) for pdb in cluster.pdbs],
         pvcs=storage.pvcs,
         volumes=storage.volumes,
         storage_classes=storage.classes,
     )
-    return Assembly(cluster, [*notes, *expansion.notes, *storage.notes, *_gaps(cluster)])
+    notes += [*expansion.notes, *storage.notes, *_gaps(cluster)]
+    skipped = [*inventory.skipped_workloads, *expansion.skipped]
+    return Assembly(cluster, notes, skipped, expansion.rolled_out, expansion.replaced_pods)
+
+
+def _recounted(pdb: workloads.PodDisruptionBudget, rolled_out: Sequence[Workload]) -> workloads.PodDisruptionBudget:
+    """Drops a status that counts the pods from before a rollout."""
+    selector = pdb.spec.selector
+    labels = (each.spec.template.metadata.labels for each in rolled_out if each.namespace == pdb.namespace)
+    return pdb.model_copy(update={"status": None}) if selector and any(map(selector.matches, labels)) else pdb
 
 
 def region_of(inventory: Inventory) -> str | None:

@@ -1,14 +1,16 @@
 """Makes the pods that the input's workloads would make, as the API server would admit them, and their PVCs."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from domain.apis.meta import Condition, ObjectMeta, OwnerReference
 from domain.apis.pod import ClaimSource, Pod, PodSpec, PodStatus, PodTemplate, Volume, VolumeClaimTemplate
 from domain.apis.storage import PersistentVolumeClaim
+from domain.apis.workloads import DaemonSet
+from domain.explain.left_out import Skipped
 from domain.manifests import models
 from domain.manifests.inventory import Inventory, ManifestError
+from domain.manifests.rollouts import Controllers, Rollout
 from domain.pods.requests import with_admission_defaults
 from domain.state.cluster import Cluster
 
@@ -19,25 +21,49 @@ _BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-c
 _UNSCHEDULABLE = (Condition(type="PodScheduled", status="False", reason="Unschedulable"),)
 _PENDING = PodStatus(conditions=_UNSCHEDULABLE)
 
-_Identity = tuple[str, str, str]
-
 
 @dataclass
 class Expansion:
     pods: list[Pod] = field(default_factory=list)
     pvcs: list[PersistentVolumeClaim] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    # The running workloads that the input changes, and the running pods that their new templates replace.
+    rolled_out: list[models.Workload] = field(default_factory=list)
+    replaced_pods: list[Pod] = field(default_factory=list)
+    # The edited DaemonSets, with the containers that webhooks add.
+    daemon_sets: list[DaemonSet] = field(default_factory=list)
+
+    def replace(self, pods: Sequence[Pod], owner: str) -> None:
+        self.replaced_pods += [pod for pod in pods if pod.spec.node_name]
+        self.skipped += [Skipped("Pod", pod.key, f"the rollout of {owner} replaces it") for pod in pods]
+
+
+def _roll_out(controllers: Controllers, rollouts: Sequence[Rollout]) -> Expansion:
+    """Returns an expansion that has no pods yet, and names as skipped those that the rollouts remove."""
+    expansion = Expansion(notes=controllers.notes, skipped=list(controllers.skipped))
+    for each in filter(lambda it: it.changes_running_workload, rollouts):
+        expansion.rolled_out.append(each.workload)
+        expansion.replace(each.replaced, str(each.workload))
+        expansion.skipped += [Skipped("Pod", pod.key, f"{each.workload} no longer needs it") for pod in each.removed]
+    for daemon_set, pods in controllers.edited_daemon_sets():
+        expansion.daemon_sets.append(daemon_set)
+        expansion.replace(pods, f"DaemonSet {daemon_set.key}")
+    return expansion
 
 
 def expand(inventory: Inventory, cluster: Cluster) -> Expansion:
     """Returns every pod of the input, given or implied. `cluster` supplies the admission defaults."""
-    expansion = Expansion(pods=[_admitted(pod, cluster) for pod in inventory.of(Pod)])
-    missing = list(_workloads_without_pods(inventory, expansion.notes))
-    _refuse_too_many(inventory, missing)
+    controllers = Controllers(inventory)
+    rollouts = controllers.rollouts()
+    expansion = _roll_out(controllers, rollouts)
+    gone = {each.name for each in expansion.skipped if each.kind == "Pod"}
+    expansion.pods = [_admitted(pod, cluster) for pod in inventory.of(Pod) if pod.key not in gone]
+    _refuse_too_many(inventory, len(expansion.pods), rollouts)
     taken = {pod.key for pod in expansion.pods}
-    for workload, count in missing:
-        for pod in _replicas(workload, _pod_names(workload, count, taken), cluster):
-            expansion.pods.append(_with_own_volumes(pod, workload, expansion.pvcs))
+    for rollout in rollouts:
+        for pod in _replicas(rollout, _pod_names(rollout, taken), cluster):
+            expansion.pods.append(_with_own_volumes(pod, rollout.workload, expansion.pvcs))
     for pod in expansion.pods:
         expansion.pvcs.extend(
             _pvc(f"{pod.name}-{volume.name}", pod, volume.ephemeral.volume_claim_template)
@@ -75,80 +101,24 @@ def with_priorities(pods: Sequence[Pod], classes: Sequence[models.PriorityClass]
     return [admitted(pod) for pod in pods]
 
 
-def _identity(workload: models.Workload) -> _Identity:
-    return workload.kind, workload.namespace, workload.name
-
-
-def _workloads_without_pods(inventory: Inventory, notes: list[str]) -> Iterator[tuple[models.Workload, int]]:
-    counts = _PodCounts(inventory)
-    minimums = {}
-    for autoscaler in inventory.of(models.HorizontalPodAutoscaler):
-        target = autoscaler.spec.scale_target_ref
-        minimums[target.kind, autoscaler.namespace, target.name] = autoscaler.spec.min_replicas
-    # StatefulSets go first, so that in a clash of names they keep theirs, which name their volumes too.
-    for model in (models.StatefulSet, models.Deployment, models.ReplicaSet, models.Job):
-        for workload in inventory.of(model):
-            if workload.deleting or counts.deployment_of(workload):
-                continue
-            wanted, present = workload.wanted, counts.pods_of(workload)
-            if workload.spec.replicas is None and _identity(workload) in minimums:
-                wanted = minimums[_identity(workload)]
-                notes.append(f"{workload} sets no replicas, so it has its autoscaler's minimum of {wanted}.")
-            if not present:
-                yield workload, wanted
-            elif present < wanted and model is not models.Job:
-                notes.append(f"{workload} asks for {wanted} pods, but the input has {present}; no more are planned.")
-
-
-class _PodCounts:
-    """Counts each workload's pods in the input. A dump may lack the ReplicaSets, or even the owner references."""
-
-    def __init__(self, inventory: Inventory) -> None:
-        self._deployments = inventory.objects[models.Deployment]
-        self._owned: Counter[_Identity] = Counter()
-        self._ownerless: defaultdict[tuple[str, str, str], list[Pod]] = defaultdict(list)
-        parents = {each.key: self.deployment_of(each) for each in inventory.of(models.ReplicaSet)}
-        for pod in inventory.of(Pod):
-            if pod.finished and not pod.owned_by("Job"):
-                continue
-            for owner in pod.metadata.owner_references:
-                self._owned[owner.kind, pod.namespace, owner.name] += 1
-                if owner.kind == "ReplicaSet":
-                    parent = parents.get(f"{pod.namespace}/{owner.name}", owner.name.rpartition("-")[0])
-                    self._owned["Deployment", pod.namespace, parent] += 1
-            if pod.spec.node_name and not pod.metadata.owner_references:
-                for key, value in pod.labels.items():
-                    self._ownerless[pod.namespace, key, value].append(pod)
-
-    def deployment_of(self, workload: models.Workload) -> str:
-        """Returns the name of the Deployment in the input that owns a ReplicaSet, or an empty string."""
-        owners = (owner.name for owner in workload.metadata.owner_references if owner.kind == "Deployment")
-        return next((name for name in owners if f"{workload.namespace}/{name}" in self._deployments), "")
-
-    def pods_of(self, workload: models.Workload) -> int:
-        selector = workload.spec.selector
-        if (owned := self._owned[_identity(workload)]) or selector is None or not selector.match_labels:
-            return owned
-        groups = (self._ownerless.get((workload.namespace, *label), []) for label in selector.match_labels.items())
-        return sum(selector.matches(pod.labels) for pod in min(groups, key=len))
-
-
-def _refuse_too_many(inventory: Inventory, missing: Sequence[tuple[models.Workload, int]]) -> None:
-    count = len(inventory.objects[Pod]) + sum(count for _, count in missing)
+def _refuse_too_many(inventory: Inventory, given: int, rollouts: Sequence[Rollout]) -> None:
+    count = given + sum(each.new_pods for each in rollouts)
     if count <= MOST_PODS:
         return
     problem = f"the input comes to {count:,} pods; the most that can be planned is {MOST_PODS:,}"
-    if not missing:
+    if not rollouts:
         raise ManifestError(f"{inventory.source_of(inventory.of(Pod)[MOST_PODS])}: {problem}")
-    largest, _ = max(missing, key=lambda each: each[1])
+    largest = max(rollouts, key=lambda each: each.new_pods).workload
     place = "spec.parallelism" if isinstance(largest, models.Job) else "spec.replicas"
     raise ManifestError(f"{inventory.source_of(largest)}: {largest}: {place}: {problem}")
 
 
-def _pod_names(workload: models.Workload, count: int, taken: set[str]) -> list[str]:
+def _pod_names(rollout: Rollout, taken: set[str]) -> list[str]:
+    workload, staying = rollout.workload, {pod.name for pod in rollout.staying}
     stem, start = workload.name, workload.spec.ordinals.start
     while True:
-        names = [f"{stem}-{ordinal}" for ordinal in range(start, start + count)]
+        ordinals = range(start, start + rollout.new_pods + len(staying))
+        names = [name for ordinal in ordinals if (name := f"{stem}-{ordinal}") not in staying][: rollout.new_pods]
         keys = [f"{workload.namespace}/{name}" for name in names]
         if taken.isdisjoint(keys):
             taken.update(keys)
@@ -156,16 +126,19 @@ def _pod_names(workload: models.Workload, count: int, taken: set[str]) -> list[s
         stem = f"{stem}-{workload.kind.lower()}"
 
 
-def _replicas(workload: models.Workload, names: Sequence[str], cluster: Cluster) -> Iterator[Pod]:
+def _replicas(rollout: Rollout, names: Sequence[str], cluster: Cluster) -> Iterator[Pod]:
     """Yields pods that share one spec and one set of labels, so that the scheduler reads each once."""
-    template = workload.spec.template
-    labels = dict.fromkeys(workload.revision_labels, workload.name) | dict(template.metadata.labels)
+    workload, template = rollout.workload, rollout.workload.spec.template
+    # Pods that join running ones are of the same revision.
+    peer = rollout.staying[0] if rollout.staying and not rollout.replaced else Pod()
+    revision = {key: peer.labels.get(key, workload.name) for key in workload.revision_labels}
+    labels = revision | dict(template.metadata.labels)
     owner_kind = "ReplicaSet" if isinstance(workload, models.Deployment) else workload.kind
     metadata = ObjectMeta(
         namespace=workload.namespace,
         labels=labels,
         annotations=template.metadata.annotations,
-        owner_references=(OwnerReference(kind=owner_kind, name=workload.name, controller=True),),
+        owner_references=(peer.controller or OwnerReference(kind=owner_kind, name=workload.name, controller=True),),
     )
     spec = with_admission_defaults(PodTemplate(metadata=metadata, spec=template.spec), workload.namespace, cluster)
     first = Pod(metadata=metadata, spec=spec, status=PodStatus() if spec.scheduling_gates else _PENDING)

@@ -1,24 +1,26 @@
 """Turns the input's documents into checked objects, one for each kind and name."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
-from domain.apis.cel import compile_cel
 from domain.apis.meta import Json, KubeObject
+from domain.explain.left_out import Skipped
 from domain.manifests import shapes
-from domain.manifests.kinds import KINDS, Kind
-
-_TYPES = {"object": dict, "array": list, "string": str, "integer": int, "boolean": bool}
+from domain.manifests.crd_shapes import crd_shape
+from domain.manifests.kinds import KINDS, Kind, title_of
+from domain.manifests.skipping import idle_hook, unread_workload
 
 T = TypeVar("T", bound=KubeObject)
 
 _OBJECT_FIELDS = {"apiVersion", "kind", "metadata", "spec"}
+_POD_MAKERS = {"Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"}
+
+_Identity = tuple[type[KubeObject], str]
 
 
 class ManifestError(ValueError):
@@ -32,6 +34,7 @@ class Document:
     body: Any
     # A folder may hold other YAML, such as Helm's values. A file that was named may not.
     found_in_folder: bool = False
+    file: str = ""
 
     def error(self, problem: str) -> ManifestError:
         return ManifestError(f"{self.source}: {self._title()}{problem}")
@@ -54,7 +57,7 @@ def without_lists(documents: Iterable[Document]) -> Iterator[Document]:
             items = _items(current)
             if items is not None:
                 waiting.extend(
-                    Document(f"{current.source}, item {index + 1}", items[index], current.found_in_folder)
+                    replace(current, source=f"{current.source}, item {index + 1}", body=items[index])
                     for index in reversed(range(len(items)))
                 )
             elif current.body not in (None, {}):
@@ -65,10 +68,18 @@ def _items(document: Document) -> list[Any] | None:
     body = document.body
     if isinstance(body, list):
         return body
-    if not isinstance(body, dict) or not isinstance(kind := body.get("kind"), str) or not kind.endswith("List"):
+    if not isinstance(body, dict) or not isinstance(kind := body.get("kind"), str):
+        return None
+    if not kind.endswith("List"):
+        _refuse_misspelt_list(document, kind)
         return None
     items = body.get("items")
     if items is None:
+        if stray := sorted(map(str, body.keys() - {"apiVersion", "kind", "metadata", "items"})):
+            # A custom resource may have such a name, as an AccessList has.
+            if kind != "List" and kind.removesuffix("List") not in KINDS:
+                return None
+            raise document.error(f"{stray[0][:80]}: is not a field of a list; did you mean items?")
         return []
     if not isinstance(items, list):
         raise document.error("items: must be a list")
@@ -79,85 +90,78 @@ def _items(document: Document) -> list[Any] | None:
     return [inherited | item if isinstance(item, dict) else item for item in items]
 
 
-def crd_shape(crd: Json) -> shapes.Shape:
-    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
-    return shapes.kube_object(
-        {"spec": _shape(schema["properties"]["spec"])}, required=" ".join(schema.get("required", ()))
-    )
-
-
-def _shape(schema: Json) -> shapes.Shape:
-    if schema.get("x-kubernetes-int-or-string"):
-        return shapes.QUANTITY
-    each = schema.get("items") or schema.get("additionalProperties")
-    return shapes.Shape(
-        _TYPES[schema["type"]],
-        fields={name: _shape(inner) for name, inner in schema.get("properties", {}).items()},
-        required=tuple(schema.get("required", ())),
-        each=_shape(each) if each else None,
-        rules=tuple(_rules(schema)),
-    )
-
-
-def _rules(schema: Json) -> Iterator[shapes.Rule]:
-    most = schema.get("maxLength") or schema.get("maxItems") or schema.get("maxProperties")
-    if most or "minLength" in schema:
-        yield shapes.sized(schema.get("minLength", 0), most)
-    if "enum" in schema:
-        yield shapes.among(*schema["enum"])
-    if "pattern" in schema:
-        about = f" ({schema['description'].rstrip('.')})" if "description" in schema else ""
-        yield shapes.matching(schema["pattern"], f"in the form that this field takes{about}")
-    if "minimum" in schema:
-        yield shapes.between(schema["minimum"], schema.get("maximum", 2**63 - 1))
-    for validation in schema.get("x-kubernetes-validations", ()):
-        # A rule about a change has nothing to judge in a file.
-        if "oldSelf" not in validation["rule"]:
-            yield _cel_rule(validation["rule"], validation["message"])
-
-
-@cache
-def _cel_rule(expression: str, message: str) -> shapes.Rule:
-    program = compile_cel(expression)
-
-    # The NodeClaims of a dump repeat the same few requirements.
-    @lru_cache(maxsize=4096)
-    def problem(value_as_json: str) -> str | None:
-        try:
-            return None if program.execute({"self": json.loads(value_as_json, object_hook=_without_nulls)}) else message
-        except ValueError:
-            return "holds text that is not valid Unicode, or a number that is too large"
-
-    return lambda value: problem(json.dumps(value))
-
-
-def _without_nulls(mapping: Json) -> Json:
-    """Drops nulls, as the API server does before it applies a rule."""
-    return {key: value for key, value in mapping.items() if value is not None}
+def _refuse_misspelt_list(document: Document, kind: str) -> None:
+    body = document.body
+    metadata = body.get("metadata")
+    # Every object has a name, and no list has one.
+    named = isinstance(metadata, dict) and (metadata.get("name") or metadata.get("generateName"))
+    if kind.lower() == "list" or (isinstance(body.get("items"), list) and not named):
+        meant = shapes.closest(kind, dict.fromkeys(f"{each}List" for each in KINDS)) or "List"
+        raise document.error(f"kind: there is no list of kind {shapes.shown(kind)}; did you mean {meant}?")
 
 
 @dataclass
 class Inventory:
     objects: defaultdict[type[KubeObject], dict[str, KubeObject]] = field(default_factory=lambda: defaultdict(dict))
-    # How many objects of each kind were of no use.
+    # How many objects of each kind were of no use, and by name those among them that would make pods.
     skipped: Counter[str] = field(default_factory=Counter)
+    skipped_workloads: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    _sources: dict[tuple[type[KubeObject], str], str] = field(default_factory=dict)
+    _sources: dict[_Identity, str] = field(default_factory=dict)
+    _files: dict[_Identity, str] = field(default_factory=dict)
+    # Of each object that was given more than once, the version that the later ones are applied to, and its file.
+    _originals: dict[_Identity, tuple[KubeObject, str]] = field(default_factory=dict)
 
     def of(self, model: type[T]) -> list[T]:
         return cast(list[T], list(self.objects[model].values()))
 
     def source_of(self, found: KubeObject) -> str:
-        return self._sources[type(found), found.key]
+        return self._sources.get((type(found), found.key), "the cluster")
 
-    def add(self, found: KubeObject, source: str) -> None:
+    def file_of(self, found: KubeObject) -> str:
+        """Returns the object's file, or an empty string for one that was read from a running cluster."""
+        return self._files.get((type(found), found.key), "")
+
+    def add(self, found: KubeObject, source: str, file: str = "") -> None:
         """Adds an object. It replaces an earlier one of its name, as it would when applied."""
-        known = self.objects[type(found)]
-        if known.get(found.key, found) is not found and known[found.key] != found:
-            title = f"{type(found).__name__} {found.key}"
-            self.notes.append(f"{title} is in {self.source_of(found)} and in {source}; the later one counts.")
+        known, identity = self.objects[type(found)], (type(found), found.key)
+        if earlier := known.get(found.key):
+            self._originals.setdefault(identity, (earlier, self.file_of(earlier)))
+            # A dump that follows a manifest shows the cluster, and is no edit of the manifest.
+            if found.metadata.uid and not self._originals[identity][0].metadata.uid:
+                self._originals[identity] = found, file
+            if earlier != found:
+                both = f"in {self.source_of(found)} and in {source}"
+                self.notes.append(f"{title_of(found)} is {both}; the later one counts.")
         known[found.key] = found
-        self._sources[type(found), found.key] = source
+        self._sources[identity], self._files[identity] = source, file
+
+    def is_repeated(self, found: KubeObject) -> bool:
+        return (type(found), found.key) in self._originals
+
+    def edited(self, found: T) -> T | None:
+        """Returns the object's first version, if a later one changes more than what the API server writes."""
+        original, _ = self._originals.get((type(found), found.key), (found, ""))
+        return None if original is found or _written(original) == _written(found) else cast(T, original)
+
+    def is_applied_over(self, workload: KubeObject, pod: KubeObject) -> bool:
+        """Whether the workload is a manifest to apply, and its pod comes from a dump or from the running cluster."""
+        elsewhere = self.file_of(workload) != self.file_of(pod) and not self.is_repeated(workload)
+        return elsewhere and (not workload.metadata.uid or not self.file_of(pod))
+
+    def reverted(self, edited: Iterable[KubeObject], added: Iterable[KubeObject]) -> "Inventory":
+        """Returns a copy with the first version of each `edited` object, and without the `added` ones."""
+        objects = defaultdict(dict, {model: dict(of_kind) for model, of_kind in self.objects.items()})
+        copy = Inventory(objects, _sources=dict(self._sources), _files=dict(self._files))
+        for each in edited:
+            objects[type(each)][each.key], copy._files[type(each), each.key] = self._originals[type(each), each.key]
+        for each in added:
+            del objects[type(each)][each.key]
+        return copy
+
+
+def _written(found: KubeObject) -> tuple[object, ...]:
+    return found.labels, found.annotations, [value for name, value in found if name not in ("metadata", "status")]
 
 
 def take_inventory(
@@ -176,12 +180,16 @@ def take_inventory(
             inventory.skipped["not a Kubernetes object"] += 1
         elif (kind := _kind_of(document)) is None:
             inventory.skipped[body["kind"]] += 1
+            inventory.skipped_workloads.extend(filter(None, [unread_workload(body)]))
         else:
             found = _parse(document, kind, shape_of(body["kind"]), number)
-            if found.annotations.get("helm.sh/hook", "").startswith("test"):
-                inventory.skipped["Helm test"] += 1
-            else:
-                inventory.add(found, document.source)
+            if (hook := idle_hook(found)) is None:
+                inventory.add(found, document.source, document.file)
+                continue
+            inventory.skipped[hook] += 1
+            if body["kind"] in _POD_MAKERS:
+                why = f"no install or upgrade runs this {hook}"
+                inventory.skipped_workloads.append(Skipped(body["kind"], found.key, why))
     return inventory
 
 
@@ -216,6 +224,11 @@ def _kind_of(document: Document) -> Kind | None:
 
 @cache
 def _misspelt_kind(name: str, version: str) -> str | None:
+    group = _group(version)
+    # With the version wrong too, only a mistake of case is certain. Other projects' groups have a dot.
+    for known, kind in KINDS.items():
+        if known.lower() == name.lower() and ("." not in group or group == _group(kind.api_version)):
+            return known
     return shapes.closest(name, {known: kind for known, kind in KINDS.items() if kind.api_version == version})
 
 

@@ -93,7 +93,11 @@ _JOB = _workload(
     misplaced="replicas",
 )
 _AUTOSCALER = kube_object(
-    {"spec": record({"minReplicas": integer()}, unread="maxReplicas scaleTargetRef metrics behavior", misplaced="")}
+    {
+        "spec": record(
+            {"minReplicas": integer(), "maxReplicas": integer()}, unread="scaleTargetRef metrics behavior", misplaced=""
+        )
+    }
 )
 _SHARE = Shape(rules=(_share_problem,))
 _PDB = kube_object(
@@ -157,3 +161,9 @@ KINDS: Mapping[str, Kind] = {
     "ResourceSlice": Kind("resource.k8s.io/v1", ResourceSlice, _LOOSE, any_version=True),
     "CSINode": Kind("storage.k8s.io/v1", CsiNode, _LOOSE),
 }
+_KIND_NAMES = {kind.model: name for name, kind in KINDS.items()}
+
+
+def title_of(found: KubeObject) -> str:
+    """Returns the kind and name, such as `Deployment shop/web`."""
+    return f"{_KIND_NAMES.get(type(found), type(found).__name__)} {found.key}"

@@ -1,6 +1,6 @@
 """The API server and `tenon plan` judge a CapacityBuffer alike."""
 
-from domain.manifests.inventory import crd_shape
+from domain.manifests.crd_shapes import crd_shape
 from domain.manifests.shapes import FieldError, check
 from tests.charts.test_crds import refusal_of, try_out
 from worker.cli.plan.files import crd_of

@@ -95,12 +95,11 @@ def test_workloads_of_one_name_get_different_pods():
     assert pending(workload(), workload("StatefulSet")) == ["default/web-0", "default/web-deployment-0"]
 
 
-def test_an_autoscaler_sets_the_count_only_where_the_workload_does_not():
-    target = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 3}
-    autoscaler = obj("HorizontalPodAutoscaler", "web", spec=target)
+@pytest.mark.parametrize(("replicas", "pods"), [(None, 6), (1, 6), (8, 8), (20, 12), (0, 0)])
+def test_an_autoscaler_keeps_the_count_within_its_bounds_unless_it_is_zero(replicas, pods):
+    target = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 6, "maxReplicas": 12}
 
-    assert len(pending(workload(), autoscaler)) == 3
-    assert len(pending(workload(replicas=2), autoscaler)) == 2
+    assert len(pending(workload(replicas=replicas), obj("HorizontalPodAutoscaler", "web", spec=target))) == pods
 
 
 def test_too_many_pods_are_refused_before_any_is_made():

@@ -67,6 +67,11 @@ def with_node_term(**clause):
         (workload() | {"kind": None}, "kind: is required"),
         (obj("Node", "a", spec={"taints": [{"key": "a", "effect": "No"}]}), "Node a: spec.taints[0].effect: "),
         (obj("PodDisruptionBudget", "a", spec={"minAvailable": "half"}), "is not a count or a percentage"),
+        ({"apiVersion": "v1", "kind": "LIST", "items": [workload()]}, 'kind "LIST"; did you mean List?'),
+        ({"apiVersion": "v1", "kind": "Lsit", "metadata": {}, "items": [workload()]}, "did you mean List?"),
+        ({"apiVersion": "v1", "kind": "podlist", "items": []}, "did you mean PodList?"),
+        ({"apiVersion": "v1", "kind": "List", "Items": [workload()]}, "Items: is not a field of a list; did you mean"),
+        (workload() | {"kind": "deployment", "apiVersion": "v1"}, "did you mean Deployment?"),
         ({"kind": "List", "items": [workload(), 7]}, "in.yaml:1, item 2: is not a Kubernetes object"),
     ],
 )
@@ -93,10 +98,11 @@ def test_other_kinds_are_skipped_even_under_a_familiar_name():
     inventory = inventory_of(
         {"apiVersion": "v1", "kind": "ConfigMap", "spec": 7},
         {"apiVersion": "longhorn.io/v1beta2", "kind": "Node", "spec": {"disks": {}}},
+        {"apiVersion": "a.io/v1", "kind": "AccessList", "metadata": {"name": "a"}, "spec": {}},
         obj("Pod", "probe", {"annotations": {"helm.sh/hook": "test"}}, spec=pod_spec()),
     )
 
-    assert inventory.skipped == {"ConfigMap": 1, "Node": 1, "Helm test": 1}
+    assert inventory.skipped == {"ConfigMap": 1, "Node": 1, "AccessList": 1, "Helm test": 1}
     assert not any(inventory.objects.values())
 
 

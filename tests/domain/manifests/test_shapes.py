@@ -2,7 +2,7 @@
 
 import pytest
 
-from domain.manifests.inventory import crd_shape
+from domain.manifests.crd_shapes import crd_shape
 from domain.manifests.kinds import KINDS
 from domain.manifests.shapes import FieldError, check
 from tests.charts.crd_cases import CASES, manifest, misjudged

@@ -49,15 +49,15 @@ def plan(
     if not disrupt:
         gc.disable()
     try:
-        report = make_plan(
+        report, edit = make_plan(
             PlanRequest(paths, catalog, region, max_nodes, disrupt, live), load_settings(PlanningSettings)
         )
     finally:
         gc.enable()
     if output is Output.JSON:
-        print(json.dumps(report.to_json(), indent=2))
+        print(json.dumps(report.to_json() | ({"edit": edit.to_json()} if edit else {}), indent=2))
     else:
         from worker.cli.display import print_parts
         from worker.cli.plan.table import show_plan
 
-        print_parts(show_plan(report))
+        print_parts(show_plan(report, edit))

@@ -52,10 +52,11 @@ class InputReader:
         values = _json_values(text, source)
         if values is not None:
             for number, value in enumerate(values, start=1):
-                yield Document(source if len(values) == 1 else f"{source}, document {number}", value, found_in_folder)
+                place = source if len(values) == 1 else f"{source}, document {number}"
+                yield Document(place, value, found_in_folder, source)
             return
         for line, value in YamlReader(source, self.notes).documents(_without_helm_summary(text)):
-            yield Document(f"{source}:{line}", value, found_in_folder)
+            yield Document(f"{source}:{line}", value, found_in_folder, source)
 
     def _text_of(self, path: str) -> str:
         data = self._bytes_of(path)

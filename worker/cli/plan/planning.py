@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 
 from domain.cloudprovider.instance_types import Catalog
 from domain.cloudprovider.linode_types import RECORDED_ON, recorded_types
+from domain.explain.left_out import place_outside_node_pools
 from domain.explain.notes import cost_of_preferences
 from domain.explain.preview import SURPLUS, preview
 from domain.manifests.assembly import Assembly, assemble, region_of
+from domain.manifests.edits import edit_in
 from domain.manifests.inventory import Inventory, ManifestError, take_inventory
 from domain.scheduling.features import prepared
 from domain.scheduling.scheduler import plan_provisioning
@@ -17,6 +19,7 @@ from domain.state.gates import Gates
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
 from worker.cli.output import printable
+from worker.cli.plan.comparison import Comparison, compare
 from worker.cli.plan.files import InputReader, crd_of, read_instance_types, source_name
 from worker.cli.plan.report import Report, report_of
 from worker.errors import UserError
@@ -43,24 +46,38 @@ class PlanRequest:
     live: bool = False
 
 
-def make_plan(request: PlanRequest, settings: PlanningSettings) -> Report:
+def make_plan(request: PlanRequest, settings: PlanningSettings) -> tuple[Report, Comparison | None]:
+    """Returns the plan and, if the input edits a cluster, how it differs from the plan without the edit."""
     start = _starting_point(request, settings)
     try:
         assembly = _read_cluster(request, settings, start)
+        edit = edit_in(start.inventory, assembly.rolled_out, live=request.live)
+        unedited = assemble(edit.without, assembly.cluster.catalog, assembly.cluster.now) if edit else None
     except (ManifestError, UserError) as error:
         raise UserError(printable(str(error))) from None
+    report = _plan(assembly, request, start)
+    return report, compare(edit.objects, report, _plan(unedited, request, start)) if edit and unedited else None
+
+
+def _plan(assembly: Assembly, request: PlanRequest, start: StartingPoint) -> Report:
     cluster = prepared(replace(assembly.cluster, gates=start.gates), start.state)
     options = start.options if request.max_nodes is None else replace(start.options, max_nodes=request.max_nodes)
+    cluster, outside = place_outside_node_pools(cluster, options)
     if request.disrupt:
         # Imported here, as a plain plan in JSON needs no terminal library.
         from worker.cli.plan.progress import disruption_progress
 
         with disruption_progress() as on_step:
             change = preview(cluster, start.state, options, on_step)
-        return report_of(cluster, change.result, change.removed, [*assembly.notes, *_unclaimed(cluster)])
-    result = plan_provisioning(cluster, options)
-    notes = [*assembly.notes, *filter(None, [cost_of_preferences(result, cluster, options)])]
-    return report_of(cluster, result, dict.fromkeys(result.surplus_claims, SURPLUS), notes)
+        result, removed, kept, notes = change.result, change.removed, change.kept, list(_unclaimed(cluster))
+    else:
+        result, kept = plan_provisioning(cluster, options), None
+        removed = dict.fromkeys(result.surplus_claims, SURPLUS)
+        notes = list(filter(None, [cost_of_preferences(result, cluster, options)]))
+    result = replace(result, existing=(*result.existing, *outside))
+    report = report_of(cluster, result, removed, [*assembly.notes, *notes])
+    moved = report.moved | {pod.key for pod in assembly.replaced_pods}
+    return replace(report, kept=kept, skipped=[*assembly.skipped, *report.skipped], moved=moved)
 
 
 def _starting_point(request: PlanRequest, settings: PlanningSettings) -> StartingPoint:
@@ -69,7 +86,7 @@ def _starting_point(request: PlanRequest, settings: PlanningSettings) -> Startin
     # Imported here, as an offline plan would spend longer loading the clients than planning.
     from worker.cli.plan.live import read_live
 
-    return read_live()
+    return read_live(autoscalers=bool(request.paths))
 
 
 def _unclaimed(cluster: Cluster) -> Iterator[str]:
@@ -93,7 +110,7 @@ def _read_cluster(request: PlanRequest, settings: PlanningSettings, start: Start
     catalog = replace(catalog, linode_types=instance_types, region=request.region or catalog.region)
     assembly = assemble(inventory, catalog, datetime.now(UTC))
     notes = [*start.notes, *assembly.notes, *_general_notes(request, inventory), *reader.notes]
-    return Assembly(assembly.cluster, notes)
+    return replace(assembly, notes=notes)
 
 
 def _general_notes(request: PlanRequest, inventory: Inventory) -> Iterator[str]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from domain.apis import names
 from domain.apis.meta import Json
 from domain.apis.pod import Pod
+from domain.disruption.budgets import allowance
 from domain.explain.capacity_buffers import BufferReport, buffer_reports
+from domain.explain.left_out import Skipped, refused_pods, skipped_daemon_sets, skipped_pods
 from domain.explain.notes import feature_notes
 from domain.scheduling.results import Launch, Results
 from domain.state.cluster import Cluster
@@ -20,6 +22,9 @@ class Cost:
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(round(self.hourly + other.hourly, 6), round(self.monthly + other.monthly, 6))
+
+    def __sub__(self, other: "Cost") -> "Cost":
+        return self + Cost(-other.hourly, -other.monthly)
 
 
 def cost_of(launch: Launch) -> Cost:
@@ -39,13 +44,21 @@ class Report:
     after: Cost
     notes: Sequence[str]
     buffers: Sequence[BufferReport] = ()
+    skipped: Sequence[Skipped] = ()
+    # The running pods that would be evicted, or replaced by a rollout.
+    moved: frozenset[str] = frozenset()
+    # Each node that stays, and why. None unless disruption was previewed.
+    kept: Mapping[str, str] | None = None
 
     def to_json(self) -> Json:
         return {
             "launch": [_launch_json(launch) for launch in self.launches],
             "existing": [{"node": node, "pods": [pod.key for pod in pods]} for node, pods in self.existing.items()],
             "remove": [{"node": node, "reason": reason} for node, reason in self.removals],
+            **({} if self.kept is None else {"keep": [{"node": n, "reason": why} for n, why in self.kept.items()]}),
             "unschedulable": [{"pod": pod.key, "reason": reason} for pod, reason in self.left_out],
+            "skipped": [{"kind": each.kind, "name": each.name, "reason": each.reason} for each in self.skipped],
+            "movedPods": len(self.moved),
             "totalHourlyPrice": {"before": self.before.hourly, "after": self.after.hourly},
             "totalMonthlyPrice": {"before": self.before.monthly, "after": self.after.monthly},
             **({"capacityBuffers": [each.to_json() for each in self.buffers]} if self.buffers else {}),
@@ -74,12 +87,21 @@ def report_of(cluster: Cluster, result: Results, reasons: Mapping[str, str], not
     removed = {node for node, _ in removals}
     kept = [cost for name, cost in costs.items() if cost and name not in removed]
     buffers = buffer_reports(cluster, result) if cluster.buffers else []
+    existing: dict[str, Sequence[Pod]] = {}
+    for placement in result.existing:
+        existing[placement.node] = (*existing.get(placement.node, ()), *placement.pods)
+    left_out = list(refused_pods(cluster, result))
+    planned = [pod for pods in (*existing.values(), *(each.pods for each in result.launches)) for pod in pods]
+    reported = {pod.key for pod in planned} | {pod.key for pod, _ in left_out}
+    evicted = [pod for node in removed for pod in cluster.pods_on(node) if pod.reschedulable]
     return Report(
         region=cluster.catalog.region,
         launches=result.launches,
-        existing={placement.node: placement.pods for placement in result.existing},
+        existing=existing,
         removals=removals,
-        left_out=[*((refusal.pod, refusal.reason) for refusal in result.unschedulable), *_gated(cluster)],
+        left_out=left_out,
+        skipped=[*skipped_pods(cluster, reported, removed), *skipped_daemon_sets(cluster, result.launches)],
+        moved=frozenset(pod.key for pod in (*planned, *evicted) if pod.spec.node_name),
         before=sum(filter(None, costs.values()), Cost()),
         after=sum([*kept, *map(cost_of, result.launches)], Cost()),
         buffers=buffers,
@@ -108,18 +130,14 @@ def _node_costs(cluster: Cluster) -> dict[str, Cost | None]:
     return {name: prices.get(instance_type) for name, instance_type in instance_types.items()}
 
 
-def _gated(cluster: Cluster) -> Iterator[tuple[Pod, str]]:
-    for pod in cluster.pods:
-        if pod.spec.scheduling_gates and pod.reschedulable:
-            yield pod, f"waits for the scheduling gate {pod.spec.scheduling_gates[0].name}"
-
-
 def _unusable_node_pools(cluster: Cluster, result: Results) -> Iterator[str]:
     for node_pool in cluster.node_pools:
         if problem := pool_problem(node_pool, cluster):
             yield f"NodePool {node_pool.name} cannot launch nodes: {problem.message}."
         elif node_pool.name in result.pools_without_instance_types:
             yield f"NodePool {node_pool.name} cannot launch nodes: no plan meets its requirements."
+        if unreadable := allowance(node_pool, cluster).problem:
+            yield f"NodePool {node_pool.name} allows no disruption: {unreadable}."
 
 
 def _unpriced(costs: Mapping[str, Cost | None]) -> Iterator[str]:
