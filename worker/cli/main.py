@@ -10,6 +10,7 @@ from worker.cli.demo import demo
 from worker.cli.doctor import doctor
 from worker.cli.pause import pause, resume
 from worker.cli.plan import plan
+from worker.cli.savings import savings
 from worker.cli.status import status
 from worker.cli.why import why
 from worker.cli.worker import worker
@@ -24,7 +25,7 @@ commands = typer.Typer(
 )
 
 
-for command in (worker, plan, demo, status, why, pause, resume, doctor):
+for command in (worker, savings, plan, demo, status, why, pause, resume, doctor):
     commands.command()(command)
 commands.add_typer(sandbox.app, name="sandbox")
 

@@ -1,0 +1,1 @@
+"""What a cluster of fixed node pools would cost once Tenon had taken over its pods."""
