@@ -108,7 +108,10 @@ def _on_nodes(estimate: Estimate) -> Iterator[str]:
     nodes, outcome = estimate.nodes, estimate.outcome
     if blocked := [name for name, cause in outcome.kept.items() if cause is KeepCause.BLOCKED]:
         price = dollars(sum(nodes[name].monthly_price or 0 for name in blocked))
-        yield f"Blockers keep {counted(len(blocked), 'fixed node')}, at {price} a month. The estimate includes that."
+        yield (
+            f"Blockers keep {counted(len(blocked), 'fixed node')}, at {price} a month. The estimate includes that, and "
+            "uses the free room there, so leave such nodes open to pods and delete only the rest of their pool."
+        )
     if unpriced := [name for name, node in nodes.items() if node.monthly_price is None]:
         yield (
             f"Both totals leave out nodes whose plan has no known price, and those stay: {len(unpriced):,}, such as "

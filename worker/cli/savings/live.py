@@ -20,7 +20,7 @@ from worker.cli.plan.planning import StartingPoint
 from worker.cli.session import Session, open_session
 from worker.errors import UserError
 
-_ESSENTIAL = (kinds.NODES, kinds.PODS)
+_ESSENTIAL: tuple[kinds.Kind[Any], ...] = (kinds.NODES, kinds.PODS)
 _UNUSED = (kinds.CONFIG_MAPS, kinds.VOLUME_ATTACHMENTS)
 
 
