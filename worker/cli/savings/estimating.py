@@ -106,7 +106,7 @@ def _refuse_without_nodes_or_pods(request: PlanRequest, inventory: Inventory) ->
             raise UserError("the cluster has no Nodes, so there is no bill to compare with")
     elif not inventory.of(Node):
         raise UserError(f"the input has no Nodes; add --live, or dump the cluster with `{_DUMP}`")
-    elif not (inventory.of(Pod) or inventory.of(Deployment) or inventory.of(StatefulSet)):
+    elif not any(inventory.objects[kind] for kind in (Pod, Deployment, StatefulSet)):
         raise UserError(f"the input has no pods, so every node would seem unused; dump the cluster with `{_DUMP}`")
 
 
