@@ -227,7 +227,7 @@ def _misspelt_kind(name: str, version: str) -> str | None:
     group = _group(version)
     # With the version wrong too, only a mistake of case is certain. Other projects' groups have a dot.
     for known, kind in KINDS.items():
-        if known.lower() == name.lower() and ("." not in group or group == _group(kind.api_version)):
+        if known.lower() == name.strip().lower() and ("." not in group or group == _group(kind.api_version)):
             return known
     return shapes.closest(name, {known: kind for known, kind in KINDS.items() if kind.api_version == version})
 

@@ -12,6 +12,7 @@ from worker.cli.migrate import migrate
 from worker.cli.pause import pause, resume
 from worker.cli.plan import plan
 from worker.cli.replace import replace
+from worker.cli.savings import savings
 from worker.cli.status import status
 from worker.cli.why import why
 from worker.cli.worker import worker
@@ -26,7 +27,7 @@ commands = typer.Typer(
 )
 
 
-for command in (worker, plan, demo, status, why, pause, resume, replace, migrate, doctor):
+for command in (worker, savings, plan, demo, status, why, pause, resume, replace, migrate, doctor):
     commands.command()(command)
 commands.add_typer(sandbox.app, name="sandbox")
 

@@ -26,10 +26,10 @@ class PinnedPods:
 
     def why(self, pod: Pod) -> str | None:
         node = self._cluster.node(pod.spec.node_name)
-        why = node and pod.reschedulable and (self._by_volume(pod, node) or self._by_spec(pod, node))
+        why = node and pod.reschedulable and (self.by_volume(pod, node) or self.by_spec(pod, node))
         return f"pod {pod.key} can run on no other node, as {why}" if why else None
 
-    def _by_volume(self, pod: Pod, node: Node) -> str | None:
+    def by_volume(self, pod: Pod, node: Node) -> str | None:
         for volume in self._volumes.lasting_volumes(pod):
             # A CSI driver for local disks names the node under a key of its own.
             required = volume.spec.node_affinity.required
@@ -37,7 +37,7 @@ class PinnedPods:
                 return f"its PersistentVolume {volume.name} is on this one"
         return None
 
-    def _by_spec(self, pod: Pod, node: Node) -> str | None:
+    def by_spec(self, pod: Pod, node: Node) -> str | None:
         if not pod.controller:
             # It is never made again, here or anywhere, and is evicted as in Karpenter. Only its data keeps a node.
             return None
