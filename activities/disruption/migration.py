@@ -96,6 +96,10 @@ class Migrator:
         steered = await self._mover.steer(drain)
         awaited, paused, advanced = steered.waiting_for, steered.paused, bool(steered.evicted)
         if not awaited:
+            # Steering also has nothing to say once the room has gone, and it may have waited long for its turn.
+            again = await asyncio.to_thread(next_step, pool_id, await self._reader.snapshot(), (), self._options)
+            if again.drain is None or again.drain.name != node.name:
+                return progress
             result = await self._drainer.drain(drain)
             if result.wait is None:
                 await self._record(node, Stage.DRAINED)

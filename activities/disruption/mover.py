@@ -94,7 +94,7 @@ class PodMover:
 
     async def _await_successors(self, evicted: Sequence[Pod], before: Counter[str], sources: Collection[str]) -> None:
         stopping = [pod.spec.termination_grace_period_seconds for pod in evicted if pod.owned_by("StatefulSet")]
-        expected = Counter(planned_pod_owner(pod) for pod in evicted if pod.controller)
+        expected = Counter(planned_pod_owner(pod) for pod in evicted if pod.controller and not pod.belongs_to_node)
 
         def have_landed() -> bool:
             seen = (self._pods.objects.get(pod.key) for pod in evicted)

@@ -55,8 +55,19 @@ def is_ours(nodes: Sequence[Node], cluster: Cluster) -> bool:
 
 def has_work(pool_id: str, cluster: Cluster) -> bool:
     """Whether the pool has a request, and a node that is not drained. LKE's autoscaler may add one after the end."""
-    stages = [stage_of(node) for node in nodes_of(pool_id, cluster)]
-    return any(stages) and any(each is not Stage.DRAINED for each in stages)
+    nodes = nodes_of(pool_id, cluster)
+    return any(map(stage_of, nodes)) and bool(undrained(nodes, cluster))
+
+
+def undrained(nodes: Sequence[Node], cluster: Cluster) -> list[Node]:
+    """Returns the nodes that are still to be drained, also one that has been reopened or given a pod since."""
+    return [
+        node
+        for node in nodes
+        if stage_of(node) is not Stage.DRAINED
+        or not node.has_taint(DISRUPTED.key)
+        or any(pod.reschedulable and is_drained(pod) for pod in cluster.pods_on(node.name))
+    ]
 
 
 def next_step(pool_id: str, cluster: Cluster, pauses: Sequence[Pause], options: SchedulingOptions) -> MigrationStep:
@@ -70,9 +81,11 @@ def next_step(pool_id: str, cluster: Cluster, pauses: Sequence[Pause], options: 
         # The request to cancel goes last, or an interruption would leave the migration running.
         first = [name for name, stage in stages.items() if stage not in (None, Stage.CANCELLED)]
         return MigrationStep(
-            Phase.CANCELLING, "reopening the nodes", dict.fromkeys(first or _with(stages, Stage.CANCELLED))
+            Phase.CANCELLING,
+            "waiting for the worker to reopen the nodes",
+            dict.fromkeys(first or _with(stages, Stage.CANCELLED)),
         )
-    remaining = [node for node in nodes if stages[node.name] is not Stage.DRAINED]
+    remaining = undrained(nodes, cluster)
     if not remaining:
         return MigrationStep(Phase.DONE, _can_go(nodes, cluster))
     if pauses:
@@ -80,7 +93,7 @@ def next_step(pool_id: str, cluster: Cluster, pauses: Sequence[Pause], options: 
     kept, result = plan_move(remaining, cluster, options)
     wanted = {node.name: Stage.KEPT if node.name in kept else Stage.CLOSED for node in remaining}
     if changes := {node.name: wanted[node.name] for node in remaining if not _has_reached(node, wanted[node.name])}:
-        return MigrationStep(Phase.CLOSING, "closing the nodes to new pods", changes, kept=kept)
+        return MigrationStep(Phase.CLOSING, "waiting for the worker to close the nodes to new pods", changes, kept=kept)
     return replace(_next_drain([node for node in remaining if node.name not in kept], kept, result, cluster), kept=kept)
 
 
@@ -135,7 +148,8 @@ def _blocker(node: Node, cluster: Cluster, protections: Protections) -> str | No
     pods = [pod for pod in cluster.pods_on(node.name) if pod.reschedulable]
     if bare := next((pod for pod in pods if pod.controller is None), None):
         return f"pod {bare.key} has no controller, so it would not come back"
-    return next(filter(None, map(protections.lasting_blocker, pods)), None) or protections.splits_a_group(pods)
+    blockers = map(protections.lasting_blocker, cluster.pods_on(node.name))
+    return next(filter(None, blockers), None) or protections.splits_a_group(pods)
 
 
 def _nowhere_to_go(refusal: Refusal) -> str:
@@ -154,7 +168,8 @@ def _next_drain(closed: Sequence[Node], kept: Mapping[str, str], result: Results
     def order(node: Node) -> tuple[bool, bool, str]:
         # A drain takes its node out of load balancers, which marks the one that is under way.
         begun = names.EXCLUDE_FROM_LOAD_BALANCERS in node.labels
-        return not begun, any(map(_is_tenons, cluster.pods_on(node.name))), node.name
+        # Tenon's own pods can go only to another fixed pool, where no room can be reserved for them.
+        return not begun, not any(map(_is_tenons, cluster.pods_on(node.name))), node.name
 
     node = min(closed, key=order)
     if any(pod.spec.node_name == node.name for launch in result.launches for pod in launch.pods):

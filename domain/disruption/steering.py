@@ -14,7 +14,7 @@ from datetime import timedelta
 from domain.apis.decision import decision_of, is_candidate
 from domain.apis.pod import Pod
 from domain.nodeclaim.drain import next_batch
-from domain.pods.protection import Protections
+from domain.pods.protection import Protections, is_drained
 from domain.pods.surge import Wait, next_steps
 from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.results import Placement
@@ -43,7 +43,8 @@ def next_move(
     # Nodes that Tenon does not manage are never tainted.
     owed = {each.node for each in placements if each.claim} | _unfilled_replacements(cluster)
     ours = {
-        each.node: [pod for pod in each.pods if pod.spec.node_name in sources and pod.active] for each in placements
+        each.node: [pod for pod in each.pods if pod.spec.node_name in sources and pod.active and is_drained(pod)]
+        for each in placements
     }
     ours = {node: pods for node, pods in ours.items() if pods}
     owed |= _gaps_for_tied_pods([pod for each in placements for pod in each.pods], inputs)
@@ -62,8 +63,10 @@ def next_move(
     }
     # Nodes that cannot be reserved go first, before pods that belong elsewhere take their room.
     target = max(ready, key=lambda node: (bool(ready[node]), node not in owed, len(ready[node])))
-    pods = tuple(ready[target])
-    return Move(sum(map(len, ours.values())), pods, frozenset(owed - {target} if pods else owed))
+    # Ordinary DaemonSet pods need no node, but must go before the critical pods that do.
+    daemons = (pod for node in sources for pod in cluster.pods_on(node) if pod.key in due and pod.belongs_to_node)
+    reserved = frozenset(owed - {target} if ready[target] else owed)
+    return Move(sum(map(len, ours.values())), tuple(ready[target] or daemons), reserved)
 
 
 def _gaps_for_tied_pods(pods: Sequence[Pod], inputs: SchedulingInputs) -> set[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import StrEnum
 
+from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.meta import ObjectMeta, Toleration
 from domain.apis.pod import Affinity, NodeAffinity, Pod, PodSpec
@@ -68,6 +69,8 @@ def find_blockers(
     def blockers_of(pod: Pod, node: Node) -> Iterator[Blocker]:
         if why := protections.lasting_blocker(pod):
             yield Blocker(pod, BlockerCause.DO_NOT_DISRUPT if do_not_disrupt(pod, later.now) else BlockerCause.PDB, why)
+        if node.annotations.get(names.DO_NOT_DISRUPT) == "true":
+            yield Blocker(pod, BlockerCause.DO_NOT_DISRUPT, f"Node {node.name} has {names.DO_NOT_DISRUPT}")
         if pod.controller is None:
             yield Blocker(pod, BlockerCause.BARE_POD, f"pod {pod.key} has no controller to make it again")
         if pinned := list(_pins(pod, node, pins)):

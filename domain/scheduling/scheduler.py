@@ -124,6 +124,9 @@ class Scheduler:
         place_nominated(state, state.groups_from(Origin.WAITING, Origin.DISPLACED, Origin.CANDIDATE))
         self._relax_until_placed(state.groups_from(Origin.CANDIDATE), buying=False)
         waiting = state.groups_from(Origin.WAITING, Origin.DISPLACED)
+        if state.inputs.cluster.migrating:
+            # The fixed nodes' room goes first to the pods that no NodePool would take, such as Tenon's own.
+            waiting.sort(key=lambda each: any(each.relaxations[-1].nodes.admits(o.traits) for o in state.samples))
         for turn in _by_priority(waiting) if by_priority else [waiting]:
             self._relax_until_placed(turn, buying=buying)
         if buffers := state.groups_from(Origin.BUFFER):

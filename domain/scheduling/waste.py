@@ -37,7 +37,9 @@ def after_judging(state: State, cluster: Cluster, timing: Timing) -> State:
             continue
         # The next machine may be bought as soon as this one's Node shows what is wrong with it.
         joined, deadline = node.metadata.creation_timestamp or cluster.now, binding_deadline(claim, timing)
-        overdue = deadline is not None and deadline <= cluster.now
+        # A migration's pods come only when their node's turn does, so for them no deadline holds.
+        awaited = any(pod.unschedulable for owner in _owners(claim) for pod in pending.get(owner, ()))
+        overdue = awaited and deadline is not None and deadline <= cluster.now
         if overdue or _found_empty_at(claim) or _was_bought_again(claim, joined, purchases, pending):
             why = f"none of the pods that it was bought for could run on Node {node.name}, a {claim.instance_type}"
             health = state.health_of(pool, cluster).after_waste(claim, why, cluster.now, timing.breaker_hold, joined)
@@ -96,9 +98,8 @@ def _owners(claim: NodeClaim) -> set[str]:
 def _pending_by_owner(cluster: Cluster) -> _Pending:
     pending = defaultdict(list)
     # Every snapshot comes through here, so the pods are not hashed to their whole keys.
-    for pod in cluster.pods:
-        if pod.unschedulable:
-            pending[planned_pod_owner(pod)].append(pod)
+    for pod in (*(each for each in cluster.pods if each.unschedulable), *cluster.pods_to_migrate):
+        pending[planned_pod_owner(pod)].append(pod)
     return dict(pending)
 
 
@@ -169,6 +170,7 @@ def _ended(streaks: Mapping[str, Streak], cluster: Cluster) -> set[str]:
             elif recent and _owner(key) in map(planned_pod_owner, pods):
                 proven.add(key)
     unbound = {planned_pod_owner(pod) for pod in cluster.pods if not pod.spec.node_name and pod.active}
+    unbound.update(map(planned_pod_owner, cluster.pods_to_migrate))
     return proven | {
         key for key, each in streaks.items() if not (key in on_trial or each.is_open(now) or _owner(key) in unbound)
     }

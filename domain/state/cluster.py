@@ -116,6 +116,10 @@ class Cluster:
         closed = (node for node in self.nodes if stages.get(node.name) in (Stage.CLOSED, Stage.DRAINED))
         return frozenset(node.name for node in closed if lke_pool_of(node) not in waiting)
 
+    @property
+    def pods_to_migrate(self) -> list[Pod]:
+        return [pod for node in sorted(self.migrating) for pod in self.pods_on(node) if pod.reschedulable]
+
     @cached_property
     def _pdb_index(self) -> PdbIndex:
         return PdbIndex(self.pdbs)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from domain.apis import names
 from tests.behaviour.test_surge import SURGE
 from tests.support.manifests import deployment, node_pool, pdb
@@ -58,6 +60,7 @@ async def test_a_pool_is_migrated_past_a_pause_and_reopened_and_a_node_is_replac
         assert names.EXCLUDE_FROM_LOAD_BALANCERS not in each["metadata"]["labels"]
 
 
+@pytest.mark.slow
 async def test_a_pool_or_node_that_cannot_be_meant_gets_one_line(world):
     system = (await world.kube.get("Node", world.sandbox.system_node))["metadata"]["labels"][names.LKE_POOL_ID]
 

@@ -93,10 +93,11 @@ class SchedulingInputs:
 
     @cached_property
     def stopped(self) -> dict[str, str]:
-        """By pending pod, why the breaker lets no node be bought for it."""
+        """By pending or migrating pod, why the breaker lets no node be bought for it."""
         stops = self.cluster.stopped_workloads
         owners = {key.rpartition("/")[0] for key in stops}
-        pods = (pod for pod in self.pending if waiting.planned_pod_owner(pod) in owners) if stops else ()
+        wanting = (*self.pending, *self.cluster.pods_to_migrate) if stops else ()
+        pods = (pod for pod in wanting if waiting.planned_pod_owner(pod) in owners)
         return {pod.key: why for pod in pods if (why := stops.get(waiting.planned_pod_key(pod)))}
 
     @cached_property

@@ -1,21 +1,28 @@
 """Migrating a fixed pool, and replacing one node on request."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
 from domain.apis import names
 from domain.apis.migration import Stage, stage_patch
 from domain.apis.pause import Pause
+from domain.apis.planned_pods import planned_pods
 from domain.apis.taints import DISRUPTED
 from domain.disruption.migration import has_work, next_step, nodes_of, why_tenon_cannot_leave
+from domain.disruption.steering import next_move
 from domain.explain.preview import carried_out
 from domain.scheduling.scheduler import plan_provisioning
+from domain.scheduling.waste import after_judging
+from domain.state.learned import State
+from domain.state.timing import Timing
 from tests.domain.disruption.scenes import OPTIONS, PROTECTED, changed, machine, move, pdb, pool, running
 from tests.domain.scheduling.builders import node_affinity, plans
-from tests.support.objects import cluster, expression, node, pod, with_launches
+from tests.support.objects import NOW, cluster, expression, node, opened, pod, taint, with_launches
 
 UNMANAGED = node_affinity([expression(names.NODE_POOL, "DoesNotExist")])
+CRITICAL = "system-cluster-critical"
 ASKED = {"annotations": {names.REPLACE: "true"}}
 
 
@@ -26,7 +33,7 @@ def fixed(name, stage=None, *, pool_id="7", **more):
 
 
 def two_nodes(a, b, *more, **parts):
-    pods = running("lke1-a", "1500m"), running("lke1-b", "1500m")
+    pods = running("lke1-a", "1500m", count=a != "drained"), running("lke1-b", "1500m")
     return cluster(pool(), fixed("a", a), fixed("b", b), *pods, *more, **parts)
 
 
@@ -122,3 +129,54 @@ def test_a_node_is_replaced_on_request_but_never_past_a_pod_that_blocks_or_for_a
     assert move(replaced()) == ("Drifted", ["a"], ["g6-standard-4"])
     assert move(replaced(running("a", app="job", meta=PROTECTED), terminationGracePeriod="1m")) is None
     assert move(replaced(on_claim=ASKED)) is None
+
+
+def test_tenons_own_pods_get_the_other_fixed_pool_before_larger_pods_do():
+    own = running("lke1-a", app="worker", labels={"app.kubernetes.io/name": "tenon"}, affinity=UNMANAGED)
+    made = cluster(fixed("a"), own, running("lke1-a", "500m", count=8), node("system", "g6-standard-2"))
+
+    assert why_tenon_cannot_leave(nodes_of("7", made), made, OPTIONS) is None
+
+
+def test_a_drained_node_that_has_got_a_pod_since_is_drained_again():
+    made = cluster(fixed("a", "drained"), running("lke1-a"))
+
+    assert (has_work("7", made), step(made).stages) == (True, {"lke1-a": "closed"})
+
+
+def test_a_daemon_that_may_not_be_disrupted_keeps_its_node():
+    made = two_nodes("closed", "closed", running("lke1-b", app="agent", owner="DaemonSet/agent", meta=PROTECTED))
+
+    assert step(made).stages == {"lke1-b": "kept"}
+
+
+@pytest.mark.parametrize(
+    ("last", "evicted"), [({"tolerations": [{"operator": "Exists"}]}, []), ({"priorityClassName": CRITICAL}, ["agent"])]
+)
+def test_steering_waits_for_no_pod_that_it_would_never_evict(last, evicted):
+    pods = (
+        running("lke1-a", "3", **last),
+        running("lke1-a", app="agent", owner="DaemonSet/agent"),
+        running("lke1-b", "3"),
+    )
+    made = cluster(pool(), fixed("a", "closed"), fixed("b", "closed"), *pods, machine("x"), machine("y"))
+
+    found = next_move({"lke1-a"}, made, OPTIONS, stuck_after=timedelta(minutes=1))
+
+    assert ([pod.labels["app"] for pod in found.pods], found.remaining) == (evicted, len(evicted))
+
+
+def test_nodes_that_cannot_take_the_pods_count_as_waste_and_stop_the_purchases():
+    closed = two_nodes("closed", "closed")
+    first = with_launches(closed, plan_provisioning(closed, OPTIONS))
+    claim, its_node = opened(first.node_claims[0], since=NOW - timedelta(seconds=30))
+    up = replace(first, node_claims=[claim], nodes=[*first.nodes, its_node])
+    tainted = replace(up, nodes=[*first.nodes, changed(its_node, spec={"taints": [taint("late")]})])
+    again = with_launches(tainted, plan_provisioning(tainted, OPTIONS), "second")
+
+    def wasted(made):
+        return after_judging(State(), made, Timing()).health_of(made.node_pools[0], made).wasted
+
+    assert (wasted(up), wasted(again)) == ((), (claim.name,))
+    stopped = replace(closed, stopped_workloads=dict.fromkeys(planned_pods(claim).pods, "three failed"))
+    assert step(stopped).stages == {"lke1-a": "kept", "lke1-b": "kept"}

@@ -20,4 +20,7 @@ def migrate(
 
     if dry_run and (cancel or wait):
         raise UserError("--dry-run changes nothing, so it cannot be combined with --cancel or --wait")
-    print_report(request_migration(str(lke_pool), dry_run=dry_run, cancel=cancel, wait=wait), show_migration, output)
+    requesting = request_migration(str(lke_pool), dry_run=dry_run, cancel=cancel, wait=wait)
+    if print_report(requesting, show_migration, output)["phase"] == "Cancelled" and not cancel:
+        # Or a script would go on to delete the pool.
+        raise typer.Exit(1)

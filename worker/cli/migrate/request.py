@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from rich.console import RenderableType
 
@@ -13,7 +12,15 @@ from domain.apis.core import Node
 from domain.apis.formatting import dollars_per_hour, some_of, tally
 from domain.apis.meta import Json
 from domain.apis.migration import Stage, lke_pool_of, stage_of, stage_patch
-from domain.disruption.migration import Phase, is_ours, next_step, nodes_of, plan_move, why_tenon_cannot_leave
+from domain.disruption.migration import (
+    Phase,
+    is_ours,
+    next_step,
+    nodes_of,
+    plan_move,
+    undrained,
+    why_tenon_cannot_leave,
+)
 from worker.cli.display import heading, plain
 from worker.cli.output import printable
 from worker.cli.session import Look, Session, open_session
@@ -73,7 +80,7 @@ def _plan(pool_id: str, nodes: Sequence[Node], look: Look) -> Json:
         raise UserError("there is no NodePool to buy nodes from; tenon savings --write-node-pool FILE writes one")
     if why := why_tenon_cannot_leave(nodes, cluster, look.options):
         raise UserError(f"Tenon's own pods cannot leave LKE pool {pool_id}, and need another fixed pool: {why}")
-    kept, result = plan_move([node for node in nodes if stage_of(node) is not Stage.DRAINED], cluster, look.options)
+    kept, result = plan_move(undrained(nodes, cluster), cluster, look.options)
     launches = [
         {
             "nodePool": each.pool.name,
@@ -96,14 +103,23 @@ async def _request(session: Session, pool_id: str, nodes: Sequence[Node]) -> Non
     def change(node: Node) -> Json:
         return {} if stage_of(node) else stage_patch(node, Stage.REQUESTED)
 
-    # One Node stands for the pool, so the request is stored whole or not at all.
-    await session.kube.update(kinds.NODES, next(filter(stage_of, nodes), nodes[0]), change)
+    # One Node stands for the pool, so the request is stored whole. The others keep it if LKE removes that one.
+    for node in nodes:
+        await session.kube.update(kinds.NODES, node, change)
 
 
 async def _cancel(session: Session, pool_id: str, nodes: Sequence[Node]) -> None:
     if not (marked := [node for node in nodes if stage_of(node)]):
         raise UserError(f"LKE pool {pool_id} is not being migrated")
-    await session.kube.update(kinds.NODES, marked[0], partial(stage_patch, stage=Stage.CANCELLED))
+    untouched = all(stage_of(node) is Stage.REQUESTED for node in marked)
+
+    def change(node: Node) -> Json:
+        # A request that no worker has taken up needs none to end it.
+        stage = None if untouched and stage_of(node) is Stage.REQUESTED else Stage.CANCELLED
+        return stage_patch(node, stage) if stage_of(node) else {}
+
+    for node in marked:
+        await session.kube.update(kinds.NODES, node, change)
 
 
 async def _follow(session: Session, pool_id: str) -> Json:
