@@ -14,6 +14,7 @@ from domain.apis.deletion_reason import deletion_reason
 from domain.apis.duration import parse_duration
 from domain.apis.launch_record import inherited_record
 from domain.apis.meta import format_time
+from domain.apis.migration import Stage
 from domain.apis.nodeclaim import NodeClaim, run_clock, termination_deadline
 from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.nodepool import NodePool
@@ -45,6 +46,7 @@ PLAIN |= {names.TRACE, names.SHAPE}
 DROPPED = {"tenon/reporter"}
 # Taints, annotations that only people write, and those that are on pods, which a set does not record.
 NOT_STORED = {names.OPENING_TAINT, names.RESERVED_TAINT, *ON_POOLS, names.SURGE_RECORD, names.OWN_DELETION_COST}
+NOT_STORED |= {names.REPLACE}
 
 
 def holds(read, stored):
@@ -71,6 +73,7 @@ def is_read_whole(key, text):
     now, listed = datetime.now(UTC), set(filter(None, text.split(",")))
     return {
         names.DELETION_CAUSE: lambda: text in deletion_reason(claim).to_annotations().values(),
+        names.MIGRATION: lambda: Stage(text) == text,
         names.RETIRING: lambda: claim.retiring == text,
         names.TERMINATION_TIMESTAMP: lambda: format_time(termination_deadline(claim)) == text,
         names.GRACE_LEFT: lambda: format_time(now + parse_duration(text)) in run_clock(claim, now).values(),
