@@ -128,6 +128,9 @@ class Scheduler:
             # The fixed nodes' room goes first to the pods that no NodePool would take, such as Tenon's own.
             waiting.sort(key=lambda each: any(each.relaxations[-1].nodes.admits(o.traits) for o in state.samples))
         for turn in _by_priority(waiting) if by_priority else [waiting]:
+            # kube-scheduler may take such pods last, so they are placed against the counts that it would then see.
+            if len(first := [each for each in turn if not _spreads_by_others(each)]) < len(turn):
+                self._relax_until_placed(first, buying=buying)
             self._relax_until_placed(turn, buying=buying)
         if buffers := state.groups_from(Origin.BUFFER):
             if buying and not state.replacing and self._pod_waits_for_a_leaving_node(waiting):
@@ -207,6 +210,12 @@ def _without(pods: Sequence[Pod], keys: Collection[str]) -> tuple[Pod, ...]:
 
 def _is_wide_spread(rule: Rule) -> bool:
     return rule.kind == "spread" and not rule.group.per_node
+
+
+def _spreads_by_others(pod_group: PodGroup) -> bool:
+    """Whether a required topology spread of the pods counts other pods, and not themselves."""
+    reqs = pod_group.relaxations[-1]
+    return any(rule.kind == "spread" and rule.group not in reqs.groups for rule in reqs.rules)
 
 
 def _by_priority(pod_groups: Sequence[PodGroup]) -> list[list[PodGroup]]:

@@ -14,6 +14,7 @@ from tests.support.scheduler_trial import CASE, PLANS, held_to
 
 # A refused pod is tried again after at most 10 s, once anything has changed.
 _BINDING_SECONDS = 30
+_AS_IT_IS = "on the nodes that there are"
 _VARIANT = "example.com/variant"
 
 
@@ -70,10 +71,13 @@ async def _try_refused(trial, refused, launches, outcome):
             await trial.kube.create(again)
             outcome.counts["offers"] += 1
             if not await trial.refusal_of(again):
-                outcome.disagreements.append(f"{pod['metadata']['name']} runs {where}, but was refused: {reason}")
                 refused.remove((pod, reason))
+                if where is _AS_IT_IS and _spreads_under_a_limit(trial, pod):
+                    outcome.counts["listed"] += 1
+                else:
+                    outcome.disagreements.append(f"{pod['metadata']['name']} runs {where}, but was refused: {reason}")
 
-    await offer("on the nodes that there are")
+    await offer(_AS_IT_IS)
     for plan in PLANS:
         if variants := list(_suppliable(trial, plan, launches)):
             node = await trial.add_node(plan, {CASE: trial.name})
@@ -81,6 +85,15 @@ async def _try_refused(trial, refused, launches, outcome):
                 await _turn_into(trial, node, rack, taints)
                 await offer(f"once a {plan} in rack {rack} joins")
             await trial.remove_node(node)
+
+
+def _spreads_under_a_limit(trial, pod):
+    """The difference that docs/differences.md lists: Tenon counts an empty node even where none can be bought."""
+    rules = pod["spec"]["topologySpreadConstraints"]
+    by_node = any(
+        (each["topologyKey"], each["whenUnsatisfiable"]) == (names.HOSTNAME, "DoNotSchedule") for each in rules
+    )
+    return by_node and all(pool["limits"] for pool in trial.case.pools)
 
 
 def _suppliable(trial, plan, launches):

@@ -141,3 +141,20 @@ def test_one_that_a_drain_has_evicted_does_not_keep_its_successor_from_its_zone(
     old = replicas("web", 1, node="old", meta=TERMINATING, **lonely)
 
     assert plans(plan(rack("a"), leaving, old, replicas("web", 1, first=1, **lonely))) == [SMALL]
+
+
+@pytest.mark.parametrize("key", [names.HOSTNAME, "rack"])
+def test_a_spread_that_counts_other_pods_holds_once_those_are_placed(key):
+    racks = pool(requirements=[expression("rack", "In", "a", "b")])
+    counted = replicas("counted", 3, "50m", affinity=near("counted"))
+
+    result = plan(
+        racks, counted, replicas("shy", 1, "1", topologySpreadConstraints=[spread("counted", key, maxSkew=1)])
+    )
+
+    assert not refused(result)
+    places = [
+        (sorted({pod.labels["app"] for pod in each.pods}), each.custom_labels["rack"]) for each in result.launches
+    ]
+    assert sorted(apps for apps, _ in places) == [["counted"], ["shy"]]
+    assert key != "rack" or places[0][1] != places[1][1]
