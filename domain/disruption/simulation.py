@@ -196,9 +196,11 @@ class Simulation:
 
 def _goes_soon(claim: NodeClaim, cluster: Cluster) -> bool:
     """Whether only short jobs or the last minutes of a paid hour keep the node. A pod moved there would move again."""
-    pods = [pod for pod in cluster.pods_on(claim.status.node_name) if pod.reschedulable]
-    if not pods:
-        return is_hourly(cluster.node_pool(claim.pool_name)) and move_window_opens(claim, cluster) <= cluster.now
+    hourly = is_hourly(cluster.node_pool(claim.pool_name))
+    if hourly and move_window_opens(claim, cluster) > cluster.now:
+        return False
+    if not (pods := [pod for pod in cluster.pods_on(claim.status.node_name) if pod.reschedulable]):
+        return hourly
     recent = cluster.now - (pods_unchanged_since(claim, cluster) or cluster.now) < _LONGEST_JOB
     return recent and all(pod.spec.restart_policy != "Always" for pod in pods)
 

@@ -12,7 +12,7 @@ from domain.explain.dry_run import dry_run
 from domain.explain.preview import preview
 from domain.explain.why_kept import why_kept
 from domain.state.learned import State
-from tests.domain.disruption.scenes import OPTIONS, OUTDATED, changed, machine, move, pool
+from tests.domain.disruption.scenes import OPTIONS, OUTDATED, PROTECTED, changed, machine, move, pool, running
 from tests.support.objects import NOW, cluster, pod
 
 
@@ -128,7 +128,9 @@ def test_steady_nodes_whose_hours_differ_still_merge():
 
 
 @pytest.mark.parametrize(("minutes", "bought"), [(30, []), (51, ["g6-standard-2"])])
-def test_pods_move_to_an_empty_paid_node_unless_its_own_hour_is_about_to_end(minutes, bought):
-    made = cluster(hourly(), aged("a", 50, "g6-standard-8", "1"), aged("empty", minutes))
+@pytest.mark.parametrize("jobs", [0, 1])
+def test_pods_move_to_a_paid_node_without_services_unless_its_own_hour_is_about_to_end(minutes, bought, jobs):
+    other = aged("b", minutes), running("b", app="job", count=jobs, restartPolicy="Never", meta=PROTECTED)
+    made = cluster(hourly(), aged("a", 50, "g6-standard-8", "1"), *other)
 
     assert move(made) == ("Underutilized", ["a"], bought)
