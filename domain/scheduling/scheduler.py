@@ -178,8 +178,14 @@ class Scheduler:
             # With no node left to buy, a larger instance type for one of this round's nodes is the last resort.
             if relaxing or any([grow(self._state, pod_group) for pod_group in pod_groups]):  # noqa: C419
                 continue
-            if not (buying and self._spread_over_real_nodes(pod_groups)):
+            if not (buying and (self._place_followed_alone(pod_groups) or self._spread_over_real_nodes(pod_groups))):
                 return
+
+    def _place_followed_alone(self, pod_groups: Sequence[PodGroup]) -> bool:
+        """Places pods that others follow. Packed with those, they can lose the last of a limit to their followers."""
+        followed = {rule.group for each in pod_groups for rule in each.reqs.rules if rule.kind == "affinity"}
+        leaders = (each for each in pod_groups if not followed.isdisjoint(each.reqs.groups))
+        return len(pod_groups) > 1 and any(run_pass(self._state, [each], buying=True) for each in leaders)
 
     def _spread_over_real_nodes(self, pod_groups: Sequence[PodGroup]) -> bool:
         """Places pods that wait for a domain in which no node can be bought. kube-scheduler knows no such domain."""

@@ -158,3 +158,13 @@ def test_a_spread_that_counts_other_pods_holds_once_those_are_placed(key):
     ]
     assert sorted(apps for apps, _ in places) == [["counted"], ["shy"]]
     assert key != "rack" or places[0][1] != places[1][1]
+
+
+def test_pods_do_not_lose_a_pools_last_node_to_those_that_follow_them():
+    plans_of = {"plans": ["g6-standard-2", "g6-standard-4"]}
+    limited = pool("limited", labels={"rack": "d"}, limits={"cpu": "4"}, **plans_of)
+    followers = replicas("app", 4, "600m", affinity=near("db", "rack"))
+
+    result = plan(pool("any", labels={"rack": "a"}, **plans_of), limited, replicas("db", 2, "2500m"), followers)
+
+    assert not refused(result)
