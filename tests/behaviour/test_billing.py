@@ -3,6 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from domain.apis import names
 from domain.apis.names import BILLING
 from tests.support.manifests import deployment, example, node_pool
@@ -11,6 +13,7 @@ from tests.support.world import annotations_of, name_of
 PROMPTLY = {"consolidateAfter": "0s"}
 
 
+@pytest.mark.slow
 async def test_an_hourly_node_is_reused_and_goes_as_its_hour_ends_while_a_plain_one_goes_at_once(world):
     hourly = node_pool("hourly", disruption=PROMPTLY)
     hourly["metadata"]["annotations"] = {BILLING: "hourly"}

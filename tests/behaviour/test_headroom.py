@@ -1,11 +1,14 @@
 """A CapacityBuffer on a real cluster."""
 
+import pytest
+
 from tests.support.manifests import deployment, example, node_pool
 from tests.support.world import condition, name_of
 
 PROMPTLY = {"consolidateAfter": "0s"}
 
 
+@pytest.mark.slow
 async def test_a_buffer_keeps_room_that_new_pods_use_and_gives_it_back(world):
     [buffer] = example("headroom")
     buffer["spec"] |= {"replicas": 1, "percentage": 0}

@@ -73,6 +73,7 @@ async def test_a_claim_whose_machine_vanishes_before_it_joins_is_swept(world):
     assert "no longer exists" in world.logged("deleting NodeClaim")[0]["why"]
 
 
+@pytest.mark.slow
 async def test_a_copy_of_a_claim_buys_its_own_machine_and_a_restored_one_takes_its_old_machine_back(world):
     world.machines.boot = type(world.machines.boot)(join_seconds=None)
     worker = await world.start(node_claim("lone"))

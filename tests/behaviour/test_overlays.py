@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from domain.apis import names
 from tests.support.manifests import deployment, example, node_pool, plans_in
 from tests.support.world import annotations_of
@@ -11,6 +13,7 @@ def overlay(name, **spec):
     return {"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": name}, "spec": spec}
 
 
+@pytest.mark.slow
 async def test_a_price_change_replaces_a_node_while_conflicting_and_invalid_overlays_do_nothing(world):
     pool = node_pool(plans=["g6-standard-2", "g6-dedicated-2"], disruption={"consolidateAfter": "0s"})
     conflicting = overlay("a-loser", requirements=[plans_in("g6-standard-2")], price="9")

@@ -1,5 +1,7 @@
 """A VerticalPodAutoscaler's recommendation sizes a replacement, whenever its CRD comes and goes."""
 
+import pytest
+
 from sandbox.kube import persistently
 from tests.support.manifests import deployment, example, node_pool
 from tests.support.world import name_of, plan_of
@@ -29,6 +31,7 @@ CRD = {
 }
 
 
+@pytest.mark.slow
 async def test_a_recommendation_sizes_a_replacement_while_the_crd_arrives_and_leaves(world):
     pool = node_pool(plans=["g6-standard-2", "g6-standard-4", "g6-standard-6"])
     await world.start(pool, deployment(), waits={"crd_period": "500ms"}, FEATURE_GATES="PredictionEnabled=true")

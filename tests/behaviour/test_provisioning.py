@@ -177,6 +177,7 @@ async def test_r3_a_plan_smaller_than_predicted_is_bought_once_even_across_a_res
     assert [call.body["type"] for call in world.creates] == ["g6-standard-2", "g6-standard-4", "g6-standard-4"]
 
 
+@pytest.mark.slow
 async def test_a_class_reserves_room_and_its_edit_is_drift(world):
     await world.start(*manifests.example("node-class"), deployment(cpu="1500m"))
     await world.until_initialized()

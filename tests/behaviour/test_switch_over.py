@@ -71,6 +71,7 @@ class Switch:
         }
 
 
+@pytest.mark.slow
 async def test_nothing_is_lost_in_switching_from_a_release_that_owns_the_crds_and_the_secret(spare_world, tmp_path):
     world, switch = spare_world, Switch(spare_world, tmp_path)
     # As Helm 3 installs.

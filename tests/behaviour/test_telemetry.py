@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from domain.apis import names
 from tests.support import go_provider
 from tests.support.manifests import deployment, node_class, node_pool
@@ -70,6 +72,7 @@ async def test_a_launch_is_one_connected_trace_and_idle_rounds_send_nothing(worl
         assert not any(secret.encode() in collector.received for secret in (SECRET, world.linode.token))
 
 
+@pytest.mark.slow
 async def test_what_the_dashboard_and_alerts_use_is_served_and_two_replicas_count_it_once(world):
     plans = ("g6-standard-2", "g6-standard-4", "g6-dedicated-4")
     await world.apply(node_class(), node_pool(plans=plans, disruption={"consolidateAfter": "0s"}, limits={"cpu": 64}))

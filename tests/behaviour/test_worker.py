@@ -20,6 +20,7 @@ async def last_words(world, **settings):
     return code, [line for line in world.log.read_text().splitlines() if not line.startswith("{")]
 
 
+@pytest.mark.slow
 async def test_what_stops_a_start_is_one_line_with_the_cause_and_the_fix(world, tmp_path):
     nobody = f"127.0.0.1:{world.sandbox.free_port()}"
     kubeconfig = world.sandbox.control_plane.kubeconfig.read_text()

@@ -61,6 +61,7 @@ def launch(sandbox_binaries, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
+@pytest.mark.slow
 async def test_it_serves_a_shell_survives_a_kill_and_leaves_nothing_running(launch, tmp_path):
     directory = tmp_path / "it's a $(folder)"
     directory.mkdir()
