@@ -1,7 +1,7 @@
 """Searches for nodes whose pods would cost less elsewhere."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from domain.apis import names
 from domain.apis.decision import decision_of, is_candidate
@@ -32,7 +32,7 @@ _MOST_RETRIES = 4
 _NEARLY_AS_GOOD = 0.6
 
 
-def consolidate(nodes: Candidates, simulation: Simulation) -> Findings:
+def consolidate(nodes: Candidates, simulation: Simulation, tried_in_vain: Collection[str] = ()) -> Findings:
     search = _Search(nodes, simulation)
     groups = _groups(nodes, simulation)
     singles = [[each for each in group if is_due(each, simulation.cluster)] for group in groups]
@@ -47,7 +47,13 @@ def consolidate(nodes: Candidates, simulation: Simulation) -> Findings:
         rest.sort(key=lambda each: -each.hourly_price)
         dearest, others = rest[:_SINGLES_ALWAYS_TRIED], rest[_SINGLES_ALWAYS_TRIED:]
         work = sum(1 + len(each.pods) for each in others)
-        search.try_alone([*dearest, *simulation.take_in_turn(others, len(others) * _SINGLES_WORK // max(1, work))])
+        search.try_alone(dearest)
+        others = simulation.take_in_turn(others, len(others) * _SINGLES_WORK // max(1, work))
+        for candidate in sorted(others, key=lambda each: each.name in tried_in_vain):
+            # A preview searches again after every move, and would try every node each time.
+            if search.found and simulation.exhaustive:
+                break
+            search.try_alone([candidate])
     return Findings(search.refined(_best(search.found)) if search.found else None, search.unconsolidatable)
 
 

@@ -1,6 +1,6 @@
 """The next disruption: empty nodes first, then drifted ones, then those whose pods would cost less elsewhere."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -46,9 +46,13 @@ def propose(
     options: SchedulingOptions,
     *,
     exhaustive: bool = False,
+    tried_in_vain: Collection[str] = (),
     before_each_simulation: Callable[[], None] = lambda: None,
 ) -> Findings:
-    """Returns the next disruption. `exhaustive` tries every node alone, and leaves none to a later search."""
+    """Returns the next disruption.
+
+    `exhaustive` gives up only once it has tried every node alone, and tries the claims in `tried_in_vain` last.
+    """
     if not nodes.candidates or any(_is_being_validated(claim, nodes) for claim in cluster.node_claims):
         return Findings()
     simulation = Simulation(cluster, options, exhaustive=exhaustive, before_each=before_each_simulation)
@@ -56,7 +60,7 @@ def propose(
         return Findings(Proposal("Empty", tuple(empty[:MOST_CANDIDATES])))
     if drift := next_drift(nodes, simulation):
         return Findings(drift)
-    return consolidate(nodes, simulation)
+    return consolidate(nodes, simulation, tried_in_vain)
 
 
 def _empty_nodes(nodes: Candidates, simulation: Simulation) -> list[Candidate]:

@@ -52,7 +52,7 @@ class Simulation:
         self.cluster = cluster
         self.simulator = Simulator(cluster, options)
         self.inputs = self.simulator.inputs
-        self._exhaustive = exhaustive
+        self.exhaustive = exhaustive
         self._before_each = before_each
 
     @cached_property
@@ -112,7 +112,7 @@ class Simulation:
 
     def take_in_turn(self, items: Sequence[T], most: int) -> list[T]:
         """Returns at most so many items for one search. The choice moves on with the clock, so each gets its turn."""
-        if self._exhaustive or len(items) <= most:
+        if self.exhaustive or len(items) <= most:
             return list(items)
         start = int(self.cluster.now.timestamp() // SEARCH_AGAIN_SECONDS) * most % len(items)
         return [*items[start:], *items[:start]][:most]

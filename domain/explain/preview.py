@@ -78,12 +78,14 @@ class _SimulatedCluster:
         self._names = (f"new node {number:05}" for number in itertools.count())
         self._launched: dict[str, Launch] = {}
         self._removed: dict[str, str] = {}
+        self._tried_in_vain: set[str] = set()
         self._last_search = Candidates((), {}, {}), Findings()
 
     def next_disruption(self) -> Proposal | None:
         nodes = with_capacity_buffers(find_candidates(self.cluster, self._state), self.cluster)
         nodes = replace(nodes, candidates=tuple(map(self._never_drifted_if_new, nodes.candidates)))
-        findings = propose(self.cluster, nodes, self._options, exhaustive=True)
+        findings = propose(self.cluster, nodes, self._options, exhaustive=True, tried_in_vain=self._tried_in_vain)
+        self._tried_in_vain.update(findings.unconsolidatable)
         self._last_search = nodes, findings
         return findings.proposal
 

@@ -4,12 +4,13 @@ If items could be cut up, only the total of each resource would matter, and a ti
 bins. Small items come close to that, and the program's price is a lower bound that tells how close.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from domain.scheduling.packing.integer_program import minimize
-from domain.scheduling.packing.patterns import Ints
+from domain.scheduling.packing.patterns import Floats, Ints
 from domain.scheduling.packing.problem import Load, Problem
 
 # Of the dearest price: enough to prefer fewer bins, and too little to outweigh a real difference.
@@ -72,7 +73,7 @@ class _FluidPacker:
         """Returns the cheapest bins with room for the total of the items, dearest first, or none if limits forbid."""
         problem, wanted, ones = self._problem, margin * (left @ self._size), np.ones(len(self.price))
         limits = np.array(problem.limits) - self._usage[[load.bin for load in loads]].sum(axis=0)
-        rows = np.vstack([-np.minimum(self._room, wanted).T, self._usage.T, ones, ones])
+        rows = np.vstack([-np.minimum(self._usable_room(left), wanted).T, self._usage.T, ones, ones])
         upper = np.concatenate([-wanted, limits, [problem.most_bins - len(loads), problem.wanted_bins - len(loads)]])
         # One more variable counts the bins beyond those wanted, at a price that no saving makes up for.
         rows = np.column_stack([rows, np.append(np.zeros(len(rows) - 1), -1)])
@@ -80,6 +81,17 @@ class _FluidPacker:
         useful = self._most[:, left > 0].any(axis=1)
         amounts = minimize(costs, rows, upper, np.append(np.where(useful, np.inf, 0), np.inf), gap=0.005)
         return [at for at in reversed(problem.by_price) for _ in range(amounts[at])]
+
+    def _usable_room(self, left: Ints) -> Floats:
+        """Returns how much of each resource these items could use in each bin before another resource runs out."""
+        usable, totals = self._room.copy(), left[:, None] * self._size
+        for resource, other in itertools.permutations(range(totals.shape[1]), 2):
+            order = np.argsort(-totals[:, resource] / np.maximum(totals[:, other], 1e-9), kind="stable")
+            gained, spent = (np.append(0, totals[order, each].cumsum()) for each in (resource, other))
+            # A bin that holds all the items keeps its room, which the margin needs.
+            most = np.where(self._room[:, other] >= spent[-1], np.inf, np.interp(self._room[:, other], spent, gained))
+            usable[:, resource] = np.minimum(usable[:, resource], most)
+        return usable
 
     def _one_bin_for(self, left: Ints) -> Load | None:
         counts = {int(item): int(left[item]) for item in np.flatnonzero(left)}

@@ -11,10 +11,12 @@ from domain.scheduling.packing.problem import Item, Load, Problem
 # How many of the cheapest bins are tried two by two in a larger one.
 _MERGE_CANDIDATES = 40
 
-# With more kinds of item, the quick packing is tried first, and is kept if its price is this near to its bound.
+# The quick packing takes time for each item, and column generation for each kind. With many kinds of few copies, the
+# former is tried first, and is kept if its price is this near to its bound.
 _MANY_KINDS = 30
+_FEW_COPIES = 20
 _NEAR_ENOUGH = 1.035
-_ROUGHLY = 1.15
+_ROUGHLY = 1.22
 
 _MOST_STATES = 1500
 _MOST_STEPS = 15_000
@@ -41,7 +43,8 @@ def _pack(problem: Problem, thorough: bool) -> list[Load]:
     from domain.scheduling.packing.column_generation import search
     from domain.scheduling.packing.fluid import pack_as_fluid
 
-    fluid = pack_as_fluid(problem) if len(problem.items) > _MANY_KINDS else None
+    kinds, count = len(problem.items), sum(item.count for item in problem.items)
+    fluid = pack_as_fluid(problem) if kinds > _MANY_KINDS and count <= _FEW_COPIES * kinds else None
     if fluid is None:
         return _merged(problem, search(problem, thorough=thorough))
     near = problem.price(fluid.loads) <= fluid.least_price * (_NEAR_ENOUGH if thorough else _ROUGHLY)
