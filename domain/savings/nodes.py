@@ -6,8 +6,6 @@ from domain.apis import names
 from domain.cloudprovider.linode_types import LinodeType
 from domain.state.cluster import Cluster
 
-_LKE_POOL_ID = "lke.linode.com/pool-id"
-
 
 @dataclass(frozen=True)
 class BilledNode:
@@ -42,7 +40,7 @@ def billed_nodes(cluster: Cluster) -> dict[str, BilledNode]:
         price = known.monthly_price_in(region) if known else None
         return BilledNode(name, instance_type, known, price, "" if node_pool else lke_pool, node_pool)
 
-    keys = names.INSTANCE_TYPE, _LKE_POOL_ID, names.NODE_POOL
+    keys = names.INSTANCE_TYPE, names.LKE_POOL_ID, names.NODE_POOL
     found = {node.name: billed(node.name, *(node.labels.get(key, "") for key in keys)) for node in cluster.nodes}
     for claim in cluster.node_claims:
         name = (cluster.node_of(claim) or claim).name
