@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from worker.cli.output import Output, OutputOption
+from worker.cli.planning_options import CatalogOption, MaxNodesOption, MoreFiles
 
 
 def savings(
@@ -14,16 +15,10 @@ def savings(
         list[str] | None,
         typer.Option("--filename", "-f", metavar="FILE", help="A dump, a folder, or - for standard input."),
     ] = None,
-    more_files: Annotated[
-        list[str] | None, typer.Argument(metavar="[FILE]...", help="More of the same, as in -f *.yaml.")
-    ] = None,
-    catalog: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A reply of GET /linode/types, to replace the built-in prices.")
-    ] = None,
+    more_files: MoreFiles = None,
+    catalog: CatalogOption = None,
     region: Annotated[str | None, typer.Option(help="Defaults to LINODE_REGION, then the region of the nodes.")] = None,
-    max_nodes: Annotated[
-        int | None, typer.Option(min=0, help="The most nodes in the cluster. Defaults to MAX_NODES, then 250.")
-    ] = None,
+    max_nodes: MaxNodesOption = None,
     disrupt: Annotated[
         bool, typer.Option("--disrupt", help="Also consolidate the nodes that belong to a NodePool already.")
     ] = False,
