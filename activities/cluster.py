@@ -1,6 +1,6 @@
 """The one reader of snapshots and pauses."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 
 from activities.clients.kube import kinds
@@ -51,6 +51,9 @@ class ClusterReader:
         if not even_if_stale:
             await self._until_watching()
         return self._cache.snapshot(self._source.catalog)
+
+    async def update_state(self, change: Callable[[State], State]) -> None:
+        await self._store.update(change)
 
     async def catch_up(self) -> None:
         """Lists the claims and the state, so that a decision to spend also counts what anyone else has written."""

@@ -29,6 +29,8 @@ from domain.apis.formatting import some_of
 from domain.apis.meta import Json
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.patches import annotations_patch
+from domain.disruption.rate import counts_towards_rate, with_drain_started
+from domain.disruption.sleep import sleep_undoing
 from domain.disruption.validation import review
 from domain.nodeclaim.actions import annotate
 from domain.scheduling.limits import overdrawn
@@ -106,6 +108,8 @@ class DisruptionActivities:
         if pauses := await self._reader.pauses(await self._candidates(decision)):
             return Verdict(decision=decision, undo=str(pauses[0]))
         claims = {claim.name: claim for claim in await self._replacements(decision)}
+        if why := sleep_undoing(decision, await self._reader.snapshot(even_if_stale=True)):
+            return Verdict(decision=decision, undo=why)
         for member in decision.replacements:
             if member.claim not in claims or claims[member.claim].leaving:
                 return self._replacement_lost(decision, member, claims.get(member.claim))
@@ -131,8 +135,12 @@ class DisruptionActivities:
         def retire(current: NodeClaim) -> Json:
             return {} if current.leaving else annotations_patch(current, retiring)
 
+        cluster = await self._reader.snapshot()
         for claim in (candidates := await self._candidates(decision)):
             with self._failures.isolated(claim, Chore.RETIRE):
+                if not claim.leaving and counts_towards_rate(claim, cluster):
+                    # First, since the claim holds its place in the rate only until it is leaving.
+                    await self._store.update(partial(with_drain_started, claim=claim, cluster=cluster))
                 await self._kube.update(kinds.NODE_CLAIMS, claim, retire)
                 self._tell(claim, "DisruptionTerminating", f"Disrupting: {decision.summary}")
         failure = next(filter(None, (self._failures.of(claim, Chore.RETIRE) for claim in candidates)), None)

@@ -35,6 +35,7 @@ from domain.pods.protection import do_not_disrupt, do_not_disrupt_for, has_inval
 from domain.state.cluster import Cluster
 from domain.state.failures import Chore
 from domain.state.options import SchedulingOptions
+from domain.state.sleep import sleeps
 from domain.state.timing import Timing
 from domain.validation.annotations import mistakes
 
@@ -198,6 +199,8 @@ def _fingerprint(found: Candidates, cluster: Cluster) -> int:
         (
             frozenset((each.name, each.reasons, is_due(each, cluster)) for each in found.candidates),
             frozenset(found.budget.items()),
+            frozenset(found.rate.items()),
+            frozenset((name, sleep.waking) for name, sleep in sleeps(cluster).items()),
             frozenset((each.metadata.uid, each.metadata.generation) for each in (*versioned, *buffered)),
             # A cap or a way of billing is an annotation, which changes no generation.
             frozenset((each.name, *each.annotations.items()) for each in cluster.node_pools),

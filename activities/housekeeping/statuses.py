@@ -70,12 +70,14 @@ class StatusWriter:
 
     async def _remember(self, cluster: Cluster) -> None:
         pools = {pool.name for pool in cluster.node_pools}
+        existing = pools.union(self._cache.node_pools.unreadable)
 
         def learned(state: State) -> State:
             state = after_judging(state.observing(cluster), cluster, self._timing)
             health = {name: each for name, each in state.pool_health.items() if name in pools}
             observed = still_of_use(state.observed, cluster.node_classes)
-            return state.model_copy(update={"observed": observed, "pool_health": health})
+            disruptions = {name: each for name, each in state.disruptions.items() if name in existing}
+            return state.model_copy(update={"observed": observed, "pool_health": health, "disruptions": disruptions})
 
         if learned(self._cache.state).changed_data(self._cache.state):
             await self._store.update(learned)

@@ -24,6 +24,7 @@ from activities.clients.temporal import WorkflowClient
 from activities.cluster import ClusterReader
 from activities.contract import ADMITTED, Admission, ProvisioningRound, decision_workflow_id
 from activities.provisioning.drafts import annotated, draft, name_launches
+from activities.provisioning.sleep import SleepStep
 from domain.apis import conditions, names
 from domain.apis.decision import decision_of
 from domain.apis.meta import Json
@@ -40,6 +41,7 @@ from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
 from domain.state.failures import Chore, subject_of
 from domain.state.options import SchedulingOptions
+from domain.state.sleep import asleep
 from domain.state.timing import Timing
 
 log = structlog.get_logger()
@@ -68,7 +70,11 @@ class Provisioner:
 
     @activity.defn(name="plan_nodes")
     async def plan_nodes(self) -> ProvisioningRound:
-        cluster, state = await self._reader.snapshot(), self._reader.state
+        cluster = await self._reader.snapshot()
+        # First, so that no node is bought for pods that a node whose drain is called off has room for.
+        if await SleepStep(self._kube, self._reader, self._events, self._failures).run(cluster):
+            cluster = await self._reader.snapshot()
+        state = self._reader.state
         results = await self._solve(cluster) if _might_need_nodes(cluster) else Results()
         for claim in filter(None, map(cluster.node_claim, results.surplus_claims)):
             await self._failures.attempt(claim, Chore.SCALE_DOWN, partial(self._scale_down, claim))
@@ -188,6 +194,8 @@ class Provisioner:
         pool = cluster.node_pool(wanted.pool_name)
         if pool is None or pool.deleting:
             return f"NodePool {wanted.pool_name} has been deleted"
+        if sleep := asleep(pool, cluster):
+            return str(sleep)
         return over_limit(wanted, cluster, self._options)
 
     async def _create(self, manifest: Json, wanted: NodeClaim, cluster: Cluster) -> str | None:

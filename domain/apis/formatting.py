@@ -13,6 +13,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def quoted(text: str, longest: int = 60) -> str:
+    """Returns a user's value for a message, on one line and cut to a readable length."""
+    return repr(text[:longest])
+
+
 def some_of(items: Sequence[str], most: int = 3, separator: str = ", ") -> str:
     shown = separator.join(items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"

@@ -91,6 +91,8 @@ LKE_TAINTS = "tenon/lke-taints"
 SHAPE = "tenon/shape"
 GRACE_LEFT = "tenon/grace-left"
 TRACE = "tenon/traceparent"
+# On a claim whose machine Linode refuses to delete. The value is the lock's name, such as `cannot_delete`.
+DELETE_LOCK = "tenon/delete-lock"
 
 # Taint keys
 DISRUPTED_TAINT = f"{KARPENTER}/disrupted"
@@ -107,6 +109,10 @@ EXPIRY = "tenon/expiry"
 MAKE_ROOM = "tenon/make-room-for-daemonsets"
 BILLING = "tenon/billing"
 MAX_HOURLY_PRICE = "tenon/max-hourly-price"
+TIME_ZONE = "tenon/time-zone"
+MAX_DISRUPTIONS = "tenon/max-disruptions"
+SLEEP_SCHEDULE = "tenon/sleep-schedule"
+SLEEP_DURATION = "tenon/sleep-duration"
 # Tenon's own record on a pod that it moves, or has tried to.
 SURGE_RECORD = "tenon/surge"
 # What a pod's deletion cost was before the undo of a surge set it. Empty if it had none.

@@ -22,6 +22,9 @@ VOLUMES_DETACHED = "VolumesDetached"
 INSTANCE_TERMINATING = "InstanceTerminating"
 CONSISTENT_STATE_FOUND = "ConsistentStateFound"
 
+# The value of `tenon/retiring` on a node that is drained because its pool sleeps.
+SLEEP = "Sleep"
+
 Annotations = dict[str, str | None]
 
 
@@ -107,8 +110,13 @@ class NodeClaim(KubeObject):
         return self.deleting or bool(self.retiring)
 
     @property
+    def going_to_sleep(self) -> bool:
+        return self.retiring == SLEEP and not self.deleting
+
+    @property
     def grace_period(self) -> timedelta | None:
-        return parse_nillable(self.spec.termination_grace_period)
+        """None while it is drained for sleep, or the deadline would delete protected pods every night."""
+        return None if self.going_to_sleep else parse_nillable(self.spec.termination_grace_period)
 
     @property
     def expires_at(self) -> datetime | None:

@@ -2,28 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-
-from cronsim import CronSim, CronSimError
+from datetime import UTC, datetime, tzinfo
 
 from domain.apis.decision import REASONS, Reason, is_candidate
 from domain.apis.duration import parse_duration
 from domain.apis.nodeclaim import INSTANCE_TERMINATING, NodeClaim
 from domain.apis.nodepool import Budget, NodePool
+from domain.apis.pool_controls import controls_of
+from domain.apis.schedule import FURTHEST_END, MOST_WINDOWS_FOLLOWED, Schedule, parse_cron
 from domain.state.cluster import Cluster
-
-_SHORTHANDS = {
-    "@annually": "0 0 1 1 *",
-    "@yearly": "0 0 1 1 *",
-    "@monthly": "0 0 1 * *",
-    "@weekly": "0 0 * * 0",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@hourly": "0 * * * *",
-}
-# A freeze whose windows overlap never ends, so the search for its end has to.
-_MOST_WINDOWS_FOLLOWED = 400
-_FURTHEST_OPENING = timedelta(days=3650)
 
 
 @dataclass(frozen=True)
@@ -31,8 +18,7 @@ class _Rule:
     amount: int
     is_percent: bool
     reasons: tuple[str, ...]
-    cron: str | None
-    duration: timedelta
+    schedule: Schedule | None
 
     def limit(self, nodes: int) -> int:
         # Rounded up, or a 10% budget would freeze every pool of fewer than ten nodes.
@@ -43,10 +29,7 @@ class _Rule:
 
     def ends_after(self, now: datetime) -> datetime | None:
         """Returns the end of the window that contains `now`, or None outside every window."""
-        if self.cron is None:
-            return datetime.max.replace(tzinfo=UTC)
-        hit = next(CronSim(self.cron, now.astimezone(UTC) + timedelta(seconds=1), reverse=True), None)
-        return hit + self.duration if hit and now < hit + self.duration else None
+        return self.schedule.ends_after(now) if self.schedule else datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -54,7 +37,7 @@ class Allowance:
     nodes: int
     busy: int
     rules: tuple[_Rule, ...] = ()
-    # Set when a budget cannot be parsed. Then nothing is allowed.
+    # Set when a budget, or an annotation that bounds disruption, cannot be read. Then nothing is allowed.
     problem: str = ""
 
     def left(self, reason: Reason, now: datetime) -> int:
@@ -66,17 +49,23 @@ class Allowance:
     def opens_at(self, reason: Reason, now: datetime) -> datetime | None:
         """Returns when a scheduled freeze ends, or None if there is none, it never ends, or another budget is 0 too."""
         freezes = [rule for rule in self.rules if reason in rule.reasons and rule.amount == 0]
-        if self.problem or any(rule.cron is None for rule in freezes):
+        if self.problem or any(rule.schedule is None for rule in freezes):
             return None
         moment = now
-        for _ in range(_MOST_WINDOWS_FOLLOWED):
-            if moment > now + _FURTHEST_OPENING:
+        for _ in range(MOST_WINDOWS_FOLLOWED):
+            if moment > now + FURTHEST_END:
                 return None
             ends = [end for rule in freezes if (end := rule.ends_after(moment))]
             if not ends:
                 return moment if moment > now else None
             moment = max(ends)
         return None
+
+    def changes_at(self, now: datetime) -> datetime | None:
+        """Returns when a scheduled budget next begins or ends."""
+        schedules = filter(None, (rule.schedule for rule in self.rules))
+        moments = (each.closes_at(now) if each.ends_after(now) else each.next_start(now) for each in schedules)
+        return min(filter(None, moments), default=None)
 
 
 def allowance(pool: NodePool, cluster: Cluster) -> Allowance:
@@ -88,10 +77,12 @@ def allowance(pool: NodePool, cluster: Cluster) -> Allowance:
         if claim.initialized or is_candidate(claim)
     ]
     nodes, busy = len(counted), sum(_is_busy(claim, cluster) for claim in counted)
-    rules = []
+    controls, rules = controls_of(pool), []
+    if controls.problem:
+        return Allowance(nodes, busy, problem=controls.problem)
     for index, budget in enumerate(pool.spec.disruption.budgets):
         try:
-            rules.append(_parse(budget, cluster.now))
+            rules.append(_parse(budget, controls.zone))
         except ValueError as error:
             return Allowance(nodes, busy, problem=f"spec.disruption.budgets[{index}] cannot be read: {error}")
     return Allowance(nodes, busy, tuple(rules))
@@ -102,7 +93,7 @@ def _is_busy(claim: NodeClaim, cluster: Cluster) -> bool:
     return claim.leaving or is_candidate(claim) or node is None or node.deleting or not node.ready
 
 
-def _parse(budget: Budget, now: datetime) -> _Rule:
+def _parse(budget: Budget, zone: tzinfo) -> _Rule:
     amount = re.fullmatch(r"([0-9]{1,9})(%?)", budget.nodes)
     if amount is None or (amount[2] and int(amount[1]) > 100):
         raise ValueError(f"nodes {budget.nodes!r} is neither a whole number nor a percentage")
@@ -110,15 +101,7 @@ def _parse(budget: Budget, now: datetime) -> _Rule:
         raise ValueError("schedule and duration go together")
     if unknown := set(budget.reasons or ()).difference(REASONS):
         raise ValueError(f"the reason {min(unknown)!r} is not one of {', '.join(REASONS)}")
-    cron = None
+    schedule = None
     if budget.schedule is not None:
-        # `?` is another spelling of `*` in Karpenter's cron.
-        cron = _SHORTHANDS.get(budget.schedule.strip(), budget.schedule).replace("?", "*")
-        if len(cron.split()) != 5:
-            raise ValueError(f"the schedule {budget.schedule!r} does not have five fields")
-        try:
-            CronSim(cron, now)
-        except CronSimError as error:
-            raise ValueError(f"the schedule {budget.schedule!r}: {error}") from error
-    duration = parse_duration(budget.duration or "0")
-    return _Rule(int(amount[1]), bool(amount[2]), budget.reasons or REASONS, cron, duration)
+        schedule = Schedule(parse_cron(budget.schedule), parse_duration(budget.duration or "0"), zone)
+    return _Rule(int(amount[1]), bool(amount[2]), budget.reasons or REASONS, schedule)

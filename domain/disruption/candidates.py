@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from enum import StrEnum
 from functools import cached_property
 
-from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.decision import REASONS, Reason, decision_of
 from domain.apis.meta import format_time
@@ -16,11 +14,17 @@ from domain.apis.pause import Pause, pauses_covering
 from domain.apis.pod import Pod
 from domain.disruption.budgets import allowance
 from domain.disruption.drift import drift_of, yields_to_pods
+from domain.disruption.keeping import KeepCause as KeepCause
+from domain.disruption.keeping import KeptNode as KeptNode
+from domain.disruption.keeping import Obstacle as Obstacle
+from domain.disruption.keeping import node_protection
+from domain.disruption.rate import rate_use
 from domain.pods.protection import Protections, pod_cost
 from domain.scheduling.pods.pinned import PinnedPods
 from domain.scheduling.results import Launch, Placement
 from domain.state.cluster import Cluster
 from domain.state.learned import State
+from domain.state.sleep import sleep_of
 from domain.validation.node_pool import pool_problem
 
 # A decision is written on every one of its claims, so its size grows with the square of these.
@@ -47,66 +51,14 @@ class Candidate:
         return node_cost(self.pods)
 
 
-class KeepCause(StrEnum):
-    """Why a node is not disrupted."""
-
-    LEAVING = "AlreadyLeaving"
-    IN_DECISION = "DisruptionInProgress"
-    NOT_INITIALIZED = "NotInitialized"
-    PAUSED = "Paused"
-    DO_NOT_DISRUPT = "DoNotDisrupt"
-    NO_NODE_POOL = "NoNodePool"
-    POD_BLOCKS = "PodBlocksEviction"
-    POD_PINNED = "PodPinnedToNode"
-    POOL_NOT_READY = "NodePoolNotReady"
-    REPLACEMENTS_FAILING = "ReplacementsFailing"
-    DISABLED = "ConsolidationDisabled"
-    RECENT_PODS = "WithinConsolidateAfter"
-    NOT_EMPTY = "NotEmpty"
-    PRICE_UNKNOWN = "PriceUnknown"
-    STEP_FAILING = "StepFailing"
-    HOUR_PAID = "HourAlreadyPaid"
-    # The rest are found only by simulating the node's removal.
-    NO_PLACE = "PodsUnschedulable"
-    TARGET_NOT_READY = "TargetNodeNotReady"
-    CAPACITY_NEEDED = "CapacityNeededByOtherPods"
-    BUFFER = "CapacityBufferNeedsRoom"
-    LIMIT = "LimitReached"
-    SCALING_DOWN = "NodePoolScalingDown"
-    NO_SAVING = "NoSaving"
-    SMALL_SAVING = "SavingBelowThreshold"
-    SLOW_PAYBACK = "PaybackTooSlow"
-    TOO_MANY_NODES = "TooManyReplacements"
-    LOOP_GUARD = "EarlierMovesFailed"
-
-
-@dataclass(frozen=True)
-class Obstacle:
-    """Why some candidates cannot be removed after all."""
-
-    cause: KeepCause
-    why: str
-    # The nodes whose pods found no place.
-    nodes: frozenset[str] = frozenset()
-
-
-@dataclass(frozen=True)
-class KeptNode:
-    """Why a node is not a candidate. It is `blocked` if something prevents a disruption, as a pause does."""
-
-    cause: KeepCause
-    why: str
-    blocked: bool = False
-    # When it becomes a candidate by time alone, if no budget or `consolidateAfter` tells that.
-    until: datetime | None = None
-
-
 @dataclass(frozen=True)
 class Candidates:
     candidates: tuple[Candidate, ...]
     kept: Mapping[str, KeptNode]
     # By NodePool and reason, how many more nodes the budgets allow.
     budget: Mapping[tuple[str, Reason], int]
+    # By NodePool with `tenon/max-disruptions`, how many more nodes that run pods it allows.
+    rate: Mapping[str, int] = field(default_factory=dict)
 
     def eligible(self, reason: Reason) -> list[Candidate]:
         """Returns the candidates for a reason, best first: the longest drifted, or the dearest per disruption cost."""
@@ -121,10 +73,15 @@ class Candidates:
         return replace(self, candidates=candidates, kept={**self.kept, **kept})
 
     def within_budget(self, candidates: Iterable[Candidate], reason: Reason) -> list[Candidate]:
-        left, chosen = dict(self.budget), []
+        """Returns the first of the candidates that the budgets and the rates allow together."""
+        left, rate, chosen = dict(self.budget), dict(self.rate), []
         for candidate in candidates:
-            if left[candidate.pool.name, reason] > 0:
-                left[candidate.pool.name, reason] -= 1
+            name = candidate.pool.name
+            rated = name in rate and bool(candidate.pods)
+            if left[name, reason] > 0 and not (rated and rate[name] <= 0):
+                left[name, reason] -= 1
+                if rated:
+                    rate[name] -= 1
                 chosen.append(candidate)
         return chosen
 
@@ -141,12 +98,18 @@ def find_candidates(cluster: Cluster, state: State, *, committed: bool = False) 
         for claim in cluster.node_claims
     }
     allowances = {pool.name: allowance(pool, cluster) for pool in cluster.node_pools}
+    rates = {pool.name: use for pool in cluster.node_pools if (use := rate_use(pool, cluster))}
+    for name, each in judged.items():
+        if isinstance(each, Candidate) and each.pods and (use := rates.get(each.pool.name)) and not use.left:
+            why = f"it has drifted, but {use}" if "Drifted" in each.reasons else str(use)
+            judged[name] = KeptNode(KeepCause.RATE, why, blocked=True, until=use.next_at)
     return Candidates(
         candidates=tuple(each for _, each in sorted(judged.items()) if isinstance(each, Candidate)),
         kept={name: each for name, each in judged.items() if isinstance(each, KeptNode)},
         budget={
             (pool, reason): each.left(reason, cluster.now) for pool, each in allowances.items() for reason in REASONS
         },
+        rate={name: use.left for name, use in rates.items()},
     )
 
 
@@ -183,9 +146,11 @@ def _out_of_reach(claim: NodeClaim, cluster: Cluster, pauses: Sequence[Pause]) -
         return KeptNode(KeepCause.NOT_INITIALIZED, "it is not initialized yet")
     if covering := pauses_covering(claim, pauses, cluster.now):
         return KeptNode(KeepCause.PAUSED, str(covering[0]), blocked=True)
-    if node.annotations.get(names.DO_NOT_DISRUPT) == "true":
-        return KeptNode(KeepCause.DO_NOT_DISRUPT, f"it has {names.DO_NOT_DISRUPT}", blocked=True)
-    return None
+    if protected := node_protection(claim, node):
+        return protected
+    # While the pool wakes too, since its new nodes may be empty until the sleep ends.
+    sleep = sleep_of(pool, cluster)
+    return KeptNode(KeepCause.ASLEEP, str(sleep), until=sleep.ends_at) if sleep else None
 
 
 def _judge(

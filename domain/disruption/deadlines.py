@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from cronsim import CronSim
-
 from domain.apis import names
+from domain.apis.nodepool import NodePool
+from domain.apis.pool_controls import controls_of
 from domain.disruption.budgets import allowance
 from domain.disruption.candidates import consolidatable_at, last_pod_event
 from domain.disruption.hourly_billing import is_hourly, move_window_opens
+from domain.disruption.rate import rate_use
 from domain.disruption.search import eligible_candidates
 from domain.nodeclaim.repair import repair_times
 from domain.pods.protection import do_not_disrupt_for
@@ -18,6 +19,7 @@ from domain.state.gates import NODE_REPAIR
 from domain.state.late_labels import settles_at
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
+from domain.state.sleep import sleep_of
 from domain.state.timing import Timing
 
 # How often `lastPodEventTime` may be written.
@@ -44,14 +46,22 @@ def _breaker_moments(cluster: Cluster, state: State, timing: Timing) -> Iterator
         yield settles_at(claim) if known and (known.workloads or known.late_labels) else None
 
 
+def _pool_moments(pool: NodePool, cluster: Cluster) -> Iterator[datetime | None]:
+    yield allowance(pool, cluster).changes_at(cluster.now)
+    if use := rate_use(pool, cluster):
+        yield use.next_at
+    if sleep := sleep_of(pool, cluster):
+        yield from (sleep.buys_at, sleep.ends_at)
+    elif schedule := controls_of(pool).sleep:
+        yield schedule.next_start(cluster.now)
+
+
 def _moments(cluster: Cluster, state: State, options: SchedulingOptions, timing: Timing) -> Iterator[datetime | None]:
     yield from (each.until for each in state.all_pauses(cluster))
     yield from (each.retry_at for each in state.failures)
     yield from _breaker_moments(cluster, state, timing)
     for pool in cluster.node_pools:
-        for budget in allowance(pool, cluster).rules:
-            if budget.cron:
-                yield budget.ends_after(cluster.now) or next(CronSim(budget.cron, cluster.now), None)
+        yield from _pool_moments(pool, cluster)
     for claim in cluster.node_claims:
         yield from (claim.expires_at, consolidatable_at(claim, cluster))
         if (written := claim.status.last_pod_event_time) and written < (last_pod_event(claim, cluster) or written):

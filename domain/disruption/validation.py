@@ -10,6 +10,7 @@ from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
 from domain.apis.taints import DISRUPTED
 from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, find_candidates
 from domain.disruption.simulation import Simulation, reannotated
+from domain.disruption.sleep import sleep_undoing
 from domain.scheduling.limits import overdrawn
 from domain.state.cluster import Cluster
 from domain.state.learned import State
@@ -33,6 +34,8 @@ def review(
 
     The cluster must contain the replacements: as drafts until they are bought, and `committed` once they are ready.
     """
+    if sleep := sleep_undoing(decision, cluster):
+        return Review((), sleep)
     cluster = as_if_undecided(decision, cluster)
     nodes = find_candidates(cluster, state, committed=committed)
     valid, why = _still_eligible(decision, nodes)
@@ -70,8 +73,9 @@ def _still_eligible(decision: Decision, nodes: Candidates) -> tuple[list[Candida
         return valid, ""
     if dropped in nodes.kept:
         return valid, f"{dropped}: {nodes.kept[dropped].why}"
-    if any(each.name == dropped for each in eligible):
-        return valid, f"{dropped}: its NodePool's budget no longer allows it"
+    if pool := next((each.pool for each in eligible if each.name == dropped), None):
+        rate = f" or {names.MAX_DISRUPTIONS}" if pool.name in nodes.rate else ""
+        return valid, f"{dropped}: its NodePool's budget{rate} no longer allows it"
     return valid, f"{dropped} is no longer {decision.reason.lower()}"
 
 

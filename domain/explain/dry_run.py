@@ -7,6 +7,7 @@ from domain.apis.formatting import workloads_of
 from domain.apis.meta import Json
 from domain.disruption.candidates import Proposal
 from domain.disruption.search import eligible_candidates, propose
+from domain.disruption.sleep import sleep_changes
 from domain.scheduling.results import Launch, Results
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
@@ -18,6 +19,7 @@ from domain.state.options import SchedulingOptions
 class DryRun:
     provisioning: Results = field(default_factory=Results)
     disruption: Proposal | None = None
+    going_to_sleep: tuple[str, ...] = ()
 
     def findings(self) -> list[tuple[str, Json]]:
         """A message and its details for each thing that would be done, or could not be."""
@@ -29,12 +31,14 @@ class DryRun:
             for why, count in refused.items()
         ]
         found += [("would scale down", {"nodeclaim": name}) for name in self.provisioning.surplus_claims]
+        found += [("would drain for sleep", {"nodeclaim": name}) for name in self.going_to_sleep]
         return [*found, ("would disrupt", _disruption(self.disruption))] if self.disruption else found
 
 
 def dry_run(cluster: Cluster, state: State, options: SchedulingOptions) -> DryRun:
     findings = propose(cluster, eligible_candidates(cluster, state, options), options)
-    return DryRun(plan_provisioning(cluster, options), findings.proposal)
+    sleeping = tuple(claim.name for claim in sleep_changes(cluster, cluster.pauses).drain)
+    return DryRun(plan_provisioning(cluster, options), findings.proposal, sleeping)
 
 
 def _launch(launch: Launch) -> Json:

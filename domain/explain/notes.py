@@ -9,6 +9,7 @@ from domain.apis.names import DO_NOT_DISRUPT, EXPIRY, MAKE_ROOM, MOVE
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pod import Pod, PodSpec
 from domain.apis.surge_record import deployment_key, handed_over, record_of
+from domain.explain.pool_controls import controls_notes, controls_of_claim
 from domain.nodeclaim.expiration import expires_gracefully
 from domain.pods.surge_eligibility import Surges
 from domain.scheduling.pods.pinned import PinnedPods
@@ -54,6 +55,7 @@ def about_pod(pod: Pod, cluster: Cluster) -> Iterator[str]:
 
 
 def about_claim(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
+    yield from controls_of_claim(claim, cluster)
     if shortfall := cluster.daemon_shortfalls.get(claim.name):
         yield f"Its NodePool has {MAKE_ROOM}: {shortfall.message}"
     if claim.expires_at and not claim.leaving and expires_gracefully(cluster.node_pool(claim.pool_name)):
@@ -94,6 +96,7 @@ def feature_notes(cluster: Cluster) -> Iterator[str]:
     """What a reader of a plan or a status should know about the features, and about objects that have no effect."""
     yield from map(str, mistakes(cluster))
     yield from cluster_notes(cluster)
+    yield from controls_notes(cluster)
     if gates.NODE_OVERLAY in cluster.gates:
         yield from _overlay_notes(cluster)
     elif cluster.overlays:

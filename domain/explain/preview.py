@@ -156,12 +156,13 @@ class _SimulatedCluster:
 
 
 def after_every_wait(cluster: Cluster) -> Cluster:
-    """Returns the cluster once `consolidateAfter`, paid hours and freezes have ended and PDBs have recovered."""
+    """Returns the cluster once `consolidateAfter`, paid hours, freezes and rates have passed, and PDBs recovered."""
     for decision in {each.id: each for each in filter(None, map(decision_of, cluster.node_claims))}.values():
         cluster = as_if_undecided(decision, cluster)
     guarded = Counter(pdb.key for pod in cluster.pods if pod.active for pdb in cluster.pdbs_covering(pod))
     pdbs = [_recovered(pdb, guarded[pdb.key]) for pdb in cluster.pdbs]
-    return replace(cluster, node_pools=[_without_waits(pool, cluster) for pool in cluster.node_pools], pdbs=pdbs)
+    pools = [_without_waits(pool, cluster) for pool in cluster.node_pools]
+    return replace(cluster, node_pools=pools, pdbs=pdbs, disruption_starts={})
 
 
 def carried_out(

@@ -3,8 +3,10 @@
 from domain.apis import conditions
 from domain.apis.conditions import Problem
 from domain.apis.meta import Condition
+from domain.apis.names import SLEEP_SCHEDULE
 from domain.apis.nodeclaim import CONSISTENT_STATE_FOUND, CONSOLIDATABLE, DRIFTED, NodeClaim
 from domain.apis.nodepool import NodePool
+from domain.apis.pool_controls import controls_of
 from domain.apis.quantity import format_amount
 from domain.disruption.budgets import allowance
 from domain.disruption.candidates import consolidatable_at
@@ -22,7 +24,9 @@ def pool_conditions(pool: NodePool, cluster: Cluster, state: State) -> list[Cond
     health = state.health_of(pool, cluster)
     disruption_problem = None
     if unreadable := allowance(pool, cluster).problem:
-        disruption_problem = Problem("InvalidBudget", f"{unreadable}, so no node is disrupted")
+        reason = "InvalidAnnotation" if controls_of(pool).problem else "InvalidBudget"
+        no_sleep = " and the pool does not sleep" if SLEEP_SCHEDULE in pool.annotations else ""
+        disruption_problem = Problem(reason, f"{unreadable}, so no node is disrupted{no_sleep}")
     elif stop := health.disruption_stop(cluster.now):
         disruption_problem = Problem("ReplacementsFailing", stop)
     return [

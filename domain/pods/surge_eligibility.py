@@ -34,6 +34,9 @@ class Surges:
         claim = self._cluster.claim_of(pod.spec.node_name)
         if claim is None:
             return pod.spec.node_name in self._cluster.migrating and asks_for_surge(pod, None)
+        if claim.going_to_sleep and not handed_over(pod):
+            # No node would be bought for its surge pod.
+            return False
         return asks_for_surge(pod, self._cluster.node_pool(claim.pool_name))
 
     def applies(self, pod: Pod) -> bool:

@@ -10,6 +10,7 @@ from domain.apis.nodeclaim import NodeClaim, NodeSpecification
 from domain.apis.nodepool import NodePool
 from domain.pods.dra.counting import with_devices
 from domain.scheduling.daemonset_fit import with_daemon_shortfalls
+from domain.scheduling.sleeping_pods import sleep_records
 from domain.scheduling.stuck_groups import with_stuck_pods
 from domain.scheduling.waste import after_judging, stopped_workloads
 from domain.state import gates
@@ -91,7 +92,14 @@ _FEATURES: dict[str, Callable[[Cluster], Cluster]] = {
 
 def prepared(cluster: Cluster, state: State) -> Cluster:
     """Returns the cluster as decisions see it: with what has been learned, and with what its gates change."""
-    cluster = with_features(replace(cluster, catalog=state.learned_catalog(cluster)))
+    cluster = replace(
+        cluster,
+        catalog=state.learned_catalog(cluster),
+        pauses=state.all_pauses(cluster),
+        sleep_records=sleep_records(state.sleep, cluster),
+        disruption_starts=state.disruptions,
+    )
+    cluster = with_features(cluster)
     # A node that failed a moment ago counts too. The default waits stand in until its failure has been stored.
     stops = stopped_workloads(after_judging(state, cluster, Timing()), cluster)
     return replace(cluster, stopped_workloads=stops) if stops or cluster.stopped_workloads else cluster

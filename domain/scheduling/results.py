@@ -18,6 +18,7 @@ class RefusalCause(StrEnum):
     VOLUME = "VolumeUnavailable"
     BUFFER_DEFERRED = "CapacityBufferDeferred"
     PURCHASES_WASTED = "PurchasesWasted"
+    ASLEEP = "NodePoolAsleep"
     NO_NODE_POOL = "NoUsableNodePool"
     REQUIREMENTS = "IncompatibleRequirements"
     TAINT = "UntoleratedTaint"

@@ -14,6 +14,7 @@ from domain.apis.planned_pods import planned_pods
 from domain.apis.pod import Pod
 from domain.apis.quantity import fits, total
 from domain.pods.requests import pod_requests
+from domain.scheduling.nodes.existing import is_reopening
 from domain.scheduling.pods.waiting import planned_pod_key, planned_pod_owner
 from domain.state.breakers import FAILURES_IN_A_ROW, Streak
 from domain.state.cluster import Cluster
@@ -106,7 +107,9 @@ def _pending_by_owner(cluster: Cluster) -> _Pending:
 def _unserved_claims(state: State, cluster: Cluster, pending: _Pending) -> Iterator[NodeClaim]:
     """Yields the new claims, oldest first, that run none of their pods while one of those is pending."""
     wasted = {name for health in state.pool_health.values() for name in health.wasted}
-    new = [each for each in cluster.node_claims if pending and not is_settled(each, cluster.now)]
+    new = [
+        each for each in cluster.node_claims if pending and not (is_settled(each, cluster.now) or is_reopening(each))
+    ]
     for claim in sorted(new, key=lambda each: each.metadata.creation_timestamp or cluster.now):
         owners, node = _owners(claim), cluster.node_of(claim)
         waiting = [pod for owner in sorted(owners) for pod in pending.get(owner, ())]

@@ -16,7 +16,9 @@ from domain.apis.migration import Stage, lke_pool_of, stage_of
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.nodepool import NodeOverlay, NodePool
+from domain.apis.pause import Pause
 from domain.apis.pod import Pod
+from domain.apis.sleep_record import SleepRecord
 from domain.apis.storage import CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from domain.cloudprovider.instance_types import Catalog
 from domain.state.gates import Gates
@@ -69,6 +71,10 @@ class Cluster:
     stuck_pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
     # From `prepared`: by planned-pod key, why the breaker lets no node be bought for such pods.
     stopped_workloads: Mapping[str, str] = field(default_factory=dict)
+    # From `prepared`: the pauses in force, and by NodePool what is remembered of its sleep and its disruptions.
+    pauses: Sequence[Pause] = ()
+    sleep_records: Mapping[str, SleepRecord] = field(default_factory=dict)
+    disruption_starts: Mapping[str, Mapping[str, datetime]] = field(default_factory=dict)
     # By node, when a workload pod last arrived or left, as far as this process has seen.
     pod_event_times: Mapping[str, datetime] = field(default_factory=dict)
 

@@ -15,6 +15,7 @@ from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import Kubelet
 from domain.apis.nodepool import NodePool
 from domain.apis.pause import Pause, PauseRequest, after_requests, annotated_pauses
+from domain.apis.sleep_record import SleepRecord
 from domain.cloudprovider.capacity import Observation, observe, predicted_capacity
 from domain.cloudprovider.instance_types import Catalog
 from domain.state.breakers import FAILURES_IN_A_ROW, PoolHealth, Streak, revision_of
@@ -73,6 +74,9 @@ class State(WireModel):
     duplicates_removed: int = 0
     abandoned: tuple[Abandoned, ...] = ()
     failures: tuple[Failure, ...] = ()
+    # By NodePool with `tenon/max-disruptions`, and then by claim: when its drain began.
+    disruptions: Mapping[str, Mapping[str, Time]] = Field(default_factory=dict)
+    sleep: Mapping[str, SleepRecord] = Field(default_factory=dict)
 
     @classmethod
     def from_config_map(cls, config_map: ConfigMap | None) -> "State":

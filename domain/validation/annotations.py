@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from domain.apis import names
+from domain.apis import names, pool_controls
 from domain.apis.formatting import workloads_of
 from domain.apis.meta import KubeObject
 from domain.apis.names import BILLING, EXPIRY, MAKE_ROOM, MAX_HOURLY_PRICE, MOVE, SURGE_RECORD
@@ -35,6 +35,8 @@ ON_POOLS: Mapping[str, Values] = {
     MAKE_ROOM: _one_of("true", "false"),
     BILLING: _one_of("hourly"),
     MAX_HOURLY_PRICE: Values('dollars, such as "1.50"', re.compile(r"[0-9]+(\.[0-9]+)?").fullmatch),
+    # A value of these that cannot be read is reported in the pool's condition DisruptionHealthy.
+    **{key: Values(described, _ANYTHING.allow) for key, described in pool_controls.VALID.items()},
     names.PAUSED: _ANYTHING,
 }
 ON_PODS: Mapping[str, Values] = {MOVE: _MOVES}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.meta import Taint
-from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
+from domain.apis.nodeclaim import DISRUPTION_REASON, DRAINED, NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.pod import Pod
 from domain.apis.quantity import Resources, fits, total
@@ -56,6 +56,11 @@ def _lost(claim: NodeClaim | None, node: Node) -> bool:
 def is_tainted_candidate(claim: NodeClaim) -> bool:
     """Whether a disruption decision has tainted the node, and may still be undone."""
     return claim.status.is_true(DISRUPTION_REASON) and not claim.leaving
+
+
+def is_reopening(claim: NodeClaim) -> bool:
+    """Whether the node's drain has been called off, and its workflow has yet to open it to pods again."""
+    return not claim.leaving and claim.status.condition(DRAINED) is not None
 
 
 def instance_type_for(claim: NodeClaim, cluster: Cluster) -> InstanceType | None:
@@ -109,6 +114,8 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         labels, taints, allocatable = (
             expected_node(claim, node, instance_type) if claim and starting else _reported(node or Node())
         )
+        if claim and is_reopening(claim):
+            taints = tuple(taint for taint in taints if taint.key != names.DISRUPTED_TAINT)
         traits = NodeTraits({names.HOSTNAME: name, **labels, NODE_NAME: name}, taints)
         pods = [*cluster.pods_on(name), *preempting[name]]
         attach_limits = instance_type.attach_limits if instance_type else {}

@@ -19,11 +19,13 @@ from domain.scheduling.pods import waiting
 from domain.scheduling.pods.requirements import PodReader
 from domain.scheduling.pods.volumes import Volumes
 from domain.scheduling.results import Refusal, RefusalCause
+from domain.scheduling.sleeping_pods import sleeping_pods
 from domain.scheduling.topology.skew_and_affinity import TopologyCounts
 from domain.scheduling.topology.terms import RuleReader
 from domain.state.cluster import Cluster
 from domain.state.gates import DRA
 from domain.state.options import SchedulingOptions
+from domain.state.sleep import sleeps
 from domain.validation.node_pool import pool_problem
 
 
@@ -85,6 +87,9 @@ class SchedulingInputs:
         self.pools_without_instance_types: list[str] = []
         # By name, why each of the other pools buys nothing for pods.
         self.idle_pools: dict[str, str] = {}
+        self.sleeps = sleeps(cluster)
+        # By name, what each pool that sleeps or wakes offers when it is awake.
+        self.sleeping_pools: dict[str, PoolOfferings] = {}
         self._read_pools()
 
     @cached_property
@@ -99,6 +104,15 @@ class SchedulingInputs:
         wanting = (*self.pending, *self.cluster.pods_to_migrate) if stops else ()
         pods = (pod for pod in wanting if waiting.planned_pod_owner(pod) in owners)
         return {pod.key: why for pod in pods if (why := stops.get(waiting.planned_pod_key(pod)))}
+
+    @cached_property
+    def sleeps_with(self) -> dict[str, str]:
+        """By pod, the sleeping or waking pool that alone may buy a node for it."""
+        return sleeping_pods(self.cluster, self.pending, self.buffer_pods) if self.sleeps else {}
+
+    def is_asleep(self, node: ExistingNode) -> bool:
+        sleep = self.sleeps.get(node.claim.pool_name) if node.claim else None
+        return sleep is not None and not sleep.waking
 
     @cached_property
     def buffer_pods(self) -> list[Pod]:
@@ -142,6 +156,11 @@ class SchedulingInputs:
 
     def _add_pool(self, source: PoolOfferings) -> None:
         name, offerings = source.pool.name, source.offerings()
+        if sleep := self.sleeps.get(name):
+            self.sleeping_pools[name] = source
+            if not sleep.waking:
+                self.idle_pools[name] = str(sleep)
+                return
         available = [offering for offering in offerings if offering.instance_type.available]
         strict = self.options.min_values_policy == "Strict"
         short = source.short_of_values(available) if strict else None

@@ -62,10 +62,11 @@ class _Draft:
             # A new node of their own can still be enlarged for the followers.
             nodes = [node for node in nodes if not isinstance(node, NewNode) and self._holds_followers(pod_group, node)]
             self._samples = self._samples_for_followers(pod_group)
-        targets: list[OfferingGroup] | None = [] if pod_group.stopped else None
-        if reqs.follows and not pod_group.stopped:
+        samples = [each for each in self._samples if pod_group.may_buy(each.offering)]
+        targets: list[OfferingGroup] | None = None
+        if reqs.follows and samples:
             # A group starts where the most of it fits, since the rest can go nowhere else.
-            targets = group_offerings(reqs, left, self._samples, self._topology)
+            targets = group_offerings(reqs, left, samples, self._topology)
             whole = targets[0].together if targets else 0
             nodes = [node for node in nodes if self._copies.get(node, node).copies(reqs) >= whole]
         while left:
@@ -74,7 +75,7 @@ class _Draft:
             # A pod in one domain may have opened another to the next.
             if not left or (placed and reqs.domain_groups):
                 continue
-            targets = group_offerings(reqs, left, self._samples, self._topology) if targets is None else targets
+            targets = group_offerings(reqs, left, samples, self._topology) if targets is None else targets
             allowed = ((each, self._topology.copies_by_scope(reqs, each.sample, per_node=False)) for each in targets)
             target, count = next((each for each in allowed if each[1]), (None, 0))
             if target is None:
@@ -172,9 +173,9 @@ def grow(state: SchedulingState, pod_group: PodGroup) -> bool:
     """Enlarges nodes to take pods that can have no node of their own, and says whether any did."""
     reqs, grown = pod_group.reqs, False
     for node in state.bought:
-        if not pod_group.pods or pod_group.stopped:
+        if not pod_group.pods:
             break
-        if not state.topology.copies(reqs, node):
+        if not pod_group.may_buy(node.offering) or not state.topology.copies(reqs, node):
             continue
         price, left = node.offering.price, len(pod_group.pods)
         counts = ((other, min(state.copies(reqs, other), left)) for other in other_offerings(state, node))

@@ -17,6 +17,8 @@ from domain.scheduling.results import Refusal, RefusalCause
 from domain.scheduling.topology.terms import Rule, TopologyGroup
 
 _CHECK_ORDER = list(RefusalCause)
+# These causes may only mean that the pod is meant for another NodePool, even for one that is not working.
+_MEANT_FOR_ANOTHER = (RefusalCause.REQUIREMENTS, RefusalCause.TAINT, RefusalCause.TOO_LARGE)
 
 
 class _Verdict(NamedTuple):
@@ -41,18 +43,27 @@ def refuse(pod_group: PodGroup, state: SchedulingState) -> list[Refusal]:
     if pod_group.stopped:
         return [Refusal(pod, RefusalCause.PURCHASES_WASTED, pod_group.stopped) for pod in pod_group.pods]
     reqs = pod_group.reqs
-    verdicts = [_verdict(reqs, offerings, state) for offerings in state.all_offerings.values()]
+    verdicts = [_verdict(reqs, each, state) for each in state.all_offerings.values() if pod_group.may_buy(each[0])]
     verdicts.sort(key=lambda verdict: (-verdict.checks_passed, verdict.distance))
+    if (not verdicts or verdicts[0].cause in _MEANT_FOR_ANOTHER) and (sleep := _awaited_sleep(pod_group, state)):
+        return [Refusal(pod, RefusalCause.ASLEEP, sleep) for pod in pod_group.pods]
     idle = _closest_idle_pool(reqs, state)
     if not verdicts:
         message = idle or next(iter(state.inputs.idle_pools.values()), "there is no NodePool")
         return [Refusal(pod, RefusalCause.NO_NODE_POOL, message) for pod in pod_group.pods]
     closest, message = verdicts[0], verdicts[0].message
-    # These causes may only mean that the pod is meant for another NodePool, even for one that is not working.
-    if closest.cause in (RefusalCause.REQUIREMENTS, RefusalCause.TAINT, RefusalCause.TOO_LARGE):
+    if closest.cause in _MEANT_FOR_ANOTHER:
         near = next((each.message for each in verdicts if each.near_miss and each.cause is not closest.cause), None)
         message = ", and ".join(filter(None, (message, near, idle)))
     return [Refusal(pod, closest.cause, message, closest.limited_pool) for pod in pod_group.pods]
+
+
+def _awaited_sleep(pod_group: PodGroup, state: SchedulingState) -> str | None:
+    """Says which sleep the pods wait out: that of the pool they ran on, or else of one that could run them."""
+    sleeps = state.inputs.sleeps
+    if pod_group.sleeps_with:
+        return f"{sleeps[pod_group.sleeps_with]}, and no other NodePool buys nodes for its pods"
+    return next((str(sleeps[name]) for name in state.sleeping_pools_for(pod_group) if not sleeps[name].waking), None)
 
 
 def _own_labels(pool: NodePool) -> dict[str, str]:

@@ -41,6 +41,8 @@ class PodGroup:
     priority: int = 0
     # Why the breaker lets no node be bought for them. They may still use the room that there is.
     stopped: str = ""
+    # The sleeping or waking NodePool that alone may buy nodes for them.
+    sleeps_with: str = ""
     step: int = 0
 
     @property
@@ -50,6 +52,9 @@ class PodGroup:
     @property
     def can_relax(self) -> bool:
         return self.step + 1 < len(self.relaxations)
+
+    def may_buy(self, offering: Offering) -> bool:
+        return not self.stopped and self.sleeps_with in ("", offering.pool.name)
 
     def take(self, count: int) -> list[Pod]:
         taken = self.pods[:count]
@@ -69,18 +74,19 @@ def group_pods(pods: Iterable[tuple[Pod, Origin]], inputs: SchedulingInputs) -> 
     for pod, relaxations in zip(representatives.values(), all_relaxations, strict=True):
         groups = tuple(dict.fromkeys(index.groups_of(pod) + inputs.topology_counts.repelled.groups_of(pod)))
         shapes[id(pod)] = reader.size(pod), relaxations, groups
-    sets: dict[tuple[tuple[PodSize, Relaxations, tuple[TopologyGroup, ...]], Origin, int, str], list[Pod]] = {}
+    sets: dict[tuple[tuple[PodSize, Relaxations, tuple[TopologyGroup, ...]], Origin, int, str, str], list[Pod]] = {}
     capped = bool(inputs.spending.caps)
     for (pod, origin), model in zip(ordered, models, strict=True):
         priority, stopped = (
             pod.spec.priority if capped else 0,
             inputs.stopped.get(pod.key, "") if inputs.stopped else "",
         )
-        sets.setdefault((shapes[id(model)], origin, priority, stopped), []).append(pod)
+        sleeps_with = inputs.sleeps_with.get(pod.key, "") if inputs.sleeps_with else ""
+        sets.setdefault((shapes[id(model)], origin, priority, stopped, sleeps_with), []).append(pod)
     pod_groups = []
-    for ((size, relaxations, groups), origin, priority, stopped), members in sets.items():
+    for ((size, relaxations, groups), origin, priority, stopped, sleeps_with), members in sets.items():
         steps = tuple(PodRequirements(size, step.nodes, step.rules, groups) for step in relaxations.steps)
-        pod_groups.append(PodGroup(steps, origin, members, priority, stopped))
+        pod_groups.append(PodGroup(steps, origin, members, priority, stopped, sleeps_with))
     return sorted(pod_groups, key=_order)
 
 
@@ -118,7 +124,8 @@ class SchedulingState:
         self._serials = itertools.count()
         removed = {node.name for node in inputs.nodes if node.claim and node.claim.name in without}
         staying = [node for node in inputs.nodes if not node.leaving and node.name not in removed]
-        usable = [node for node in staying if not node.tainted]
+        # A node that is kept awake takes pending pods, but may go at any moment, so no disruption counts on it.
+        usable = [node for node in staying if not node.tainted and not (replacing and inputs.is_asleep(node))]
         self.existing = {each: SimulatedNode(each.name, each.traits, each.space, each.daemons) for each in usable}
         self.static = [NewNode.of(offering, self._new_name()) for offering in static]
         self.bought: list[NewNode] = []
@@ -129,6 +136,11 @@ class SchedulingState:
         # Every offering, for explaining; and an empty node of each one that is not sold out, for trying pods on.
         self.all_offerings = {source: source.offerings(pod_rules, keys) for source in inputs.pools}
         self.samples = self._samples()
+        self._sleeping = {name: source.offerings(pod_rules, keys) for name, source in inputs.sleeping_pools.items()}
+        for each in pod_groups:
+            # A workload that has been edited to run elsewhere is no longer the sleeping pool's.
+            if each.sleeps_with in self._sleeping and each.sleeps_with not in self.sleeping_pools_for(each):
+                each.sleeps_with = ""
         all_traits = [node.traits for node in staying]
         all_traits += [node.traits for node in (*self.static, *self.samples.values())]
         moving = {pod.key for pod_group in pod_groups for pod in pod_group.pods if pod.spec.node_name}
@@ -149,6 +161,15 @@ class SchedulingState:
     @property
     def unreserved_nodes_left(self) -> int:
         return max(0, self.nodes_left - self._reserved)
+
+    def sleeping_pools_for(self, pod_group: PodGroup) -> list[str]:
+        """Returns the sleeping or waking pools whose nodes could run such a pod, the heaviest first."""
+        reqs = pod_group.relaxations[-1]
+        return [
+            name
+            for name, offerings in self._sleeping.items()
+            if any(reqs.nodes.admits(each.traits) and each.space.copies(reqs.size) for each in offerings)
+        ]
 
     def groups_from(self, *origins: Origin) -> list[PodGroup]:
         return [each for each in self._pod_groups if each.origin in origins]

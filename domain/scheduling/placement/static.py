@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from domain.apis.names import DELETE_LOCK
 from domain.apis.nodepool import NODES
 from domain.apis.quantity import PODS
 from domain.pods.protection import do_not_disrupt, pod_cost
@@ -45,6 +46,7 @@ def surplus_claims(inputs: SchedulingInputs) -> list[str]:
             # A tainted candidate is on its way out, and its replacement is here already.
             members = [node for node in _members(pool.name, inputs) if not node.tainted]
             if (excess := len(members) - pool.spec.replicas) > 0:
+                members = [node for node in members if node.claim and DELETE_LOCK not in node.claim.annotations]
                 members.sort(key=partial(_scale_down_order, inputs, PinnedPods(inputs.cluster)))
                 surplus += [node.claim_name for node in members[:excess]]
     return surplus

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 
 from domain.cloudprovider.instance_types import Catalog
 from domain.cloudprovider.linode_types import RECORDED_ON, recorded_types
+from domain.disruption.sleep import with_sleep_changes
 from domain.explain.left_out import place_outside_node_pools
 from domain.explain.notes import cost_of_preferences
 from domain.explain.preview import SURPLUS, preview
+from domain.explain.why_kept import drain_blocker
 from domain.manifests.assembly import Assembly, assemble, region_of
 from domain.manifests.edits import edit_in
 from domain.manifests.inventory import Inventory, ManifestError, take_inventory
@@ -61,6 +63,7 @@ def make_plan(request: PlanRequest, settings: PlanningSettings) -> tuple[Report,
 
 def _plan(assembly: Assembly, request: PlanRequest, start: StartingPoint) -> Report:
     cluster = prepared(replace(assembly.cluster, gates=start.gates), start.state)
+    cluster = with_sleep_changes(cluster, cluster.pauses)
     options = start.options if request.max_nodes is None else replace(start.options, max_nodes=request.max_nodes)
     cluster, outside = place_outside_node_pools(cluster, options)
     if request.disrupt:
@@ -73,6 +76,8 @@ def _plan(assembly: Assembly, request: PlanRequest, start: StartingPoint) -> Rep
     else:
         result, kept = plan_provisioning(cluster, options), None
         removed = dict.fromkeys(result.surplus_claims, SURPLUS)
+        sleeping = (claim for claim in cluster.node_claims if claim.going_to_sleep)
+        removed |= {claim.name: claim.retiring for claim in sleeping if not drain_blocker(claim, cluster, start.state)}
         notes = list(filter(None, [cost_of_preferences(result, cluster, options)]))
     result = replace(result, existing=(*result.existing, *outside))
     report = report_of(cluster, result, removed, [*assembly.notes, *notes])

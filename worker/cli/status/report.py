@@ -20,6 +20,7 @@ from domain.disruption.drift import drift_of
 from domain.disruption.hourly_billing import is_hourly, paid_until
 from domain.explain.capacity_buffers import buffer_reports
 from domain.explain.notes import feature_notes
+from domain.explain.pool_controls import controls_json
 from domain.explain.statuses import pool_conditions
 from domain.nodeclaim.phases import phase_of
 from domain.scheduling.limits import cap_notes
@@ -92,6 +93,7 @@ def _pool(pool: NodePool, look: Look, pauses: Sequence[Pause]) -> Json:
             reason: {"allowed": allowed.left(reason, cluster.now), "opensAt": opens and format_time(opens)}
             for reason, opens in openings.items()
         },
+        **controls_json(pool, cluster),
         "problems": [each.message for each in pool_conditions(pool, cluster, look.state) if each.status == "False"],
     }
 
@@ -166,8 +168,12 @@ def _pool_row(pool: Json) -> tuple[str, ...]:
         by_allowance.setdefault(f"{budget['allowed']}{until}", []).append(reason)
     named = [f"{'/'.join(reasons)} {allowed}" for allowed, reasons in by_allowance.items()]
     budgets = next(iter(by_allowance)) if len(by_allowance) == 1 else ", ".join(named)
+    if rate := pool["maxDisruptions"]:
+        budgets += f"; {rate['allowed']} left of {rate['rate']}"
+    state = pool["sleep"]["state"] if pool["sleep"] else "Awake"
+    name = pool["name"] if state == "Awake" else f"{pool['name']} ({state.lower()})"
     allowed = f"paused (else {budgets})" if pool["paused"] else budgets
-    return pool["name"], str(pool["nodes"]), dollars_per_hour(pool["hourlyPrice"]), allowed
+    return name, str(pool["nodes"]), dollars_per_hour(pool["hourlyPrice"]), allowed
 
 
 def _node_row(node: Json) -> tuple[str, ...]:
