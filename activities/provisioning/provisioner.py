@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -36,7 +36,7 @@ from domain.disruption.deadlines import until_next_deadline
 from domain.explain.capacity_buffers import BufferReport, buffer_reports
 from domain.scheduling.culprits import find_culprit, without
 from domain.scheduling.limits import over_limit
-from domain.scheduling.results import Results
+from domain.scheduling.results import RefusalCause, Results
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.cluster import Cluster
 from domain.state.failures import Chore, subject_of
@@ -86,7 +86,9 @@ class Provisioner:
             admission = Admission(manifests=manifests, planned_at=datetime.now(UTC), trace=tracing.hand_on())
         deadline = await asyncio.to_thread(until_next_deadline, cluster, state, self._options, self._timing)
         # What waiting pods and leaving nodes need changes with the clock in too many ways to foresee.
-        period = self._timing.provisioning_period if manifests or _has_pods_to_place(cluster) else None
+        # The end of a sleep is foreseen, so its pods cost no rounds all night.
+        sleeping = {each.pod.key for each in results.unschedulable if each.cause is RefusalCause.ASLEEP}
+        period = self._timing.provisioning_period if manifests or _has_pods_to_place(cluster, sleeping) else None
         self.last_round = cluster.now, len(results.unschedulable)
         return ProvisioningRound(
             admission=admission,
@@ -218,9 +220,10 @@ class Provisioner:
         return None
 
 
-def _has_pods_to_place(cluster: Cluster) -> bool:
+def _has_pods_to_place(cluster: Cluster, other_than: Collection[str] = ()) -> bool:
     leaving = any(claim.leaving for claim in cluster.node_claims) or any(node.deleting for node in cluster.nodes)
-    return leaving or bool(cluster.migrating) or any(pod.unschedulable for pod in cluster.pods)
+    waiting = (pod.unschedulable and pod.key not in other_than for pod in cluster.pods)
+    return leaving or bool(cluster.migrating) or any(waiting)
 
 
 def _might_need_nodes(cluster: Cluster) -> bool:

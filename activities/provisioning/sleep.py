@@ -13,7 +13,7 @@ from domain.apis.meta import Json
 from domain.apis.nodeclaim import SLEEP, NodeClaim
 from domain.apis.patches import annotations_patch
 from domain.disruption.sleep import kept_awake, sleep_changes
-from domain.scheduling.sleeping_pods import sleep_records
+from domain.scheduling.sleep_records import sleep_records
 from domain.state.cluster import Cluster
 from domain.state.failures import Chore
 from domain.state.learned import STATE_NAME, State
@@ -29,6 +29,9 @@ class SleepStep:
 
     async def run(self, cluster: Cluster) -> bool:
         """Returns whether it tried to change a claim, so that the snapshot is out of date."""
+        draining = any(claim.going_to_sleep for claim in cluster.node_claims)
+        if not (cluster.sleep_records or self._reader.state.sleep or draining):
+            return False
         changes = sleep_changes(cluster, cluster.pauses)
         for claim in changes.call_off:
             await self._failures.attempt(claim, Chore.SCALE_DOWN, partial(self._call_off, claim))
@@ -52,11 +55,9 @@ class SleepStep:
         def retire(current: NodeClaim) -> Json:
             return {} if current.leaving else annotations_patch(current, {names.RETIRING: SLEEP})
 
-        # A node that has no pods yet is deleted without a drain, so the pause is read here too.
-        if not await self._reader.pauses([claim]):
-            await self._kube.update(kinds.NODE_CLAIMS, claim, retire)
-            sleep = sleep_of(cluster.node_pool(claim.pool_name), cluster)
-            self._tell(claim, "DisruptionTerminating", f"Disrupting: {sleep}")
+        await self._kube.update(kinds.NODE_CLAIMS, claim, retire)
+        sleep = sleep_of(cluster.node_pool(claim.pool_name), cluster)
+        self._tell(claim, "DisruptionTerminating", f"Disrupting: {sleep}")
 
     async def _call_off(self, claim: NodeClaim) -> None:
         def keep(current: NodeClaim) -> Json:

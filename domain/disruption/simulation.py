@@ -11,7 +11,7 @@ from domain.apis.decision import Reason
 from domain.apis.meta import KubeObject, format_time
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pod import Pod
-from domain.apis.quantity import fits
+from domain.apis.quantity import fits, total
 from domain.disruption.candidates import (
     Candidate,
     KeepCause,
@@ -26,6 +26,8 @@ from domain.pods.protection import Protections
 from domain.pods.requests import pod_requests
 from domain.scheduling.capacity_buffers import buffer_key
 from domain.scheduling.nodes.existing import is_tainted_candidate
+from domain.scheduling.nodes.offerings import OPEN_NODE_LABELS, pool_labels
+from domain.scheduling.pods.node_rules import NodeTraits
 from domain.scheduling.results import Launch, Refusal, RefusalCause, Results
 from domain.scheduling.scheduler import Simulator, place_without_buying, placements_of, pods_among
 from domain.state.cluster import Cluster
@@ -105,7 +107,7 @@ class Simulation:
             return obstacle
         # Other leaving nodes' pods are provisioning's to buy for.
         launches = [each for each in result.launches if pods_among(each.pods, moving) or not each.pods]
-        if obstacle := self._taken_by_waiting_pods(launches):
+        if obstacle := self._taken_by_waiting_pods(launches) or self._taken_by_sleeping_pods(launches):
             return obstacle
         launches[:1] = [replace(first, elsewhere=result.existing) for first in launches[:1]]
         return Proposal(reason, tuple(candidates), tuple(launches), placements_of(result.existing, moving))
@@ -167,6 +169,22 @@ class Simulation:
                 if at_limit and refusal.limited_pool in ("", name) and fits(pod_requests(refusal.pod), room):
                     why = f"pod {refusal.pod.key} would take its replacement, as it waits: {refusal.reason}"
                     return Obstacle(KeepCause.LIMIT, why)
+        return None
+
+    def _taken_by_sleeping_pods(self, launches: Sequence[Launch]) -> Obstacle | None:
+        """Returns an obstacle if kube-scheduler would give a sleeping pool's pods the room of a replacement."""
+        inputs = self.inputs
+        waiting = pods_among(inputs.pending, inputs.sleeps_with) if launches and inputs.sleeps else ()
+        for launch in launches if waiting else ():
+            labels = {**pool_labels(launch.pool), **launch.custom_labels, **launch.instance_type.labels}
+            traits = NodeTraits(labels | OPEN_NODE_LABELS, launch.pool.spec.template.spec.lasting_taints)
+            room = launch.instance_type.allocatable
+            admitted = (pod for pod in waiting if inputs.reader.relaxations(pod).steps[-1].nodes.admits(traits))
+            taking = [pod for pod in admitted if fits(pod_requests(pod), room)]
+            if taking and not fits(total([launch.requests, *map(pod_requests, taking)]), room):
+                sleep = inputs.sleeps[inputs.sleeps_with[taking[0].key]]
+                why = f"pod {taking[0].key} would take its replacement, as it waits: {sleep}"
+                return Obstacle(KeepCause.CAPACITY_NEEDED, why)
         return None
 
     def _stranded_at_the_deadline(self, candidates: Sequence[Candidate]) -> Obstacle | None:

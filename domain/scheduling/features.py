@@ -10,7 +10,7 @@ from domain.apis.nodeclaim import NodeClaim, NodeSpecification
 from domain.apis.nodepool import NodePool
 from domain.pods.dra.counting import with_devices
 from domain.scheduling.daemonset_fit import with_daemon_shortfalls
-from domain.scheduling.sleeping_pods import sleep_records
+from domain.scheduling.sleep_records import sleep_records
 from domain.scheduling.stuck_groups import with_stuck_pods
 from domain.scheduling.waste import after_judging, stopped_workloads
 from domain.state import gates

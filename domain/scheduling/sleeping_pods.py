@@ -1,28 +1,13 @@
-"""Which pods are a sleeping NodePool's, so that no other pool buys nodes for them.
-
-An evicted pod's successor does not say where the pod ran, so the pool's workloads are recorded before its nodes drain.
-"""
+"""Which pods are a sleeping NodePool's, so that no other pool buys nodes for them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import timedelta
-from itertools import islice
+from collections.abc import Mapping, Sequence
 
-from domain.apis.nodeclaim import INITIALIZED, NodeClaim
-from domain.apis.nodepool import NodePool
-from domain.apis.planned_pods import planned_pods
 from domain.apis.pod import Pod
-from domain.apis.pool_controls import controls_of
 from domain.apis.sleep_record import Share, SleepRecord
 from domain.apis.surge_record import deployment_key
-from domain.scheduling.pods.waiting import is_fresh, planned_pod_owner
 from domain.state.cluster import Cluster
-from domain.state.sleep import sleep_of, sleeps
-
-# For each pool. It keeps `tenon-state` below the size that a ConfigMap may have.
-MOST_WORKLOADS = 2000
-# A claim that took longer was restored from a backup, or LKE has recycled its machine since.
-_LONGEST_LAUNCH = timedelta(minutes=30)
+from domain.state.sleep import sleeps
 
 
 def workload_of(pod: Pod) -> str:
@@ -33,60 +18,7 @@ def workload_of(pod: Pod) -> str:
     return f"{pod.namespace}/{owner.kind}/{owner.name}" if owner else f"{pod.namespace}/Pod/{pod.name}"
 
 
-def sleep_records(known: Mapping[str, SleepRecord], cluster: Cluster) -> dict[str, SleepRecord]:
-    """Returns the records of the pools that have a sleep schedule, with what the cluster shows now."""
-    pools = (pool for pool in cluster.node_pools if controls_of(pool).sleep)
-    return {pool.name: _updated(known.get(pool.name), pool, cluster) for pool in pools}
-
-
-def _updated(known: SleepRecord | None, pool: NodePool, cluster: Cluster) -> SleepRecord:
-    if sleep_of(pool, cluster) is None:
-        return SleepRecord(launch_seconds=_launch_seconds(known, pool, cluster))
-    # The time stays as it is through a sleep, or a quick launch would put a waking pool back to sleep.
-    record = known or SleepRecord(launch_seconds=_launch_seconds(None, pool, cluster))
-    if not any(claim.pool_name == pool.name for claim in cluster.node_claims):
-        return record
-    counts, shares = _pods_by_pool(cluster), dict(record.workloads)
-    elsewhere = sum((each for name, each in counts.items() if name != pool.name), Counter[str]())
-    for key, count in counts[pool.name].items():
-        share = shares.get(key, Share(here=count, elsewhere=elsewhere[key]))
-        shares[key] = share.model_copy(update={"here": max(count, share.here)})
-    return record.model_copy(update={"workloads": dict(islice(shares.items(), MOST_WORKLOADS))})
-
-
-def _launch_seconds(known: SleepRecord | None, pool: NodePool, cluster: Cluster) -> int | None:
-    own = _slowest_launch(claim for claim in cluster.node_claims if claim.pool_name == pool.name)
-    return own or (known and known.launch_seconds) or _slowest_launch(cluster.node_claims)
-
-
-def _slowest_launch(claims: Iterable[NodeClaim]) -> int | None:
-    times = ((claim.metadata.creation_timestamp, claim.status.true_since(INITIALIZED)) for claim in claims)
-    launches = (end - start for start, end in times if start and end)
-    return max((max(1, round(each.total_seconds())) for each in launches if each <= _LONGEST_LAUNCH), default=None)
-
-
-def _pods_by_pool(cluster: Cluster) -> defaultdict[str, Counter[str]]:
-    """Counts each workload's pods by the pool that they are on, or are planned for. Other nodes have the empty name."""
-    counts, pending = defaultdict[str, Counter[str]](Counter), defaultdict(list)
-    for pod in cluster.pods:
-        if pod.spec.node_name and pod.reschedulable:
-            counts[_pool_of(pod, cluster)][workload_of(pod)] += 1
-        elif pod.unschedulable:
-            pending[planned_pod_owner(pod)].append(pod)
-    for claim in cluster.node_claims:
-        planned = planned_pods(claim)
-        counts[claim.pool_name].update({key.replace("/", "/CapacityBuffer/"): n for key, n in planned.buffers.items()})
-        if claim.leaving or not is_fresh(claim, cluster.now):
-            continue
-        arrived = Counter(map(planned_pod_owner, cluster.pods_on(claim.status.node_name)))
-        owners = Counter(key.rpartition("/")[0] for key in planned.pods.elements())
-        for owner, count in (owners - arrived).items():
-            counts[claim.pool_name].update(map(workload_of, pending[owner][:count]))
-            del pending[owner][:count]
-    return counts
-
-
-def _pool_of(pod: Pod, cluster: Cluster) -> str:
+def pool_name_of(pod: Pod, cluster: Cluster) -> str:
     claim = cluster.claim_of(pod.spec.node_name)
     return claim.pool_name if claim else ""
 
@@ -99,7 +31,7 @@ def sleeping_pods(cluster: Cluster, pending: Sequence[Pod], buffer_pods: Sequenc
     held, running = {}, defaultdict[str, Counter[str]](Counter)
     for pod in cluster.pods:
         if pod.spec.node_name and pod.reschedulable:
-            pool_name = _pool_of(pod, cluster)
+            pool_name = pool_name_of(pod, cluster)
             running[workload_of(pod)][pool_name if pool_name in records else ""] += 1
             if pool_name in records:
                 held[pod.key] = pool_name
@@ -131,12 +63,14 @@ def _pools_waited_for(pending: int, shares: Mapping[str, Share], running: Counte
 def _sleeping_buffer_pods(
     pods: Sequence[Pod], records: Mapping[str, Mapping[str, Share]], cluster: Cluster
 ) -> dict[str, str]:
-    """A CapacityBuffer sleeps if only that pool bought nodes for it, or if it keeps room for a sleeping workload."""
-    pools = {}
+    """A CapacityBuffer keeps the room that it had on other nodes, unless all of its workload sleeps."""
+    by_buffer, held = defaultdict(list), dict[str, str]()
+    for pod in pods:
+        by_buffer[workload_of(pod)].append(pod)
     for buffer in cluster.buffers:
         own, ref = f"{buffer.namespace}/CapacityBuffer/{buffer.name}", buffer.spec.scalable_ref
-        keys = [own, f"{buffer.namespace}/{ref.kind}/{ref.name}"] if ref else [own]
         for name, workloads in records.items():
-            if any(key in workloads and not workloads[key].elsewhere for key in keys):
-                pools[own] = name
-    return {pod.key: pools[key] for pod in (pods if pools else ()) if (key := workload_of(pod)) in pools}
+            followed = workloads.get(f"{buffer.namespace}/{ref.kind}/{ref.name}") if ref else None
+            if share := followed if followed and not followed.elsewhere else workloads.get(own):
+                held.update((pod.key, name) for pod in by_buffer[own][share.elsewhere :])
+    return held

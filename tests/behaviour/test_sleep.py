@@ -52,10 +52,11 @@ async def test_its_pods_wait_across_a_restart_and_their_node_is_ready_when_the_s
 
     worker.kill()
     await world.apply(node_pool("spare", weight=10), deployment("other", cpu="1500m"))
-    await world.start_worker({"provisioning_period": "10m"})
+    await world.start_worker()
     await world.until_running(1, "other")
     [pod] = await world.pods()
     assert "NodePool dev is asleep until" in (await answer(world, "why", f"pod/{name_of(pod)}"))["why"][0]
+    assert "dev (asleep)" in (await world.tenon("status"))[1]
     assert len(world.creates) == 2
 
     state = await world.kube.list("ConfigMap", fields="metadata.name=tenon-state")

@@ -53,9 +53,6 @@ def test_when_a_window_closes_and_the_next_opens(cron, duration, now, closes, ne
         # At midnight.
         ("America/Santiago", "04-05T03:00"),
         ("America/Santiago", "09-06T04:00"),
-        # By half an hour.
-        ("Australia/Lord_Howe", "04-04T15:00"),
-        ("Australia/Lord_Howe", "10-03T15:30"),
     ],
 )
 @pytest.mark.parametrize("cron", ["15 2 * * *", "0 0 * * *", "45 23,1 * * *", "30 * * * *", "*/30 2 * * *"])

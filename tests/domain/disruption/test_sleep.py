@@ -175,10 +175,11 @@ def test_only_its_own_pods_wait_for_it(pending, now, bought, waiting):
     assert outcome(seen(pools, pending, state=state, now=now)) == (bought, ["NodePoolAsleep"] * waiting)
 
 
-def test_a_rollout_during_the_sleep_waits_too():
-    def of_revision(digest):
-        return {"owner": f"ReplicaSet/web-{digest}", "labels": {"pod-template-hash": digest}}
+def of_revision(digest):
+    return {"owner": f"ReplicaSet/web-{digest}", "labels": {"pod-template-hash": digest}}
 
+
+def test_a_rollout_during_the_sleep_waits_too():
     pools = sleeper(), pool("other")
     state = remembered(cluster(pools, machine("a"), running("a", **of_revision("one"))))
 
@@ -220,14 +221,19 @@ def test_a_static_pool_has_no_replicas_until_it_wakes(now, nodes):
     assert outcome(seen(sleeper(replicas=2), now=now), STATIC) == (["default"] * nodes, [])
 
 
-def test_a_capacity_buffer_sleeps_with_its_workload():
+@pytest.mark.parametrize(
+    ("node", "bought"),
+    [
+        pytest.param(machine("a"), [], id="its room was there"),
+        pytest.param(machine("a") + running("a", "3", **of_revision("one")), [], id="its workload ran there"),
+        pytest.param(machine("a") + running("a", "3", app="api"), ["other"], id="neither"),
+    ],
+)
+def test_a_capacity_buffer_sleeps_with_its_room_or_its_workload(node, bought):
     pools = sleeper(), pool("other")
-    state = remembered(cluster(pools, machine("a", cpu="3")))
+    state = remembered(buffered(pools, node, replicas=1))
 
-    result = plan_provisioning(prepared(buffered(pools, replicas=1), state), OPTIONS)
-
-    assert (result.launches, [each.cause for each in result.buffer_refusals]) == ((), ["NodePoolAsleep"])
-    assert outcome(prepared(buffered(pools, replicas=1), State()))[0] == ["other"]
+    assert outcome(prepared(buffered(pools, replicas=1), state)) == (bought, [])
 
 
 @pytest.mark.parametrize(("now", "moved"), [(START - SECOND, ("Drifted", ["b"], [])), (NOW, None)])
@@ -235,6 +241,16 @@ def test_no_other_pool_counts_on_its_nodes_or_its_offerings(now, moved):
     pools = sleeper(after="Never"), pool("other", limits={"cpu": "0"})
 
     assert move(seen(pools, machine("a", meta=LOCKED), drifted("b", cpu="1", pool="other"), now=now)) == moved
+
+
+@pytest.mark.parametrize(("selector", "replaced"), [({}, False), ({names.NODE_POOL: "default"}, True)])
+def test_no_replacement_is_bought_that_its_waiting_pods_would_take(selector, replaced):
+    pools, other = (sleeper(), pool("other")), (drifted("b", pool="other"), running("b", "3", app="api"))
+    state = remembered(cluster(pools, machine("a", cpu="3")))
+
+    made = seen(pools, *other, replicas("web", 1, "3", nodeSelector=selector), state=state)
+
+    assert bool(move(made)) == replaced
 
 
 def test_a_decision_is_undone_before_its_nodes_go_to_sleep():

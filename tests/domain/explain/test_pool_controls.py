@@ -13,7 +13,7 @@ from domain.explain.pool_controls import controls_json
 from domain.explain.statuses import pool_conditions
 from domain.scheduling.features import prepared
 from domain.scheduling.scheduler import plan_provisioning
-from domain.scheduling.sleeping_pods import sleep_records
+from domain.scheduling.sleep_records import sleep_records
 from domain.state.learned import State
 from domain.state.timing import Timing
 from tests.domain.disruption.scenes import OPTIONS, drifted, machine, move, pool
