@@ -16,6 +16,7 @@ from activities.clients.kube.errors import KubeError
 from activities.clients.kube.informer import Informer
 from activities.clients.linode.client import LinodeClient
 from activities.clients.linode.instances import try_token
+from activities.clients.linode.lke import list_clusters
 from activities.clients.linode.models import LkeCluster, read_reply
 from domain.apis.launch_record import Mode
 from domain.apis.meta import Json
@@ -46,7 +47,7 @@ class CatalogSource:
     def __init__(
         self, linode: LinodeClient, cluster: LkeCluster, memory_overhead: float, *, dry_run: bool, mode: Mode = "lke"
     ) -> None:
-        lke, instances = LkeFacts(enterprise=cluster.enterprise), InstanceFacts(dry_run=dry_run)
+        lke, instances = LkeFacts(enterprise=cluster.enterprise, dry_run=dry_run), InstanceFacts(dry_run=dry_run)
         self.catalog = Catalog(
             (), cluster.region, memory_overhead, lke=lke, instances=instances if mode == "instance" else None
         )
@@ -68,6 +69,9 @@ class CatalogSource:
             (self._fetch_availability, timing.avoid_plan),
             *([(self._check_cluster, timing.dry_run_period)] if self._dry_run else []),
         ]
+        # In lke mode, the dry run reads the version too.
+        if self._cluster.id and not (self._dry_run and self.mode == "lke"):
+            due.append((self._fetch_version, timing.dry_run_period))
         for fetch, period in due:
             last = self._fetched_at.get(fetch.__name__)
             if last is not None and time.monotonic() - last < period.total_seconds():
@@ -106,6 +110,12 @@ class CatalogSource:
             raise UnknownOutcomeError("Linode's list of available plans is not in its usual form")
         sold_out = (row.get("plan") for row in rows if isinstance(row, dict) and row.get("available") is False)
         self.catalog = replace(self.catalog, unavailable=frozenset(("", str(plan)) for plan in sold_out))
+
+    async def _fetch_version(self) -> None:
+        for cluster in await list_clusters(self._linode):
+            if cluster.id == self._cluster.id:
+                lke = self.catalog.lke.model_copy(update={"k8s_version": cluster.k8s_version})
+                self.catalog = replace(self.catalog, lke=lke)
 
     async def _check_cluster(self) -> None:
         """Checks the cluster's version and the token's scopes, since Linode has no dry run of a create call."""

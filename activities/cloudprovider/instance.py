@@ -2,19 +2,22 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
+from functools import partial
 
 from activities.clients.kube.bootstrap import Bootstrap
 from activities.clients.linode.instances import InstanceClient, Turn
-from activities.cloudprovider.interface import CloudProvider, CreateRequest, list_twice
+from activities.clients.linode.models import InstanceConfig
+from activities.cloudprovider.interface import CloudProvider, CreateRequest, buying, list_twice
 from domain.apis import names
 from domain.apis.launch_record import InstanceBuild, LaunchRecord
+from domain.apis.meta import Json
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass, instance_settings
 from domain.cloudprovider.capacity import data_disks, root_size, shape_of, swap_device
-from domain.cloudprovider.errors import BusyError, MissingError, RefusedError
+from domain.cloudprovider.errors import BusyError, InterfaceGenerationError, MissingError, RefusedError
 from domain.cloudprovider.instance_request import instance_label, instance_request
 from domain.cloudprovider.instance_types import InstanceType
 from domain.cloudprovider.machine import Boot, Machine, instance_id, is_a_copy
@@ -33,6 +36,8 @@ class InstanceProvider(CloudProvider):
     def __init__(self, instances: InstanceClient, bootstrap: Bootstrap, timing: Timing) -> None:
         self._instances, self._bootstrap = instances, bootstrap
         self._token_lifetime = timing.registration_deadline + _TOKEN_MARGIN
+        # The account's setting can be read only with a scope that Tenon does not ask for, so a refusal has to tell.
+        self._legacy_interfaces = True
 
     def turn(self) -> AbstractAsyncContextManager[Turn]:
         return self._instances.create_limit.turn(_TURN_PATIENCE_SECONDS)
@@ -55,7 +60,8 @@ class InstanceProvider(CloudProvider):
         )
         # Already now, so that no machine is bought that could never be given one.
         await self._bootstrap.issue(token, claim, self._token_lifetime)
-        request = instance_request(
+        request = partial(
+            instance_request,
             joining,
             instance_type=instance_type.name,
             region=catalog.region,
@@ -65,7 +71,6 @@ class InstanceProvider(CloudProvider):
             # The ending meets Linode's rule on kinds of characters, whatever was drawn.
             password=f"{secrets.token_urlsafe(48)}aZ9.",
         )
-        hidden = (request["root_pass"], request["metadata"]["user_data"], token.secret)
         user_tags = json.dumps(sorted(set(node_class.spec.tags)), separators=(",", ":"))
         record = LaunchRecord(
             claim_uid=claim.metadata.uid,
@@ -76,8 +81,25 @@ class InstanceProvider(CloudProvider):
         )
         annotations = {names.SHAPE: shape_of(node_class), names.LAST_APPLIED_USER_TAGS: user_tags}
         return CreateRequest(
-            lambda by: self._instances.create(request, send_by=by, secrets=hidden), record, annotations
+            lambda by: buying(instance_type, self._create(request, by, token.secret)), record, annotations
         )
+
+    async def _create(self, request: Callable[..., Json], send_by: float, token_secret: str) -> Machine:
+        """Creates the Linode with the kind of interface that the account allows. A refused call buys nothing."""
+
+        async def send(legacy: bool) -> Machine:
+            body = request(legacy_interfaces=legacy)
+            hidden = (body["root_pass"], body["metadata"]["user_data"], token_secret)
+            try:
+                return await self._instances.create(body, send_by=send_by, secrets=hidden)
+            except InterfaceGenerationError:
+                self._legacy_interfaces = not legacy
+                raise
+
+        try:
+            return await send(self._legacy_interfaces)
+        except InterfaceGenerationError:
+            return await send(self._legacy_interfaces)
 
     async def bring_up(self, claim: NodeClaim, record: LaunchRecord, machine: Machine | None) -> Boot:
         if machine is None:
@@ -110,7 +132,7 @@ class InstanceProvider(CloudProvider):
     async def give_to(self, machine: Machine, claim: NodeClaim) -> None:
         await self._instances.tag(machine.id, [*without_claim_tag(machine.tags), claim_tag(claim)])
 
-    async def delete(self, machine: Machine) -> str:
+    async def _delete(self, machine: Machine) -> str:
         await self._instances.delete(machine.id)
         return machine.title
 
@@ -120,7 +142,7 @@ class InstanceProvider(CloudProvider):
         token = self._bootstrap.token(build.token_seed)
         if token.id != build.token_id:
             raise RefusedError(f"{machine.title} could not join, since LINODE_TOKEN has changed since it was bought")
-        if build.changes_the_default and (unfinished := await _assemble(self._instances, machine.id, build)):
+        if unfinished := await _assemble(self._instances, machine, build):
             return unfinished
         # Afresh, since no one knows how long the machine has stood unbooted.
         await self._bootstrap.issue(token, claim, self._token_lifetime)
@@ -146,15 +168,26 @@ def _build(joining: JoinConfig, claim: NodeClaim) -> InstanceBuild:
     )
 
 
-async def _assemble(instances: InstanceClient, linode_id: int, build: InstanceBuild) -> Boot | None:
+async def _assemble(instances: InstanceClient, machine: Machine, build: InstanceBuild) -> Boot | None:
     """Runs the next build step and returns what it waits for, or None when the machine can boot."""
+    if not (build.changes_the_default or machine.legacy_interfaces):
+        return None
+    config = min(await instances.configs(machine.id), key=lambda each: each.id, default=None)
+    if config is None or "sda" not in config.disk_ids:
+        return Boot(awaited=f"{machine.title} to get its configuration")
+    # An account can have it off, and then nothing gives the machine its private or VPC address.
+    if machine.legacy_interfaces and not config.has_network_helper:
+        await instances.enable_network_helper(machine.id, config)
+    return await _attach_disks(instances, machine.id, config, build) if build.changes_the_default else None
+
+
+async def _attach_disks(
+    instances: InstanceClient, linode_id: int, config: InstanceConfig, build: InstanceBuild
+) -> Boot | None:
     disks = sorted(await instances.disks(linode_id), key=lambda disk: disk.id)
     # Linode runs one job at a time on an instance.
     if not disks or any(disk.status != "ready" for disk in disks):
         return Boot(awaited=f"the disks of Linode {linode_id} to be ready")
-    config = min(await instances.configs(linode_id), key=lambda each: each.id, default=None)
-    if config is None or "sda" not in config.disk_ids:
-        return Boot(awaited=f"Linode {linode_id} to get its configuration")
     root = config.disk_ids["sda"]
     devices, spare = {"sda": root}, [disk for disk in disks if disk.id != root]
     # The image's swap disk is older than any data disk, which may be for swap too.

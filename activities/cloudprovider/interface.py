@@ -10,6 +10,7 @@ from activities.clients.linode.instances import Turn
 from domain.apis.launch_record import LaunchRecord
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
+from domain.cloudprovider.errors import FORBIDDEN, AccountError, LockedError, RefusedError
 from domain.cloudprovider.instance_types import InstanceType
 from domain.cloudprovider.machine import Boot, Machine, Search
 from domain.state.cluster import Cluster
@@ -56,12 +57,36 @@ class CloudProvider(ABC):
         """Tags the machine as bought for this claim."""
 
     @abstractmethod
+    async def _delete(self, machine: Machine) -> str: ...
+
     async def delete(self, machine: Machine) -> str:
-        """Deletes the machine, and says what that was."""
+        """Deletes the machine, and says what that was. Raises LockedError if someone has locked it."""
+        _check_unlocked(machine)
+        try:
+            return await self._delete(machine)
+        except (RefusedError, AccountError):
+            # It may have been locked since it was read, and the words in which Linode says so are not known.
+            _check_unlocked(await self.get(machine.id))
+            raise
 
     async def recorded(self, claim: NodeClaim, record: LaunchRecord) -> Machine | None:
         """Returns the machine that a successful create call bought."""
         return None if record.machine_id is None else await self.get(record.machine_id)
+
+
+def _check_unlocked(machine: Machine | None) -> None:
+    if machine and machine.delete_lock:
+        raise LockedError(f"{machine.title} has the lock {machine.delete_lock}")
+
+
+async def buying(instance_type: InstanceType, create: Awaitable[Machine]) -> Machine:
+    """Awaits a create call. A gated instance type may be refused in any words, so another type is then worth a try."""
+    try:
+        return await create
+    except AccountError as error:
+        if instance_type.gated and error.status != 401:
+            raise AccountError(str(error), FORBIDDEN, error.status) from error
+        raise
 
 
 async def list_twice(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from activities.clients.kube.informer import Informer
 from activities.clients.linode.lke import LkeClient
-from activities.cloudprovider.interface import CloudProvider, CreateRequest, list_twice
+from activities.cloudprovider.interface import CloudProvider, CreateRequest, buying, list_twice
 from domain.apis import names
 from domain.apis.launch_record import LaunchRecord
 from domain.apis.nodeclaim import NodeClaim
@@ -12,7 +12,7 @@ from domain.apis.nodeclass import LinodeNodeClass
 from domain.cloudprovider.instance_types import InstanceType
 from domain.cloudprovider.lke_pool_request import enterprise_fields, lke_pool_request, lke_taints
 from domain.cloudprovider.machine import Boot, Machine
-from domain.cloudprovider.tags import lke_pool_tags, without_claim_tag
+from domain.cloudprovider.tags import distinct_tags, lke_pool_tags, without_claim_tag
 from domain.nodeclaim.taint_propagation import sent_to_lke
 from domain.state.cluster import Cluster
 from domain.state.gates import TAINT_PROPAGATION
@@ -30,10 +30,14 @@ class LkeProvider(CloudProvider):
             claim, instance_type.name, {**instance_type.labels, **claim.labels}, lke.cluster.label
         )
         if lke.cluster.enterprise:
-            request |= enterprise_fields(node_class)
+            request |= enterprise_fields(node_class.spec.lke_k8s_version or await lke.k8s_version())
+        if await lke.fixed_pools_are_encrypted():
+            request["disk_encryption"] = "enabled"
         sent = sent_to_lke(lke_taints(claim.spec.taints)) if TAINT_PROPAGATION in cluster.gates else {}
         record = LaunchRecord(claim_uid=claim.metadata.uid, mode="lke", plan=instance_type.name)
-        return CreateRequest(lambda by: lke.create_pool(request, send_by=by), record, {names.SHAPE: None, **sent})
+        return CreateRequest(
+            lambda by: buying(instance_type, lke.create_pool(request, send_by=by)), record, {names.SHAPE: None, **sent}
+        )
 
     async def bring_up(self, claim: NodeClaim, record: LaunchRecord, machine: Machine | None) -> Boot:
         if machine and machine.nodes and (instance := machine.nodes[0].instance_id):
@@ -59,9 +63,9 @@ class LkeProvider(CloudProvider):
 
     async def give_to(self, machine: Machine, claim: NodeClaim) -> None:
         tags = [*without_claim_tag(machine.tags), *lke_pool_tags(claim, self._lke.cluster.label)]
-        await self._lke.tag_pool(machine.id, list(dict.fromkeys(tags)))
+        await self._lke.tag_pool(machine.id, distinct_tags(tags))
 
-    async def delete(self, machine: Machine) -> str:
+    async def _delete(self, machine: Machine) -> str:
         if not machine.shared:
             await self._lke.delete_pool(machine.id)
             return machine.title

@@ -23,7 +23,7 @@ from activities.nodeclaim.applier import Applier
 from domain.apis import names
 from domain.apis.meta import format_time
 from domain.apis.nodeclaim import NodeClaim, termination_deadline
-from domain.cloudprovider.facts import InstanceFacts
+from domain.cloudprovider.facts import InstanceFacts, LkeFacts
 from domain.disruption.deadlines import until_next_deadline
 from domain.nodeclaim.repair import Repair, lasting_fault, repairs_due
 from domain.state.cluster import Cluster
@@ -70,7 +70,7 @@ class Housekeeper:
     _failures: Failures
     _options: SchedulingOptions
     _timing: Timing
-    _published_facts: InstanceFacts | None = None
+    _published_facts: tuple[LkeFacts, InstanceFacts | None] | None = None
 
     @activity.defn(name="update_statuses")
     async def update_statuses(self) -> timedelta | None:
@@ -86,11 +86,12 @@ class Housekeeper:
             await attempt(claim, Chore.PROPAGATE_TAINTS, partial(self._propagator.propagate, claim, cluster))
         if PREDICTION in cluster.gates:
             self._announcer.announce(cluster)
-        if (catalog := self._reader.catalog).instances != self._published_facts:
+        catalog = self._reader.catalog
+        if (catalog.lke, catalog.instances) != self._published_facts:
             # At once, or `tenon why` would disagree with the class's status.
             with self._failures.isolated(HOUSEKEEPING, Chore.PUBLISH):
                 await self._store.publish(WorkerConfig.of(catalog, self._options, cluster.gates))
-                self._published_facts = catalog.instances
+                self._published_facts = catalog.lke, catalog.instances
         await self._tagger.tag_instances(cluster)
         if surging:
             return self._timing.status_period

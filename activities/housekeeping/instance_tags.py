@@ -16,7 +16,7 @@ from domain.apis import names
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.patches import annotations_patch
 from domain.cloudprovider.machine import instance_id
-from domain.cloudprovider.tags import instance_tags
+from domain.cloudprovider.tags import instance_tags, retagged
 from domain.state.cluster import Cluster
 from domain.state.failures import Chore
 from domain.validation.node_class import class_problem
@@ -56,10 +56,9 @@ class InstanceTagger:
         instances, number = self._instances, instance_id(claim.status.provider_id)
         instance = None if number is None else await instances.get(number)
         if instance and (own_tags := self._own_tags(instance, claim)):
-            withdrawn = set(_last_applied(claim)).difference(user_tags)
-            tags = [*(tag for tag in instance.tags if tag not in withdrawn), *own_tags, *user_tags]
-            if set(tags) != set(instance.tags):
-                await instances.tag(instance.id, list(dict.fromkeys(tags)))
+            tags = retagged(instance.tags, [*own_tags, *user_tags], _last_applied(claim))
+            if tags is not None:
+                await instances.tag(instance.id, tags)
         applied = {names.TAGGED: "true", names.LAST_APPLIED_USER_TAGS: json.dumps(user_tags, separators=(",", ":"))}
         await self._kube.update(kinds.NODE_CLAIMS, claim, lambda current: annotations_patch(current, applied))
 

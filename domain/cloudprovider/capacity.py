@@ -49,8 +49,8 @@ _SHAPING_FIELDS = ("image", "osDisk", "dataDisks", "swapSize", "swap_size", "con
 DATA_DEVICES = ("sdb", "sdc", "sdd", "sde", "sdf", "sdg", "sdh")
 # Where Linode puts the swap disk that it makes with an image, and where the image looks for it.
 USUAL_SWAP_DEVICE = "sdb"
-# A root disk that only gets what is left over must still hold the image, the packages and a few containers.
-LEAST_LEFTOVER = 8 * 1024
+# Linode's least `boot_size`, in MiB.
+LEAST_ROOT_DISK = 8 * 1024
 
 
 def predicted_capacity(linode_type: LinodeType, kubelet: Kubelet, memory_overhead: float) -> dict[str, int]:
@@ -88,9 +88,10 @@ def usual_reservations(capacity: Resources) -> Resources:
     return {CPU: sum(shares) // 10, MEMORY: (255 + 11 * capacity[PODS]) * MIB, STORAGE: GIB}
 
 
-def attach_limit(linode_type: LinodeType) -> int:
-    """Block volumes that a node takes: one device per GiB of memory, from 8 to 64, less its own disk."""
-    return min(max(linode_type.memory // 1024, 8), 64) - 1
+def attach_limit(linode_type: LinodeType, settings: InstanceSettings | None = None) -> int:
+    """Block volumes that a node takes: one device per GiB of memory, from 8 to 64, less each of its own disks."""
+    disks = 1 + (len(settings.data_disks) + bool(settings.swap_size) if settings else 0)
+    return max(0, min(max(linode_type.memory // 1024, 8), 64) - disks)
 
 
 def _reserved(amounts: Mapping[str, str]) -> Resources:
@@ -211,7 +212,7 @@ def swap_device(settings: InstanceSettings) -> str:
 
 
 def least_storage(settings: InstanceSettings) -> int:
-    return (settings.os_disk.mib or LEAST_LEFTOVER) + _beside_the_root(settings)
+    return (settings.os_disk.mib or LEAST_ROOT_DISK) + _beside_the_root(settings)
 
 
 def root_size(settings: InstanceSettings, storage: int) -> int | None:

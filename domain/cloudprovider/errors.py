@@ -9,6 +9,9 @@ _PERMISSION = re.compile(r"authoriz|permission|grant|token|scope", re.I)
 _ABOUT_A_TYPE = re.compile(r"\b(plan|type)s?\b", re.I)
 _BUSY = re.compile(r"linode busy", re.I)
 _TAKEN = re.compile(r"label must be unique", re.I)
+# No recording shows the words of the next two refusals.
+_LOCKED = re.compile(r"cannot_delete|(delete|deletion|resource) lock", re.I)
+_INTERFACE_GENERATION = re.compile(r"interface.generation|legacy|linode.interfaces|linode_only", re.I)
 FORBIDDEN = "Forbidden"
 _USUAL_WAIT_SECONDS = 5.0
 _LONGEST_WAIT_SECONDS = 120.0
@@ -40,9 +43,9 @@ class AccountError(LinodeError):
     No other plan would help, unless the reason is `FORBIDDEN`: a 403 whose words do not say what is not allowed.
     """
 
-    def __init__(self, message: str, reason: str) -> None:
+    def __init__(self, message: str, reason: str, status: int = 0) -> None:
         super().__init__(message)
-        self.reason = reason
+        self.reason, self.status = reason, status
 
 
 class RefusedError(LinodeError):
@@ -55,6 +58,14 @@ class BusyError(RefusedError):
 
 class TakenError(RefusedError):
     """An instance of that label exists, and may be the very one that was asked for."""
+
+
+class LockedError(RefusedError):
+    """Someone has locked the machine against deletion, and only a person can lift that."""
+
+
+class InterfaceGenerationError(RefusedError):
+    """The account allows only the other kind of network interface."""
 
 
 class MissingError(RefusedError):
@@ -71,12 +82,16 @@ def classify(status: int, body: object, headers: Mapping[str, str]) -> LinodeErr
         return UnknownOutcomeError(message)
     if _SOLD_OUT.search(reasons):
         return SoldOutError(message)
+    if _LOCKED.search(reasons):
+        return LockedError(message)
+    if _INTERFACE_GENERATION.search(reasons):
+        return InterfaceGenerationError(message)
     if _ACCOUNT_LIMIT.search(reasons):
-        return AccountError(message, "AccountLimitReached")
+        return AccountError(message, "AccountLimitReached", status)
     if status == 403 and (_ABOUT_A_TYPE.search(reasons) or not _PERMISSION.search(reasons)):
-        return AccountError(message, FORBIDDEN)
+        return AccountError(message, FORBIDDEN, status)
     if status in (401, 403):
-        return AccountError(message, "Unauthorized")
+        return AccountError(message, "Unauthorized", status)
     if _BUSY.search(reasons):
         return BusyError(message)
     if _TAKEN.search(reasons):

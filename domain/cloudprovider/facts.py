@@ -74,9 +74,11 @@ class InstanceFacts(BaseModel, frozen=True):
 
 class LkeFacts(BaseModel, frozen=True):
     enterprise: bool = False
-    # The last two come from the dry run, and stay empty with DISABLE_DRY_RUN.
+    # The control plane's, such as 1.34 or v1.33.6+lke7, read each `dry_run_period`. Empty if the cluster is not LKE's.
     k8s_version: str = ""
-    # Why Linode would refuse a create call with this token.
+    # False with DISABLE_DRY_RUN.
+    dry_run: bool = True
+    # Why Linode would refuse a create call with this token. It comes from the dry run.
     refusal: str = ""
 
     @property

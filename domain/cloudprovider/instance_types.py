@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from domain.apis.nodeclass import Kubelet, LinodeNodeClass, instance_settings
+from domain.apis import names
+from domain.apis.nodeclass import InstanceSettings, Kubelet, LinodeNodeClass, instance_settings
 from domain.apis.quantity import MEMORY, MIB, STORAGE, Resources
 from domain.cloudprovider.capacity import (
     CLAIMED_GPUS,
@@ -19,7 +20,7 @@ from domain.cloudprovider.capacity import (
     usual_reservations,
 )
 from domain.cloudprovider.facts import InstanceFacts, LkeFacts
-from domain.cloudprovider.linode_types import LinodeType
+from domain.cloudprovider.linode_types import LinodeType, Price
 
 
 class Overlaid(NamedTuple):
@@ -27,12 +28,19 @@ class Overlaid(NamedTuple):
 
     price: float | None = None
     capacity: tuple[tuple[str, int], ...] = ()
+    # What the same overlay makes of `Price.steady`.
+    steady_price: float | None = None
+
+    def steady(self, listed: Price) -> float:
+        return next(each for each in (self.steady_price, self.price, listed.steady) if each is not None)
 
 
 @dataclass(frozen=True)
 class InstanceType:
     name: str
-    # What decisions compare. A NodeOverlay may have changed it; the next two are what Linode bills.
+    # What the choice of nodes compares: see `Price.steady`. It is never shown.
+    steady_price: float
+    # A NodeOverlay may have changed this and the last. The next two are what Linode bills.
     hourly_price: float
     billed_price: float
     monthly_price: float
@@ -42,11 +50,18 @@ class InstanceType:
     # By CSI driver. A driver that is not named has no known limit.
     attach_limits: Mapping[str, int] = field(default_factory=dict)
     available: bool = True
+    # Whether Linode may sell it only to some accounts.
+    gated: bool = False
     overlaid: Overlaid = field(default_factory=Overlaid)
     # Recent machines that were bought in vain. Types with fewer are tried first, whatever the price or pool weight.
     failures: int = 0
     # What its nodes are expected to be labelled with after boot. Only DaemonSets are matched against these.
     late_labels: Mapping[str, str] = field(default_factory=dict)
+
+
+def _cheapest_first(each: InstanceType) -> tuple[float, float, bool, str]:
+    # At one price, a type whose figures are all known goes before one that the built-in table knows only in part.
+    return each.steady_price, each.billed_price, each.labels[names.INSTANCE_NETWORK_OUT] == "0", each.name
 
 
 @dataclass(frozen=True)
@@ -78,27 +93,45 @@ class Catalog:
         """Every instance type that LKE accepts and that holds the class's disks, cheapest first."""
         settings, shape = (instance_settings(node_class), shape_of(node_class)) if self.instances else (None, "")
         types = [
-            self._instance_type(linode_type, price, node_class.spec.kubelet, pool_name, root, shape)
+            self._instance_type(linode_type, price, node_class.spec.kubelet, settings, pool_name, root, shape)
             for linode_type in self.linode_types
             if linode_type.runs_on_lke and (price := linode_type.price_in(self.region).hourly) is not None
             if (root := root_size(settings, linode_type.disk) if settings else linode_type.disk) is not None
         ]
-        return sorted(types, key=lambda each: (each.hourly_price, each.billed_price, each.name))
+        return sorted(types, key=_cheapest_first)
 
     def hourly_price(self, instance_type: str) -> float | None:
         """Returns the price that Linode bills, or None if it is not known."""
-        return next((each.price_in(self.region).hourly for each in self.linode_types if each.id == instance_type), None)
+        return self._price(instance_type).hourly
+
+    def monthly_price(self, instance_type: str) -> float | None:
+        """Returns the most that Linode bills for one machine in a month, or None if no cap is known."""
+        return self._price(instance_type).cap
+
+    def steady_price(self, instance_type: str, pool_name: str) -> float:
+        """Returns the price that the choice of nodes compares, or 0 if it is not known."""
+        return self.overlaid.get((pool_name, instance_type), Overlaid()).steady(self._price(instance_type))
 
     def overlay_price(self, instance_type: str, pool_name: str) -> float | None:
         return self.overlaid.get((pool_name, instance_type), Overlaid()).price
 
     def assumed_price(self, instance_type: str, pool_name: str) -> float:
-        """Returns the price that decisions compare, which a NodeOverlay may set, or 0 if it is not known."""
+        """Returns the hourly price, which a NodeOverlay may set, or 0 if it is not known."""
         overlaid = self.overlay_price(instance_type, pool_name)
         return (self.hourly_price(instance_type) or 0) if overlaid is None else overlaid
 
+    def _price(self, instance_type: str) -> Price:
+        return next((each.price_in(self.region) for each in self.linode_types if each.id == instance_type), Price())
+
     def _instance_type(
-        self, linode_type: LinodeType, price: float, kubelet: Kubelet, pool_name: str, root_mib: int, shape: str
+        self,
+        linode_type: LinodeType,
+        price: float,
+        kubelet: Kubelet,
+        settings: InstanceSettings | None,
+        pool_name: str,
+        root_mib: int,
+        shape: str,
     ) -> InstanceType:
         observed = self.observed.get(observation_key(linode_type.id, shape), Observation())
         predicted = {**predicted_capacity(linode_type, kubelet, self.memory_overhead), STORAGE: root_mib * MIB}
@@ -118,14 +151,16 @@ class Catalog:
         huge_pages = sum(amount for name, amount in added.items() if name.startswith("hugepages-"))
         return InstanceType(
             name=linode_type.id,
+            steady_price=overlaid.steady(linode_type.price_in(self.region)),
             hourly_price=price if overlaid.price is None else overlaid.price,
             billed_price=price,
             monthly_price=linode_type.monthly_price_in(self.region),
             labels=linode_type.labels_in(self.region),
             capacity={**capacity, **added},
             allocatable={**room, **added, MEMORY: max(0, room[MEMORY] - huge_pages)},
-            attach_limits={LINODE_CSI_DRIVER: attach_limit(linode_type)},
+            attach_limits={LINODE_CSI_DRIVER: attach_limit(linode_type, settings)},
             available=self.unavailable.isdisjoint({("", linode_type.id), (pool_name, linode_type.id)}),
+            gated=linode_type.is_gated(enterprise=self.lke.enterprise),
             overlaid=overlaid,
             failures=self.failures.get((pool_name, linode_type.id), 0) + self.failures.get((pool_name, ""), 0),
             late_labels=self.late_labels.get((pool_name, linode_type.id), self.late_labels.get((pool_name, ""), {})),

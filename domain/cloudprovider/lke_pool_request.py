@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from domain.apis import names
 from domain.apis.meta import Json, Taint
 from domain.apis.nodeclaim import NodeClaim
-from domain.apis.nodeclass import LinodeNodeClass
 from domain.cloudprovider.tags import lke_pool_tags
 
 _RESERVED_DOMAINS = ("kubernetes.io", "linode.com")
@@ -44,10 +43,9 @@ def lke_taint(taint: Taint) -> Json:
     return {"key": taint.key, "value": taint.value, "effect": taint.effect}
 
 
-def enterprise_fields(node_class: LinodeNodeClass) -> Json:
+def enterprise_fields(k8s_version: str) -> Json:
     # With a rolling update LKE would replace the node itself, past budgets and pauses. A new version is drift.
-    version = node_class.spec.lke_k8s_version
-    return {"update_strategy": "on_recycle", **({"k8s_version": version} if version else {})}
+    return {"update_strategy": "on_recycle", "k8s_version": k8s_version}
 
 
 def _reserved(text: str) -> bool:

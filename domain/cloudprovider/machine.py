@@ -50,6 +50,14 @@ class Machine:
     shared: bool = False
     # Of a plain Linode.
     status: str = ""
+    # Whether its network is set in its configuration profile, and not by Linode interfaces.
+    legacy_interfaces: bool = True
+    locks: tuple[str, ...] = ()
+
+    @property
+    def delete_lock(self) -> str:
+        """The name of the lock that forbids deleting it, or "" if it has none."""
+        return next((lock for lock in self.locks if lock.startswith("cannot_delete")), "")
 
     @property
     def title(self) -> str:

@@ -1,4 +1,8 @@
-"""The Linode tags that mark a pool or an instance as ours. All but those under tenon/ are the Go provider's."""
+"""The Linode tags that mark a pool or an instance as ours. All but those under tenon/ are the Go provider's.
+
+Linode takes tags that differ only in case for one tag, and may show the spelling that it met first. So tags are only
+ever compared through this module.
+"""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -16,25 +20,52 @@ MANAGED_TAG = f"{_MANAGED}=true"
 _CLUSTER = "lke-cluster-name"
 _CLUSTER_UID = "tenon/cluster"
 _NODE_NAME = "Name"
-RESERVED_TAG_KEYS = (
-    names.NODE_POOL,
-    names.NODE_CLASS,
-    _CLAIM_UID,
-    _CLAIM_NAME,
-    _MANAGED,
-    _CLUSTER,
-    _CLUSTER_UID,
-    _NODE_NAME,
-)
+_OWNED_PREFIX = "kubernetes.io/cluster/"
+_OWN_KEYS = (names.NODE_POOL, names.NODE_CLASS, _CLAIM_UID, _CLAIM_NAME, _MANAGED, _CLUSTER, _CLUSTER_UID)
 LONGEST_POOL_NAME = LONGEST_TAG - len(f"{names.NODE_POOL}=")
 LONGEST_CLASS_NAME = LONGEST_TAG - len(f"{names.NODE_CLASS}=")
 
 
 def _owned_tag(cluster_name: str) -> str:
-    return f"kubernetes.io/cluster/{cluster_name}=owned"
+    return f"{_OWNED_PREFIX}{cluster_name}=owned"
 
 
 LONGEST_CLUSTER_NAME = LONGEST_TAG - len(_owned_tag(""))
+
+
+def has_tag(tags: Iterable[str], tag: str) -> bool:
+    return not tags_not_in(tags, [tag])
+
+
+def tags_not_in(present: Iterable[str], tags: Iterable[str]) -> list[str]:
+    known = {tag.lower() for tag in present}
+    return [tag for tag in tags if tag.lower() not in known]
+
+
+def distinct_tags(tags: Iterable[str]) -> list[str]:
+    """Returns each tag once, in the first of its spellings."""
+    first: dict[str, str] = {}
+    for tag in tags:
+        first.setdefault(tag.lower(), tag)
+    return list(first.values())
+
+
+def retagged(current: Iterable[str], wanted: Collection[str], applied_before: Iterable[str]) -> list[str] | None:
+    """Returns the tags to write so that other people's stay, or None if there is nothing to change."""
+    current = list(current)
+    tags = distinct_tags([*tags_not_in(tags_not_in(wanted, applied_before), current), *wanted])
+    return tags if tags_not_in(current, tags) or tags_not_in(tags, current) else None
+
+
+def is_reserved(tag: str) -> bool:
+    # Nothing is ever looked up by its Name, so a user's `name=web` does no harm.
+    return tag.startswith(f"{_NODE_NAME}=") or any(_has_key([tag], key) for key in _OWN_KEYS)
+
+
+def ownership_tags(tags: Iterable[str]) -> list[str]:
+    """Returns those without which Tenon could not find a machine again."""
+    keys = (_CLAIM_UID, _CLUSTER_UID, _MANAGED)
+    return [tag for tag in tags if tag.lower().startswith(_OWNED_PREFIX) or any(_has_key([tag], key) for key in keys)]
 
 
 def claim_key(uid: str) -> str:
@@ -55,12 +86,12 @@ def claim_tag(claim: NodeClaim) -> str:
 
 
 def is_our_lke_pool(tags: Collection[str], cluster_name: str) -> bool:
-    return MANAGED_TAG in tags and _owned_tag(cluster_name) in tags
+    return has_tag(tags, MANAGED_TAG) and has_tag(tags, _owned_tag(cluster_name))
 
 
 def tagged_claim(tags: Iterable[str]) -> str | None:
     """The key of the claim that a pool or a plain Linode was bought for. The Go provider's have none."""
-    return next((tag.partition("=")[2] for tag in tags if tag.startswith(f"{_CLAIM_UID}=")), None)
+    return next((tag.partition("=")[2].lower() for tag in tags if _has_key([tag], _CLAIM_UID)), None)
 
 
 def without_claim_tag(tags: Iterable[str]) -> list[str]:
@@ -98,18 +129,18 @@ class Ownership:
 
     def is_ours(self, tags: Collection[str]) -> bool:
         """Whether Tenon bought it for this cluster, or the Go provider's instance mode did for one of its name."""
-        return self.uid_tag in tags or (self._has_our_name(tags) and not _has_key(tags, _CLUSTER_UID))
+        return has_tag(tags, self.uid_tag) or (self._has_our_name(tags) and not _has_key(tags, _CLUSTER_UID))
 
     def is_a_namesakes(self, tags: Collection[str]) -> bool:
         return self._has_our_name(tags) and not self.is_ours(tags)
 
     def _has_our_name(self, tags: Collection[str]) -> bool:
-        named = self.name_tag in tags and f"{_CLUSTER}={self.cluster_name}" in tags
+        named = has_tag(tags, self.name_tag) and has_tag(tags, f"{_CLUSTER}={self.cluster_name}")
         return named and _has_key(tags, names.NODE_POOL) and not _has_key(tags, _MANAGED)
 
 
 def _has_key(tags: Iterable[str], key: str) -> bool:
-    return any(tag.startswith(f"{key}=") for tag in tags)
+    return any(tag.lower().startswith(f"{key}=") for tag in tags)
 
 
 def _name_tags(claim: NodeClaim) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 
 from domain.apis import names
 from domain.apis.decision import decision_of, is_candidate
@@ -15,7 +16,7 @@ from domain.disruption.candidates import (
     Proposal,
 )
 from domain.disruption.hourly_billing import is_due
-from domain.disruption.savings_threshold import SavingsThreshold, bought_again
+from domain.disruption.savings_threshold import SavingsThreshold, bought_again, steady_price, steady_saving
 from domain.disruption.simulation import Simulation
 from domain.scheduling.placement.inputs import SchedulingInputs
 from domain.scheduling.pods.node_rules import NodeRules, NodeTraits
@@ -54,7 +55,8 @@ def consolidate(nodes: Candidates, simulation: Simulation, tried_in_vain: Collec
             if search.found and simulation.exhaustive:
                 break
             search.try_alone([candidate])
-    return Findings(search.refined(_best(search.found)) if search.found else None, search.unconsolidatable)
+    best = search.refined(_best(search.found, simulation.cluster)) if search.found else None
+    return Findings(best, search.unconsolidatable)
 
 
 def consolidating_pools(cluster: Cluster) -> dict[str, str]:
@@ -85,10 +87,11 @@ def _groups(nodes: Candidates, simulation: Simulation) -> list[list[Candidate]]:
     return [group for pools in free if (group := [each for each in ranked if each.pool.name in pools])]
 
 
-def _best(found: Sequence[Proposal]) -> Proposal:
-    best_rate = max(each.hourly_saving / each.cost for each in found)
-    good = [each for each in found if each.hourly_saving / each.cost >= _NEARLY_AS_GOOD * best_rate]
-    return max(good, key=lambda each: (each.hourly_saving, -each.cost))
+def _best(found: Sequence[Proposal], cluster: Cluster) -> Proposal:
+    saving = partial(steady_saving, cluster=cluster)
+    best_rate = max(saving(each) / each.cost for each in found)
+    good = [each for each in found if saving(each) / each.cost >= _NEARLY_AS_GOOD * best_rate]
+    return max(good, key=lambda each: (saving(each), -each.cost))
 
 
 class _Search:
@@ -115,7 +118,7 @@ class _Search:
         tight = self._simulation.try_removing(quick.reason, quick.candidates, thorough=True)
         if isinstance(tight, Obstacle) or self._threshold.objection(tight) or bought_again(tight):
             return quick
-        return tight if tight.hourly_saving > quick.hourly_saving else quick
+        return max(quick, tight, key=partial(steady_saving, cluster=self._simulation.cluster))
 
     def _growing_sets(self, ranked: Sequence[Candidate]) -> Iterator[list[Candidate]]:
         sizes, retries = list(_SET_SIZES), _MOST_RETRIES
@@ -191,7 +194,7 @@ def by_waste(candidates: Sequence[Candidate], inputs: SchedulingInputs) -> list[
         load = total(dict(inputs.reader.size(pod).requests) for pod in inputs.movable(nodes[candidate.node.name]))
         of_pool = offerings.get(candidate.pool.name, ())
         prices = [price * share for price, free in of_pool if (share := _share(load, free))]
-        return (candidate.hourly_price - min(prices, default=0)) / candidate.cost
+        return (steady_price([candidate], inputs.cluster) - min(prices, default=0)) / candidate.cost
 
     return sorted(candidates, key=lambda each: (-waste(each), each.name))
 

@@ -1,6 +1,7 @@
 """Judges whether a consolidation is worth the machines that it buys and the pods that it evicts."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
 from domain.apis.duration import format_duration
@@ -22,7 +23,11 @@ class SavingsThreshold:
         self._payback = options.consolidation_payback
 
     def objection(self, proposal: Proposal) -> Obstacle | None:
-        """Returns why the move is not worth its evictions, or None if it is."""
+        """Returns why the move is not worth its evictions, or None if it is.
+
+        It must lower a steady month's bill, by which nodes are chosen. It must lower the hourly price too, since a new
+        machine starts its way to the monthly cap afresh.
+        """
         saving = proposal.hourly_saving
         if saving <= 0:
             needed = tally(each.instance_type.name for each in proposal.launches) or "other nodes"
@@ -32,6 +37,9 @@ class SavingsThreshold:
         saves = f"moving its pods would save {dollars_per_hour(saving)}"
         if saving < LEAST_SAVING * proposal.hourly_price:
             return Obstacle(KeepCause.SMALL_SAVING, f"{saves}, under {LEAST_SAVING:.0%} of its price")
+        if steady_saving(proposal, self._cluster) < LEAST_SAVING * steady_price(proposal.candidates, self._cluster):
+            why = f"{saves}, but under {LEAST_SAVING:.0%} of a whole month's bill, given Linode's monthly caps"
+            return Obstacle(KeepCause.SMALL_SAVING, why)
         if (cost := cost_of_moving(proposal)) > saving * (self._payback / HOUR):
             repay = f"which would not repay the ${cost:.3f} that the move costs within {format_duration(self._payback)}"
             return Obstacle(KeepCause.SLOW_PAYBACK, f"{saves}, {repay}")
@@ -66,6 +74,15 @@ class SavingsThreshold:
                 prices[claim.pool_name] += cluster.catalog.assumed_price(claim.instance_type, claim.pool_name)
                 costs[claim.pool_name] += node_cost(pod for pod in cluster.pods_on(node.name) if pod.reschedulable)
         return prices, costs
+
+
+def steady_price(candidates: Iterable[Candidate], cluster: Cluster) -> float:
+    return sum(cluster.catalog.steady_price(each.claim.instance_type, each.pool.name) for each in candidates)
+
+
+def steady_saving(proposal: Proposal, cluster: Cluster) -> float:
+    bought = sum(each.instance_type.steady_price for each in proposal.launches)
+    return round(steady_price(proposal.candidates, cluster) - bought, 6)
 
 
 def bought_again(proposal: Proposal) -> list[Candidate]:

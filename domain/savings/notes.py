@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from domain.apis.formatting import counted, some_of, workloads_of
 from domain.apis.quantity import CPU, MIB
+from domain.explain.unpriced import unpriced_note
 from domain.savings.estimate import Estimate, KeepCause
 from domain.savings.footprint import VOLUME_GIB
 from domain.savings.hosting import SYSTEM_TAINT
@@ -112,10 +113,7 @@ def _on_nodes(estimate: Estimate) -> Iterator[str]:
             f"Blockers keep {counted(len(blocked), 'fixed node')}, at {price} a month. The estimate includes that, and "
             "uses the free room there, so leave such nodes open to pods and delete only the rest of their pool."
         )
-    if unpriced := [name for name, node in nodes.items() if node.monthly_price is None]:
-        yield (
-            f"Both totals leave out nodes whose plan has no known price, and those stay: {len(unpriced):,}, such as "
-            f"{unpriced[0]}. --catalog takes a newer list of plans."
-        )
+    if unpriced := unpriced_note({name: node.instance_type for name, node in nodes.items()}, estimate.cluster.catalog):
+        yield f"{unpriced} Those nodes stay. --catalog takes a newer list of plans."
     if unlabelled := [name for name in outcome.removed if nodes[name].fixed and not nodes[name].lke_pool]:
         yield f"Nodes that name no LKE pool must be drained by hand: {len(unlabelled):,}, such as {unlabelled[0]}."

@@ -36,6 +36,7 @@ class Chore(StrEnum):
     PUBLISH = "PublishingSettings"
     REPAIR = "Repairing"
     TAG = "Tagging"
+    NOTE_LOCK = "NotingDeleteLock"
     PROPAGATE_TAINTS = "PropagatingTaints"
     UNDO_SURGE = "UndoingSurge"
     COLLECT = "CollectingGarbage"

@@ -10,13 +10,21 @@ from pydantic import ValidationError
 from domain.apis import nodeclass
 from domain.apis.conditions import Problem
 from domain.apis.quantity import GIB, MEMORY, STORAGE
-from domain.cloudprovider.capacity import DATA_DEVICES, allocatable, data_disks, least_storage, swap_device
+from domain.cloudprovider.capacity import (
+    DATA_DEVICES,
+    LEAST_ROOT_DISK,
+    allocatable,
+    data_disks,
+    least_storage,
+    swap_device,
+)
 from domain.cloudprovider.facts import CLUSTER, Finding, InstanceFacts, LkeFacts, Reference
 from domain.cloudprovider.instance_types import Catalog
-from domain.cloudprovider.tags import LONGEST_CLASS_NAME, LONGEST_TAG, RESERVED_TAG_KEYS, SHORTEST_TAG
+from domain.cloudprovider.tags import LONGEST_CLASS_NAME, LONGEST_TAG, SHORTEST_TAG, is_reserved
 from domain.cloudprovider.user_data import MOST_BYTES, bytes_over
 from domain.state.cluster import Cluster
 from domain.state.gates import TAINT_PROPAGATION, Gates
+from domain.validation.instance_fields import instance_fields
 from domain.validation.labels import taint_faults
 
 PENDING = "ValidationPending"
@@ -29,26 +37,6 @@ _REASONS = {
     "VPC": "VPCValidationFailed",
     "placement group": "PlacementGroupValidationFailed",
 }
-
-_INSTANCE_FIELDS = (
-    "authorizedKeys",
-    "authorizedUsers",
-    "backupsEnabled",
-    "configuration",
-    "dataDisks",
-    "diskEncryption",
-    "firewallID",
-    "image",
-    "ipv6Options",
-    "osDisk",
-    "placementGroup",
-    "postJoinCommands",
-    "preJoinCommands",
-    "subnetID",
-    "swapSize",
-    "swap_size",
-    "vpcID",
-)
 
 
 def field_problem(node_class: nodeclass.LinodeNodeClass) -> Problem | None:
@@ -148,6 +136,8 @@ def _is_public_key(text: str) -> bool:
 
 def _disk_faults(settings: nodeclass.InstanceSettings) -> Iterator[str]:
     yield from _faults_of_disk("spec.osDisk", settings.os_disk)
+    if (settings.os_disk.mib or LEAST_ROOT_DISK) < LEAST_ROOT_DISK:
+        yield f"spec.osDisk.size is {settings.os_disk.mib} MiB, and Linode's smallest boot disk is 8Gi"
     if settings.os_disk.filesystem not in ("", "ext4"):
         yield "spec.osDisk.filesystem can only be ext4, as the image brings its own"
     for device, disk in sorted(settings.data_disks.items()):
@@ -219,8 +209,7 @@ def _instance_mode_problem(node_class: nodeclass.LinodeNodeClass) -> Problem | N
 
 
 def _lke_mode_problem(node_class: nodeclass.LinodeNodeClass, lke: LkeFacts) -> Problem | None:
-    other_fields = nodeclass.set_fields(node_class)
-    if offending := [name for name in _INSTANCE_FIELDS if name in other_fields]:
+    if offending := instance_fields(node_class):
         return Problem("UnsupportedInstanceFields", f"not supported in lke mode: {', '.join(offending)}")
     if problem := _version_problem(node_class.spec.lke_k8s_version, lke):
         return problem
@@ -240,7 +229,7 @@ def _taint_problem(node_class: nodeclass.LinodeNodeClass, gates: Gates) -> Probl
 def _version_problem(version: str, lke: LkeFacts) -> Problem | None:
     if version and not lke.enterprise:
         return Problem("LKEK8sVersionUnsupported", "spec.lkeK8sVersion needs an LKE Enterprise cluster")
-    if version and lke.k8s_version not in ("", version):
+    if version and lke.dry_run and lke.k8s_version not in ("", version):
         message = f"spec.lkeK8sVersion is {version}, but the control plane runs {lke.k8s_version}; upgrade that first"
         return Problem("LKEK8sVersionControlPlaneMismatch", message)
     return None
@@ -250,6 +239,6 @@ def _tag_problem(node_class: nodeclass.LinodeNodeClass) -> str | None:
     for tag in node_class.spec.tags:
         if not SHORTEST_TAG <= len(tag) <= LONGEST_TAG:
             return f"spec.tags: {tag!r} must have {SHORTEST_TAG} to {LONGEST_TAG} characters"
-        if "=" in tag and tag.partition("=")[0] in RESERVED_TAG_KEYS:
+        if is_reserved(tag):
             return f"spec.tags: {tag!r} has a key that Tenon sets itself"
     return None

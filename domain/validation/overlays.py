@@ -12,7 +12,7 @@ from domain.apis.nodepool import NodeOverlaySpec
 from domain.apis.quantity import CPU, MEMORY, PODS, STORAGE, parse_resources
 from domain.apis.requirements import Requirements
 from domain.cloudprovider.instance_types import Overlaid
-from domain.cloudprovider.linode_types import LinodeType
+from domain.cloudprovider.linode_types import LinodeType, Price
 from domain.state.cluster import Cluster
 from domain.validation.labels import expression_problem, is_restricted, label_problem
 
@@ -60,7 +60,7 @@ def _resolve(
     prices = {
         linode_type.id: price
         for linode_type in linode_types
-        if linode_type.runs_on_lke and (price := linode_type.price_in(region).hourly) is not None
+        if linode_type.runs_on_lke and (price := linode_type.price_in(region)).hourly is not None
     }
     labels = {
         (pool, linode_type.id): {**dict(own), names.NODE_POOL: pool, **linode_type.labels_in(region)}
@@ -91,9 +91,11 @@ def _resolve(
     return Resolution(overlaid, problems, conflicts_with)
 
 
-def _beneath(heavier: Overlaid, spec: NodeOverlaySpec, billed: float) -> Overlaid:
-    capacity = {**parse_resources(spec.capacity), **dict(heavier.capacity)}
-    return Overlaid(_price(spec, billed) if heavier.price is None else heavier.price, tuple(sorted(capacity.items())))
+def _beneath(heavier: Overlaid, spec: NodeOverlaySpec, billed: Price) -> Overlaid:
+    capacity = tuple(sorted({**parse_resources(spec.capacity), **dict(heavier.capacity)}.items()))
+    if heavier.price is not None:
+        return heavier._replace(capacity=capacity)
+    return Overlaid(_price(spec, billed.hourly or 0), capacity, _price(spec, billed.steady))
 
 
 def _price(spec: NodeOverlaySpec, billed: float) -> float | None:

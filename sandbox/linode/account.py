@@ -44,6 +44,7 @@ class Instance:
     host_uuid: str = field(default_factory=lambda: uuid.uuid4().hex)
     plain: Plain | None = None
     """None for an instance of an LKE pool."""
+    locks: list[str] = field(default_factory=list)
 
     @property
     def shown_status(self) -> str:
@@ -86,6 +87,9 @@ class Pool:
     """Only reported. Nothing here resizes a pool by itself."""
     unfilled: int = 0
     """Nodes that were ordered but will never get an instance."""
+    disk_encryption: str = "disabled"
+    firewall_id: int | None = None
+    locks: list[str] = field(default_factory=list)
 
     @property
     def count(self) -> int:
@@ -133,6 +137,25 @@ class Account:
         self.job_seconds = self._usual_instance_id_seconds
         """How long a plain Linode takes to be provisioned, and to get one more disk."""
         self.belongings = usual_belongings(self.cluster.region)
+        self.tags: list[str] = []
+        """Every tag that a call has ever given to anything."""
+        self.interface_generations = ["legacy_config", "linode"]
+        """What new Linodes may use, with the default first."""
+        self.network_helper = True
+
+    def known_tags(self) -> list[str]:
+        owners: list[Pool | Instance] = [*self.pools.values(), *self.instances.values()]
+        in_use = [tag for owner in owners for tag in owner.tags]
+        return list(dict.fromkeys([*(self.tags if self.assume.tags_outlive_objects else ()), *in_use]))
+
+    def stored_tags(self, tags: Iterable[str], *, creating: bool = False) -> list[str]:
+        """Returns what an object has after a call gives it these. Tags that differ only in case are one tag."""
+        if self.assume.drops_tags == "always" or (creating and self.assume.drops_tags == "on create"):
+            return []
+        older = {tag.lower(): tag for tag in reversed(self.known_tags())} if self.assume.keeps_first_spelling else {}
+        stored = list({tag.lower(): older.get(tag.lower(), tag) for tag in tags}.values())
+        self.tags = list(dict.fromkeys([*self.tags, *stored]))
+        return stored
 
     @property
     def plain_instances(self) -> list[Instance]:

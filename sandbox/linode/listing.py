@@ -36,20 +36,30 @@ def page_of(rows: list[Row], query: Mapping[str, str]) -> Row:
     }
 
 
-def filtered(rows: list[Row], header: str | None, filterable: Collection[str]) -> list[Row]:
+def filtered(rows: list[Row], header: str | None, filterable: Collection[str], *, fold_tags: bool = False) -> list[Row]:
     if not header:
         return rows
     try:
         conditions = dict(json.loads(header))
         order_by = conditions.pop("+order_by", None)
         descending = conditions.pop("+order", "asc") == "desc"
-        rows = list(filter(_all_of(conditions, filterable), rows))
+        fold: Callable[[Row], Row] = _with_lower_case_tags if fold_tags else dict
+        matches = _all_of(fold(conditions), filterable)
+        rows = [row for row in rows if matches(fold(row))]
         if order_by is not None:
             _check_filterable(order_by, filterable)
             rows.sort(key=operator.itemgetter(order_by), reverse=descending)
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise invalid("X-Filter", "Could not apply filter") from error
     return rows
+
+
+def _with_lower_case_tags(value: Any, *, is_tags: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_lower_case_tags(each, is_tags=is_tags or key == "tags") for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_lower_case_tags(each, is_tags=is_tags) for each in value]
+    return value.lower() if is_tags and isinstance(value, str) else value
 
 
 def _whole_number(query: Mapping[str, str], name: str, *, default: int) -> int:

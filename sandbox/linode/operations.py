@@ -5,9 +5,16 @@ import time
 from sandbox.linode import replies
 from sandbox.linode.account import Account
 from sandbox.linode.plain_operations import PLAIN_OPERATIONS
-from sandbox.linode.refusals import ACCOUNT_LIMIT, SOLD_OUT, Refusal, invalid
+from sandbox.linode.refusals import ACCOUNT_LIMIT, SOLD_OUT, Refusal, check_not_gated, check_unlocked, invalid
 from sandbox.linode.routing import INSTANCE, Json, Operation, Request, found
-from sandbox.linode.validation import checked_count, checked_labels, checked_tags, checked_taints, checked_upgrades
+from sandbox.linode.validation import (
+    checked_count,
+    checked_encryption,
+    checked_labels,
+    checked_tags,
+    checked_taints,
+    checked_upgrades,
+)
 
 
 def list_types(request: Request) -> list[Json]:
@@ -65,16 +72,18 @@ def create_pool(request: Request) -> Json:
         raise invalid("type", "A valid plan type by that ID was not found")
     if not plan.runs_on_lke:
         raise invalid("type", f"{plan.id} is not supported for LKE")
+    check_not_gated(plan.is_gated(enterprise=account.cluster.enterprise), account.assume)
     count = checked_count(body.get("count"))
     tags = checked_tags(body.get("tags"))
     labels = checked_labels(body.get("labels"), account.assume)
     taints = checked_taints(body.get("taints"), account.assume)
-    version, strategy = checked_upgrades(body, account.cluster)
+    version, strategy = checked_upgrades(body, account.cluster, account.assume)
+    encryption = checked_encryption(body, account.assume)
     _check_room(account, plan.id, count)
     filled = 0 if account.is_sold_out(plan.id) else count
-    pool = account.add_pool(plan.id, filled, tags, labels, taints)
+    pool = account.add_pool(plan.id, filled, account.stored_tags(tags, creating=True), labels, taints)
     pool.unfilled, pool.k8s_version, pool.update_strategy = count - filled, version, strategy
-    pool.label = str(body.get("label") or "")
+    pool.label, pool.disk_encryption = str(body.get("label") or ""), encryption
     return replies.pool_json(account, pool)
 
 
@@ -86,7 +95,8 @@ def update_pool(request: Request) -> Json:
     taints = checked_taints(body["taints"], account.assume) if "taints" in body else pool.taints
     if count > pool.count:
         _check_room(account, pool.type, count - pool.count)
-    pool.tags, pool.labels, pool.taints = tags, labels, taints
+    pool.tags = account.stored_tags(tags) if "tags" in body else tags
+    pool.labels, pool.taints = labels, taints
     account.resize_pool(pool, count)
     if account.datacenter:
         account.datacenter.pool_changed(pool)
@@ -95,6 +105,7 @@ def update_pool(request: Request) -> Json:
 
 def delete_pool(request: Request) -> Json:
     pool = request.pool()
+    check_unlocked(pool.locks, request.account.assume)
     if len(request.account.pools) == 1 and not request.account.cluster.enterprise:
         raise Refusal(400, "A cluster must have at least one node pool")
     request.account.remove_pool(pool.id)
@@ -115,6 +126,8 @@ def get_node(request: Request) -> Json:
 
 def delete_node(request: Request) -> Json:
     pool, node = request.node()
+    if request.account.assume.pool_lock_covers_nodes or pool.count == 1:
+        check_unlocked(pool.locks, request.account.assume)
     if pool.count > 1:
         request.account.remove_node(pool, node)
     elif request.account.assume.deletes_pool_with_last_node:
@@ -141,12 +154,13 @@ def get_instance(request: Request) -> Json:
 def update_instance(request: Request) -> Json:
     instance = request.instance()
     if "tags" in request.body:
-        instance.tags = checked_tags(request.body["tags"])
+        instance.tags = request.account.stored_tags(checked_tags(request.body["tags"]))
     return replies.instance_json(request.account, instance)
 
 
 def delete_instance(request: Request) -> Json:
     instance = request.instance()
+    check_unlocked(instance.locks, request.account.assume)
     if instance.plain:
         request.account.remove_instance(instance.id)
         return {}

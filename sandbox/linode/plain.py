@@ -21,6 +21,7 @@ class Config:
     """Disk IDs."""
     kernel: str = "linode/grub2"
     interfaces: list[dict[str, Any]] = field(default_factory=list)
+    helpers: dict[str, bool] = field(default_factory=dict)
 
 
 @dataclass
@@ -35,6 +36,11 @@ class Plain:
     busy_until: float = 0
     """When its current job ends. Linode runs one at a time on an instance."""
     boots: int = 0
+    interface_generation: str = "legacy_config"
+    interfaces: list[dict[str, Any]] = field(default_factory=list)
+    """Its Linode interfaces. Those of the older kind belong to a Config."""
+    network_helper: bool = False
+    """For Linode interfaces. The older kind has it among a Config's helpers."""
 
     @property
     def busy(self) -> bool:

@@ -7,7 +7,7 @@ from sandbox.linode import plain_validation as rules
 from sandbox.linode import replies
 from sandbox.linode.account import Account
 from sandbox.linode.plain import Config, Disk, Plain
-from sandbox.linode.refusals import ACCOUNT_LIMIT, SOLD_OUT, Refusal, invalid
+from sandbox.linode.refusals import ACCOUNT_LIMIT, SOLD_OUT, Refusal, check_not_gated, invalid
 from sandbox.linode.routing import INSTANCE, Json, Operation, Request, found
 from sandbox.linode.validation import checked_tags
 
@@ -30,6 +30,8 @@ def create_instance(request: Request) -> Json:
     rules.checked_choice("firewall_id", body.get("firewall_id"), (None, *belongings.firewalls))
     for flag in ("booted", "backups_enabled", "private_ip"):
         rules.checked_choice(flag, body.get(flag, False), (True, False))
+    check_not_gated(plan.is_gated(enterprise=False), account.assume)
+    plain.interface_generation = rules.checked_generation(body, account)
     plain.busy_until = time.time() + account.job_seconds
     if plain.image:
         _deploy_image(account, plain, body, plan.disk_mib, belongings.images[plain.image].size)
@@ -37,7 +39,7 @@ def create_instance(request: Request) -> Json:
         raise Refusal(400, ACCOUNT_LIMIT)
     if account.is_sold_out(plan.id):
         raise Refusal(403, SOLD_OUT)
-    instance = account.add_instance(label, plan.id, tags, plain)
+    instance = account.add_instance(label, plan.id, account.stored_tags(tags, creating=True), plain)
     if plain.image and body.get("booted", True):
         account.boot(instance)
     return replies.instance_json(account, instance) | {"status": "provisioning"}
@@ -46,13 +48,20 @@ def create_instance(request: Request) -> Json:
 def _deploy_image(account: Account, plain: Plain, body: Json, storage: int, image_size: int) -> None:
     rules.check_login(body, account)
     swap = rules.checked_size("swap_size", body.get("swap_size", 512), 0, storage)
-    root = rules.checked_size("boot_size", body.get("boot_size", storage - swap), image_size, storage - swap)
+    least = max(image_size, rules.LEAST_BOOT_SIZE)
+    root = rules.checked_size("boot_size", body.get("boot_size", storage - swap), least, storage - swap)
     kernel = rules.checked_choice("kernel", body.get("kernel", "linode/grub2"), account.belongings.kernels)
     plain.disks = [Disk(account.new_id(), f"{plain.image} Disk", root, "ext4", plain.busy_until)]
     if swap:
         plain.disks.append(Disk(account.new_id(), f"{swap} MB Swap Image", swap, "swap", plain.busy_until))
     devices = {device: disk.id for device, disk in zip(DEVICES, plain.disks, strict=False)}
-    plain.configs = [Config(account.new_id(), devices, kernel, rules.checked_interfaces(body, account))]
+    config = Config(account.new_id(), devices, kernel, helpers={"distro": True, "network": False})
+    interfaces = rules.checked_interfaces(body, account, plain.interface_generation)
+    if plain.interface_generation == "linode":
+        plain.interfaces, plain.network_helper = interfaces, body.get("network_helper", account.network_helper)
+    else:
+        config.interfaces, config.helpers["network"] = interfaces, account.network_helper
+    plain.configs = [config]
 
 
 def list_disks(request: Request) -> list[Json]:
@@ -85,7 +94,9 @@ def list_configs(request: Request) -> list[Json]:
 def update_config(request: Request) -> Json:
     body, plain = request.body, _plain(request)
     config = found(next((each for each in plain.configs if each.id == int(request.path["config"])), None))
-    rules.check_known(body, ("devices", "kernel"))
+    rules.check_known(body, ("devices", "kernel", "helpers"))
+    if plain.interface_generation == "linode" and body.get("helpers", {}).get("network"):
+        raise invalid("helpers.network", "Not valid with this kind of interface")
     kernel = rules.checked_choice("kernel", body.get("kernel", config.kernel), request.account.belongings.kernels)
     if "devices" in body:
         rules.check_known(body["devices"], DEVICES)
@@ -95,7 +106,7 @@ def update_config(request: Request) -> Json:
         if len(set(devices.values())) < len(devices):
             raise invalid("devices", "A disk can be only one device")
         config.devices = devices
-    config.kernel = kernel
+    config.kernel, config.helpers = kernel, body.get("helpers", config.helpers)
     return _config_json(config)
 
 
@@ -184,6 +195,7 @@ def _config_json(config: Config) -> Json:
         "root_device": "/dev/sda",
         "devices": {name: disks.get(name) for name in DEVICES},
         "interfaces": config.interfaces,
+        "helpers": config.helpers,
     }
 
 

@@ -14,11 +14,12 @@ Json = Mapping[str, Any]
 CREATE_FIELDS = {
     *("region", "type", "label", "tags", "image", "root_pass", "authorized_keys", "authorized_users", "booted"),
     *("swap_size", "boot_size", "kernel", "backups_enabled", "disk_encryption", "firewall_id", "private_ip"),
-    *("placement_group", "metadata", "interface_generation", "interfaces"),
+    *("placement_group", "metadata", "interface_generation", "interfaces", "network_helper"),
 }
 LABEL = re.compile(r"[A-Za-z](?!.*(--|__|\.\.))[A-Za-z0-9._-]{1,62}[A-Za-z0-9]")
 SSH_KEY = re.compile(r"(ssh-(rsa|dss|ed25519)|(sk-)?ecdsa-sha2-\S+|sk-ssh-ed25519\S+)[ \t]+[A-Za-z0-9+/]+=*([ \t].*)?")
 MOST_USER_DATA = 16384
+LEAST_BOOT_SIZE = 8192
 
 
 def check_known(body: Json, fields: Collection[str]) -> None:
@@ -93,17 +94,45 @@ def checked_placement_group(body: Json, account: Account) -> int | None:
     return number
 
 
-def checked_interfaces(body: Json, account: Account) -> list[dict[str, Any]]:
-    checked_choice("interface_generation", body.get("interface_generation"), (None, "legacy_config"))
+def checked_generation(body: Json, account: Account) -> str:
+    allowed = account.interface_generations
+    generation = body.get("interface_generation") or allowed[0]
+    if generation not in allowed and account.assume.interface_refusal == "sentence":
+        raise Refusal(400, f"This account may create Linodes only with {allowed[0]} interfaces")
+    checked_choice("interface_generation", generation, allowed)
+    for field in ("firewall_id", "private_ip") if generation == "linode" else ("network_helper",):
+        if body.get(field):
+            raise invalid(field, "Not valid with this kind of interface")
+    return str(generation)
+
+
+def checked_interfaces(body: Json, account: Account, generation: str) -> list[dict[str, Any]]:
     interfaces = body.get("interfaces") or []
     if not isinstance(interfaces, list) or len(interfaces) > 3 or not all(isinstance(i, dict) for i in interfaces):
         raise invalid("interfaces", "Must be a list of at most 3 interfaces")
     vpcs = (vpc for vpc in account.belongings.vpcs.values() if vpc.region == body["region"])
     has_ipv6 = {subnet: ranged for vpc in vpcs for subnet, ranged in vpc.subnets.items()}
     for interface in interfaces:
-        check_known(interface, ("purpose", "primary", "subnet_id", "ipv4", "ipv6", "ip_ranges", "label"))
-        if checked_choice("interfaces.purpose", interface.get("purpose"), ("public", "vlan", "vpc")) == "vpc":
-            subnet = checked_choice("interfaces.subnet_id", interface.get("subnet_id"), has_ipv6)
-            if interface.get("ipv6") and not has_ipv6[subnet]:
+        if (vpc := _linode_vpc(interface, account) if generation == "linode" else _legacy_vpc(interface)) is not None:
+            subnet = checked_choice("interfaces.subnet_id", vpc.get("subnet_id"), has_ipv6)
+            if vpc.get("ipv6") and not has_ipv6[subnet]:
                 raise invalid("interfaces.ipv6", "The subnet has no IPv6 range")
     return interfaces
+
+
+def _legacy_vpc(interface: Json) -> Json | None:
+    check_known(interface, ("purpose", "primary", "subnet_id", "ipv4", "ipv6", "ip_ranges", "label"))
+    purpose = checked_choice("interfaces.purpose", interface.get("purpose"), ("public", "vlan", "vpc"))
+    return interface if purpose == "vpc" else None
+
+
+def _linode_vpc(interface: Json, account: Account) -> Json | None:
+    check_known(interface, ("firewall_id", "default_route", "public", "vpc", "vlan"))
+    checked_choice("interfaces.firewall_id", interface.get("firewall_id"), (None, *account.belongings.firewalls))
+    if sum(interface.get(kind) is not None for kind in ("public", "vpc", "vlan")) != 1:
+        raise invalid("interfaces", "Must be exactly one of public, vpc and vlan")
+    vpc: Json | None = interface.get("vpc")
+    if vpc is not None:
+        check_known(vpc, ("subnet_id", "ipv4", "ipv6"))
+        check_known(vpc.get("ipv4", {}), ("addresses", "ranges"))
+    return vpc

@@ -6,6 +6,7 @@ from typing import Any
 
 # Memory and disk in GiB, transfer in GB, network in Mbit/s, prices in dollars an hour/a month.
 # The g2 plans are from public quotes up to June 2026, which gave no transfer or network: those stand at 0.
+# GPU plans have had no monthly price since 2026-07.
 TABLE = """
 id                vcpus  memory  disk  transfer  network  gpus  price        id-cgk         br-gru
 g6-nanode-1       1      1       25    1000      1000     0     0.0075/5     0.009/6        0.0105/7
@@ -32,19 +33,19 @@ g6-dedicated-48   48     96      1920  9000      9000     0     1.296/864    1.5
 g6-dedicated-50   50     128     2500  10000     10000    0     1.728/1152   2.074/1382.4   2.419/1612.8
 g6-dedicated-56   56     256     5000  11000     11000    0     3.456/2304   4.147/2764.8   4.838/3225.6
 g6-dedicated-64   64     512     7200  12000     12000    0     6.912/4608   8.294/5529.6   9.677/6451.2
-g1-gpu-rtx6000-1  8      32      640   16000     10000    1     1.5/1000     -              -
-g1-gpu-rtx6000-2  16     64      1280  20000     10000    2     3/2000       -              -
-g1-gpu-rtx6000-3  20     96      1920  20000     10000    3     4.5/3000     -              -
-g1-gpu-rtx6000-4  24     128     2560  20000     10000    4     6/4000       -              -
-g2-gpu-rtx4000a1-s   4   16      512   0         0        1     0.52/350     -              -
-g2-gpu-rtx4000a1-m   8   32      512   0         0        1     0.67/446     -              -
-g2-gpu-rtx4000a1-l   16  64      512   0         0        1     0.96/638     -              -
-g2-gpu-rtx4000a1-xl  32  128     512   0         0        1     1.53/1022    -              -
-g2-gpu-rtx4000a2-s   8   32      1024  0         0        2     1.05/700     -              -
-g2-gpu-rtx4000a2-m   16  64      1024  0         0        2     1.34/892     -              -
-g2-gpu-rtx4000a2-hs  16  64      2048  0         0        2     1.49/992     -              -
-g2-gpu-rtx4000a4-s   32  128     2048  0         0        4     2.96/1976    -              -
-g2-gpu-rtx4000a4-m   48  196     2048  0         0        4     3.57/2384    -              -
+g1-gpu-rtx6000-1  8      32      640   16000     10000    1     1.5          -              -
+g1-gpu-rtx6000-2  16     64      1280  20000     10000    2     3            -              -
+g1-gpu-rtx6000-3  20     96      1920  20000     10000    3     4.5          -              -
+g1-gpu-rtx6000-4  24     128     2560  20000     10000    4     6            -              -
+g2-gpu-rtx4000a1-s   4   16      512   0         0        1     0.52         -              -
+g2-gpu-rtx4000a1-m   8   32      512   0         0        1     0.67         -              -
+g2-gpu-rtx4000a1-l   16  64      512   0         0        1     0.96         -              -
+g2-gpu-rtx4000a1-xl  32  128     512   0         0        1     1.53         -              -
+g2-gpu-rtx4000a2-s   8   32      1024  0         0        2     1.05         -              -
+g2-gpu-rtx4000a2-m   16  64      1024  0         0        2     1.34         -              -
+g2-gpu-rtx4000a2-hs  16  64      2048  0         0        2     1.49         -              -
+g2-gpu-rtx4000a4-s   32  128     2048  0         0        4     2.96         -              -
+g2-gpu-rtx4000a4-m   48  196     2048  0         0        4     3.57         -              -
 g7-premium-2      2      4       80    4000      4000     0     0.0645/43    0.078/51.84    0.091/60.48
 g7-premium-4      4      8       160   5000      5000     0     0.129/86     0.156/103.68   0.181/120.96
 g7-premium-8      8      16      320   6000      6000     0     0.2595/173   0.311/207.36   0.363/241.92
@@ -82,7 +83,11 @@ class Plan:
 
     @property
     def runs_on_lke(self) -> bool:
-        return self.plan_class != "nanode" and "-rtx6000-" not in self.id
+        return self.plan_class != "nanode" and "-rtx6000-" not in self.id and "-edge-" not in self.id
+
+    def is_gated(self, *, enterprise: bool) -> bool:
+        hidden = any(part in self.id for part in ("-accelerated-", "-blackwell-", "g8-premium-128-ht"))
+        return hidden or (enterprise and self.gpus > 0)
 
     def to_json(self) -> dict[str, Any]:
         label = f"{LABEL_PREFIXES.get(self.plan_class, 'Linode')} {self.memory_mib // 1024}GB"
@@ -124,5 +129,4 @@ def _plan(row: Mapping[str, str], regions: list[str]) -> Plan:
 
 
 def _price(cell: str) -> Price:
-    hourly, monthly = cell.split("/")
-    return Price(float(hourly), float(monthly))
+    return Price(*map(float, cell.split("/")))

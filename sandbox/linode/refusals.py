@@ -1,6 +1,9 @@
 """Linode's error replies."""
 
+from collections.abc import Sequence
 from typing import Any
+
+from sandbox.linode.assumptions import Assumptions
 
 SOLD_OUT = (
     "The Linode plan you chose is not currently available in the selected region. "
@@ -29,3 +32,20 @@ def not_found() -> Refusal:
 
 def invalid(field: str, reason: str) -> Refusal:
     return Refusal(400, reason, field)
+
+
+def check_unlocked(locks: Sequence[str], assume: Assumptions) -> None:
+    if locks and assume.locked_reply == "bare 403":
+        raise Refusal(403, "Unauthorized")
+    if locks:
+        raise Refusal(400, f"This cannot be deleted while it has a {locks[0]} lock")
+
+
+def check_not_gated(gated: bool, assume: Assumptions) -> None:
+    replies = {
+        "400": invalid("type", "A valid plan type by that ID was not found"),
+        "403": Refusal(403, "Unauthorized"),
+        "account limit": Refusal(400, ACCOUNT_LIMIT),
+    }
+    if gated and assume.gated_plan_reply in replies:
+        raise replies[assume.gated_plan_reply]

@@ -6,6 +6,7 @@ from typing import Any
 
 from sandbox.linode.account import Account, Instance, Pool, PoolNode
 
+DEFAULT_FIREWALL = 900
 REGIONS = {
     "us-ord": ("Chicago, IL", "us"),
     "us-east": ("Newark, NJ", "us"),
@@ -67,8 +68,9 @@ def pool_json(account: Account, pool: Pool) -> dict[str, Any]:
     nodes = [node_json(account, node) for node in pool.nodes if time.time() >= node.listed_at]
     nodes += [{"id": f"{pool.id}-{n:012x}", "instance_id": None, "status": "not_ready"} for n in range(pool.unfilled)]
     upgrades = {"k8s_version": pool.k8s_version or account.cluster.k8s_version, "update_strategy": pool.update_strategy}
+    firewall = {"firewall_id": pool.firewall_id or (DEFAULT_FIREWALL if account.assume.shows_default_firewall else 0)}
     return {
-        **(upgrades if account.cluster.enterprise else {}),
+        **({**upgrades, **firewall} if account.cluster.enterprise else {}),
         "id": pool.id,
         "type": pool.type,
         "label": pool.label,
@@ -79,8 +81,8 @@ def pool_json(account: Account, pool: Pool) -> dict[str, Any]:
         "labels": pool.labels,
         "taints": pool.taints,
         "tags": pool.tags,
-        "disk_encryption": "disabled",
-        "locks": [],
+        "disk_encryption": pool.disk_encryption,
+        "locks": pool.locks,
     }
 
 
@@ -113,7 +115,8 @@ def instance_json(account: Account, instance: Instance) -> dict[str, Any]:
         "disk_encryption": plain.disk_encryption if plain else "disabled",
         "has_user_data": bool(plain and plain.user_data),
         "host_uuid": instance.host_uuid,
-        "interface_generation": "legacy_config",
+        "interface_generation": plain.interface_generation if plain else "legacy_config",
+        "locks": instance.locks,
     }
 
 

@@ -104,7 +104,8 @@ class Server:
             return result
         if self.faults.take(ShortListing, call.operation, call.body):
             result = result[:1]
-        return page_of(filtered(result, request.headers.get("X-Filter"), operation.filterable), request.query)
+        wanted, fold_tags = request.headers.get("X-Filter"), self._account.assume.tag_filter_ignores_case
+        return page_of(filtered(result, wanted, operation.filterable, fold_tags=fold_tags), request.query)
 
 
 def _is_allowed(operation: Operation, scopes: list[str]) -> bool:

@@ -57,16 +57,25 @@ def checked_taints(taints: object, assume: Assumptions) -> list[Taint]:
     return [{name: taint[name] for name in ("key", "value", "effect")} for taint in taints]
 
 
-def checked_upgrades(body: Mapping[str, object], cluster: Cluster) -> tuple[str, str]:
+def checked_upgrades(body: Mapping[str, object], cluster: Cluster, assume: Assumptions) -> tuple[str, str]:
     """A new pool's Kubernetes version and update strategy."""
     version, strategy = body.get("k8s_version"), body.get("update_strategy")
     if not cluster.enterprise and (version or strategy):
         raise invalid("k8s_version" if version else "update_strategy", "Only supported for LKE Enterprise")
+    if cluster.enterprise and version is None and assume.needs_pool_version:
+        raise invalid("k8s_version", "k8s_version is required")
     if version not in (None, cluster.k8s_version):
         raise invalid("k8s_version", "Must match the version of the control plane")
     if strategy not in (None, "on_recycle", "rolling_update"):
         raise invalid("update_strategy", "Must be one of on_recycle, rolling_update")
     return str(version or ""), str(strategy or "rolling_update")
+
+
+def checked_encryption(body: Mapping[str, object], assume: Assumptions) -> str:
+    encryption = body.get("disk_encryption", "enabled" if assume.encrypts_pools_by_default else "disabled")
+    if encryption not in ("enabled", "disabled"):
+        raise invalid("disk_encryption", "Must be one of enabled, disabled")
+    return str(encryption)
 
 
 def _check_key(field: str, key: object, assume: Assumptions, *, longest: int) -> None:

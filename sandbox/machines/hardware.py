@@ -49,9 +49,8 @@ def _amount(text: str, whole: int) -> Decimal:
     return Decimal(number) * {**UNITS, "%": Decimal(whole) / 100}[text.removeprefix(number)]
 
 
-def attachable_volumes(plan: Plan) -> int:
-    # One of the devices is the node's own disk.
-    return min(max(plan.memory_mib // 1024, 8), 64) - 1
+def attachable_volumes(plan: Plan, disks: int) -> int:
+    return min(max(plan.memory_mib // 1024, 8), 64) - disks
 
 
 def _sizes(plan: Plan) -> tuple[int, int]:

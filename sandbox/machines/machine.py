@@ -124,7 +124,7 @@ class Machine:
         await self._patch_status({"addresses": [{"type": kind, "address": at} for kind, at in addresses.items()]})
 
     async def _become_ready(self) -> None:
-        volumes = hardware.attachable_volumes(self.plan)
+        volumes = hardware.attachable_volumes(self.plan, len(self.instance.plain.disks) if self.instance.plain else 1)
         await persistently(
             lambda: self.kube.apply(objects.csi_node(self.name, self._node_uid, self.instance.id, volumes))
         )

@@ -9,7 +9,7 @@ from tests.support.chart import local_values
 from tests.support.chart_pods import installed_environment
 from tests.support.chart_shell import Shell, commands_in
 from tests.support.manifests import deployment, node_class, node_pool
-from tests.support.world import SHORT_WAITS, annotations_of, name_of
+from tests.support.world import SHORT_WAITS, annotations_of, is_true, name_of
 
 PRECIOUS = ("CustomResourceDefinition", "NodePool", "LinodeNodeClass", "NodeClaim", "Node")
 # The sandbox's CapacityBuffer CRD, which stands for another autoscaler's: no release may take it over.
@@ -41,8 +41,9 @@ class Switch:
     async def follow(self, heading):
         await self.shell.run(commands_in("switch-over.md", "Before you start") + commands_in("switch-over.md", heading))
 
-    async def take_over(self):
+    async def take_over(self, once_stopped="true"):
         await self.follow("3. Remove the Go provider")
+        await self.shell.run(once_stopped)
         await self.world.apply(go_provider.lease(holder=""))
         await self.follow("4. Hand over to Tenon")
         worker = await self.world.spawn_installed_worker()
@@ -116,14 +117,18 @@ async def test_nothing_is_lost_in_switching_from_the_providers_two_releases_and_
     )
     await switch.follow("1. Save what you have")
     await switch.follow("2. Let Tenon observe")
+    await world.apply(node_class(image="linode/ubuntu22.04"))
+    _, report, _ = await world.tenon("doctor", "-o", "json")
+    [patch] = (each["fix"] for each in json.loads(report)["checks"] if each["check"] == "classes")
     before = await switch.holdings()
-    worker = await switch.take_over()
+    worker = await switch.take_over(once_stopped=patch)
+    await world.until_condition("LinodeNodeClass", "default", "Ready")
     assert (await switch.shell.run("helm list --all-namespaces --short")).split() == ["tenon"]
     assert await switch.holdings() == before
 
     await world.scale("web", 4)
     await world.until_running(4)
-    await world.until_initialized(4)
+    assert not [claim for claim in await world.until_initialized(4) if is_true(claim, "Drifted")]
     before = await switch.holdings()
     switch.shell.container = await installed_environment(world.sandbox, tmp_path)
     # Its pod would end with the release, but this process outlives its permissions.

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from activities.clients.linode.client import LinodeClient
 from activities.clients.linode.models import Instance, InstanceConfig, InstanceDisk, read_reply
+from activities.clients.linode.new_machines import with_its_tags
 from domain.apis.launch_record import DataDisk
 from domain.apis.meta import Json
 from domain.cloudprovider.errors import LinodeError, MissingError, TakenError, UnknownOutcomeError
 from domain.cloudprovider.machine import Machine, MachineNode
-from domain.cloudprovider.tags import Ownership, tagged_claim
+from domain.cloudprovider.tags import Ownership, has_tag, tagged_claim
 
 _PATH = "/linode/instances"
 
@@ -62,10 +63,18 @@ class InstanceClient:
         return not instance.lke_cluster_id and self.ownership.is_ours(instance.tags)
 
     def machine(self, instance: Instance) -> Machine:
-        owner = tagged_claim(instance.tags) if self.ownership.uid_tag in instance.tags else None
+        owner = tagged_claim(instance.tags) if has_tag(instance.tags, self.ownership.uid_tag) else None
         nodes = (MachineNode(instance.id, instance.label),)
         return Machine(
-            "instance", instance.id, instance.type or "", nodes, instance.tags, owner, status=instance.status
+            "instance",
+            instance.id,
+            instance.type or "",
+            nodes,
+            instance.tags,
+            owner,
+            status=instance.status,
+            legacy_interfaces=instance.interface_generation != "linode",
+            locks=instance.locks,
         )
 
     async def get(self, instance_id: int) -> Instance | None:
@@ -79,20 +88,24 @@ class InstanceClient:
         tags = tags or (self.ownership.uid_tag, self.ownership.name_tag)
         rows = await self._linode.list(_PATH, {"+or": [{"tags": tag} for tag in tags]})
         instances = (read_reply(Instance, row) for row in rows)
-        return [self.machine(each) for each in instances if not each.lke_cluster_id and set(tags) & set(each.tags)]
+        plain = (each for each in instances if not each.lke_cluster_id)
+        return [self.machine(each) for each in plain if any(has_tag(each.tags, tag) for tag in tags)]
 
     async def create(self, request: Json, *, send_by: float, secrets: Sequence[str]) -> Machine:
         try:
-            return self.machine(read_reply(Instance, await self._linode.call("post", _PATH, request, send_by=send_by)))
+            reply = await self._linode.call("post", _PATH, request, send_by=send_by)
         except TakenError as error:
             raise UnknownOutcomeError(str(error)) from None
         except LinodeError as error:
             # A refusal may quote a field, and its text goes on the claim, into events and into the history.
             error.args = (_without(secrets, str(error)),)
             raise
+        machine = self.machine(read_reply(Instance, reply))
+        return await with_its_tags(machine, request.get("tags", ()), self.tag, self.delete)
 
-    async def tag(self, linode_id: int, tags: Sequence[str]) -> None:
-        await self._linode.call("put", f"{_PATH}/{linode_id}", {"tags": list(tags)})
+    async def tag(self, linode_id: int, tags: Sequence[str]) -> Machine:
+        reply = await self._linode.call("put", f"{_PATH}/{linode_id}", {"tags": list(tags)})
+        return self.machine(read_reply(Instance, reply))
 
     async def delete(self, linode_id: int) -> None:
         with suppress(MissingError):
@@ -114,6 +127,10 @@ class InstanceClient:
     async def configure(self, linode_id: int, config_id: int, disk_ids: Mapping[str, int], kernel: str) -> None:
         body = {"devices": {name: {"disk_id": disk_id} for name, disk_id in disk_ids.items()}, "kernel": kernel}
         await self._linode.call("put", f"{_PATH}/{linode_id}/configs/{config_id}", body)
+
+    async def enable_network_helper(self, linode_id: int, config: InstanceConfig) -> None:
+        helpers = {**(config.helpers or {}), "network": True}
+        await self._linode.call("put", f"{_PATH}/{linode_id}/configs/{config.id}", {"helpers": helpers})
 
     async def boot(self, linode_id: int) -> None:
         await self._linode.call("post", f"{_PATH}/{linode_id}/boot", {})

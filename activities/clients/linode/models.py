@@ -55,6 +55,7 @@ class LkePool(BaseModel, frozen=True):
     tags: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
     taints: Annotated[tuple[Taint, ...], _NULL_IS_EMPTY] = ()
     nodes: Annotated[tuple[PoolNode, ...], _NULL_IS_EMPTY] = ()
+    locks: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
 
 
 class Instance(BaseModel, frozen=True):
@@ -63,6 +64,8 @@ class Instance(BaseModel, frozen=True):
     type: str | None = None
     status: str = ""
     lke_cluster_id: int | None = None
+    interface_generation: str | None = None
+    locks: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
     tags: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
 
 
@@ -77,6 +80,11 @@ class InstanceConfig(BaseModel, frozen=True):
     id: int
     kernel: str = ""
     devices: dict[str, Json | None]
+    helpers: Json | None = None
+
+    @property
+    def has_network_helper(self) -> bool:
+        return bool(self.helpers and self.helpers.get("network"))
 
     @property
     def disk_ids(self) -> dict[str, int]:

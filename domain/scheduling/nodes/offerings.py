@@ -41,7 +41,7 @@ class Offering:
 
     @property
     def price(self) -> float:
-        return self.instance_type.hourly_price
+        return self.instance_type.steady_price
 
     @property
     def rank(self) -> tuple[int, int]:

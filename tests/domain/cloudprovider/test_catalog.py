@@ -7,6 +7,7 @@ from domain.cloudprovider.capacity import observe
 from domain.cloudprovider.facts import LkeFacts
 from domain.cloudprovider.instance_types import Catalog
 from domain.cloudprovider.linode_types import recorded_types
+from domain.explain.unpriced import unpriced_note
 from tests.support.objects import node_class
 
 PLANS = recorded_types()
@@ -37,6 +38,31 @@ def test_every_well_known_label_is_declared():
 def test_instance_types_that_lke_refuses_are_never_offered():
     offered = {each.name for each in Catalog(PLANS).instance_types(node_class())}
     assert {plan.id for plan in PLANS} - offered == {"g6-nanode-1", *(f"g1-gpu-rtx6000-{n}" for n in range(1, 5))}
+
+
+def test_an_edge_plan_is_never_offered_but_keeps_its_price():
+    edge = PLANS[2].model_copy(update={"id": "g6-dedicated-edge-2"})
+    assert Catalog((edge,)).instance_types(node_class()) == []
+    assert Catalog((edge,)).hourly_price(edge.id) == 0.036
+
+
+def test_a_newer_plan_has_its_list_price_and_none_in_a_region_for_which_no_source_gave_one():
+    newer = ("g7-dedicated-16-8", "g8-dedicated-16-4", "g1-accelerated-netint-vpu-t1u2-s")
+    usual, dearer = Catalog(PLANS), Catalog(PLANS, "br-gru")
+    assert [(usual.hourly_price(each), usual.monthly_price(each)) for each in newer] == [
+        (0.2595, 173),
+        (0.21, None),
+        (0.73, 488),
+    ]
+    assert [dearer.hourly_price(each) for each in newer] == [None] * 3
+    assert {each.name for each in dearer.instance_types(node_class())}.isdisjoint(newer)
+    assert dearer.monthly_price("g6-standard-2") == 33.6
+
+
+def test_the_note_on_unknown_prices_names_each_plan():
+    nodes = {"a": "g6-standard-2", "b": "g9-future-1", "c": "g9-future-2", "d": "g9-future-1"}
+    assert unpriced_note(nodes, Catalog(PLANS)).endswith("3, such as b. Unknown plans: g9-future-1, g9-future-2.")
+    assert unpriced_note({"a": "g6-standard-2"}, Catalog(PLANS)) is None
 
 
 def test_regional_prices_are_honoured():

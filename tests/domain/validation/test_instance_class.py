@@ -64,7 +64,8 @@ def test_lke_mode_refuses_the_fields_that_tenon_adds(field):
         ({"osDisk": {"size": 40}}, "DiskValidationFailed", "like 40Gi"),
         ({"osDisk": {"size": -1}}, "DiskValidationFailed", "like 40Gi"),
         ({"osDisk": {"size": "big"}}, "DiskValidationFailed", "not a quantity"),
-        ({"osDisk": {"size": "1Gi"}}, "ImageValidationFailed", "needs 3500 MiB"),
+        ({"osDisk": {"size": "6Gi"}}, "DiskValidationFailed", "smallest boot disk is 8Gi"),
+        ({"osDisk": {"size": "8G"}}, "DiskValidationFailed", "7630 MiB"),
         ({"osDisk": {"size": "1Pi"}}, "DiskValidationFailed", "the largest plan has"),
         ({"osDisk": {"filesystem": "raw"}}, "DiskValidationFailed", "only be ext4"),
         ({"osDisk": {"diskID": 5}}, "DiskValidationFailed", "diskID"),
@@ -84,6 +85,7 @@ def test_lke_mode_refuses_the_fields_that_tenon_adds(field):
         ({"kubelet": {"clusterDNS": ["$(x)"]}}, "KubeletValidationFailed", "not an IP address"),
         ({"postJoinCommands": ["x" * 16384]}, "UserDataValidationFailed", "bytes over"),
         ({"tags": ["tenon/cluster=x"]}, "TagValidationFailed", "sets itself"),
+        ({"tags": ["Tenon/Claim=x"]}, "TagValidationFailed", "sets itself"),
         ({"firewallID": "mine"}, "InstanceValidationFailed", "spec.firewallID"),
         ({"firewallID": 7}, "ValidationPending", "firewall 7"),
     ],
@@ -193,6 +195,26 @@ def test_any_claim_has_a_label_that_linode_and_kubernetes_both_take():
         label = instance_label(usual.model_copy(update={"metadata": ObjectMeta(name=name, uid="01234567-89ab-cdef")}))
         assert re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*-0123456789ab", label)
         assert len(f"system:node:{label}") <= 64
+
+
+def test_the_smallest_boot_disk_is_valid_unless_the_image_is_larger():
+    spec, large = {"osDisk": {"size": "8Gi"}, "tags": ["name=web"]}, IMAGE.model_copy(update={"size": 9000})
+    assert problem(spec) is None
+    assert "needs 9000 MiB" in problem(spec, {"image linode/ubuntu22.04": large}).message
+
+
+@pytest.mark.parametrize(
+    ("spec", "volumes"),
+    [
+        ({}, 7),
+        ({"swapSize": 256}, 6),
+        ({"swapSize": 256, "dataDisks": {"sdc": {"size": "1Gi"}, "sdd": {"size": "1Gi"}}}, 4),
+        ({"dataDisks": SEVEN_DISKS}, 0),
+    ],
+)
+def test_each_disk_takes_the_place_of_a_volume(spec, volumes):
+    [small] = (each for each in catalog().instance_types(node_class(**spec)) if each.name == "g6-standard-2")
+    assert small.attach_limits == {"linodebs.csi.linode.com": volumes}
 
 
 def test_a_bare_class_asks_for_a_private_address_and_no_swap():

@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from activities.clients.kube import kinds
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.errors import KubeError
 from activities.clients.linode.client import LinodeClient
@@ -22,9 +23,11 @@ from domain.cloudprovider.instance_types import Catalog
 from domain.state.cluster import Cluster
 from worker.cli.display import plain
 from worker.cli.doctor import account, autoscalers, matching
+from worker.cli.doctor.classes import check_classes
 from worker.cli.doctor.definitions import check_definitions
 from worker.cli.doctor.findings import Finding, Role, failed, from_error, ok, skipped, unless_any
 from worker.cli.doctor.permissions import check_permissions
+from worker.cli.doctor.protection import compare_protection
 from worker.cli.doctor.temporal import check_temporal
 from worker.cli.doctor.terraform import check_terraform
 from worker.cli.session import Session, open_session
@@ -42,8 +45,10 @@ CHECKS = (
     "permissions",
     "temporal",
     "names",
+    "classes",
     "nodepools",
     "rivals",
+    "protection",
     "terraform",
     "nodes",
     "machines",
@@ -99,6 +104,7 @@ class _Examination:
             await self._ask_kubernetes(self._session)
             await self._look_for_autoscalers(self._session)
             await self._match_machines(self._session)
+        await self._compare_protection()
         await self._ask_temporal()
 
     async def _ask_linode(self, settings: WorkerSettings, stack: AsyncExitStack) -> None:
@@ -119,6 +125,8 @@ class _Examination:
     async def _ask_kubernetes(self, session: Session) -> None:
         async with self._check("crds") as found:
             found += await check_definitions(session.kube, session.settings.gates)
+        async with self._check("classes") as found:
+            found += check_classes((await session.kube.list(kinds.NODE_CLASSES)).items, self._role.karpenter_mode)
         async with self._check("nodepools") as found:
             cache, worker_config = await session.watched()
             catalog = await self._checked_catalog(session, cache) or worker_config.catalog
@@ -167,6 +175,14 @@ class _Examination:
                 pools = await self._linode.list(f"/lke/clusters/{cluster.id}/pools")
                 found += autoscalers.autoscalers_in_lke(cluster.id, cluster.label, pools)
             _conclude(found, "no other autoscaler was found")
+
+    async def _compare_protection(self) -> None:
+        if self._linode and self._lke:
+            async with self._check("protection") as found:
+                cluster = self._lke.cluster
+                pools = await self._linode.list(f"/lke/clusters/{cluster.id}/pools") if cluster.id else []
+                found += compare_protection(cluster, pools, buys_pools=self._role.karpenter_mode == "lke")
+                _conclude(found, "no LKE pool of Tenon's lacks the firewall or the encryption of the fixed pools")
 
     async def _match_machines(self, session: Session) -> None:
         if self._lke and self._instances:

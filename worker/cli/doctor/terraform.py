@@ -43,6 +43,7 @@ def check_terraform(clusters: list[Json] | None, cluster_name: str) -> list[Find
     if not ours:
         return [skipped(f"that state has no linode_lke_cluster labelled {cluster_name}", "give the one that has")]
     on_every_pool = tags_of_every_lke_pool(cluster_name)
+    # Case counts here, since it does for Terraform.
     if all(any(tag in (each.get("external_pool_tags") or ()) for tag in on_every_pool) for each in ours):
         return [ok("Terraform leaves Tenon's pools alone")]
     return [failed("Terraform's next apply would delete Tenon's pools, with no drain", add)]

@@ -160,7 +160,7 @@ def test_a_node_of_an_unknown_plan_stays_and_is_named():
     found = estimated([*stack(), unknown])
 
     assert kept(found)["n3-0"] == "UnknownPrice"
-    assert has_note(found, "no known price", "n3-0")
+    assert has_note(found, "no known price", "n3-0", "g9-new-4")
 
 
 def test_the_nodes_of_a_node_pool_are_consolidated_only_with_disrupt():
