@@ -104,6 +104,8 @@ class InstanceProvider(CloudProvider):
     async def bring_up(self, claim: NodeClaim, record: LaunchRecord, machine: Machine | None) -> Boot:
         if machine is None:
             raise MissingError(f"Linode {record.instance_id} no longer exists, or has lost its tags")
+        if machine.fault:
+            raise RefusedError(machine.fault)
         if machine.status in ("booting", "running"):
             return Boot(happened=f"Booted {machine.title}")
         if machine.status != "offline":

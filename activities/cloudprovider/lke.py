@@ -9,6 +9,7 @@ from domain.apis import names
 from domain.apis.launch_record import LaunchRecord
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
+from domain.cloudprovider.errors import RefusedError
 from domain.cloudprovider.instance_types import InstanceType
 from domain.cloudprovider.lke_pool_request import enterprise_fields, lke_pool_request, lke_taints
 from domain.cloudprovider.machine import Boot, Machine
@@ -40,6 +41,8 @@ class LkeProvider(CloudProvider):
         )
 
     async def bring_up(self, claim: NodeClaim, record: LaunchRecord, machine: Machine | None) -> Boot:
+        if machine and machine.fault:
+            raise RefusedError(machine.fault)
         if machine and machine.nodes and (instance := machine.nodes[0].instance_id):
             return Boot(happened=f"LKE started Linode {instance}")
         return Boot(awaited=f"LKE to give pool {record.pool_id} its Linode")

@@ -11,7 +11,9 @@ _BUSY = re.compile(r"linode busy", re.I)
 _TAKEN = re.compile(r"label must be unique", re.I)
 # No recording shows the words of the next two refusals.
 _LOCKED = re.compile(r"cannot_delete|(delete|deletion|resource) lock", re.I)
-_INTERFACE_GENERATION = re.compile(r"interface.generation|legacy|linode.interfaces|linode_only", re.I)
+_INTERFACE_GENERATION = re.compile(
+    r"interface.generation|legacy.(config|interface)|linode.interfaces|linode_only", re.I
+)
 FORBIDDEN = "Forbidden"
 _USUAL_WAIT_SECONDS = 5.0
 _LONGEST_WAIT_SECONDS = 120.0

@@ -53,6 +53,8 @@ class Machine:
     # Whether its network is set in its configuration profile, and not by Linode interfaces.
     legacy_interfaces: bool = True
     locks: tuple[str, ...] = ()
+    # Why a machine that has just been bought will never serve.
+    fault: str = ""
 
     @property
     def delete_lock(self) -> str:

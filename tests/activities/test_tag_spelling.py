@@ -2,7 +2,8 @@
 
 import pytest
 
-from domain.cloudprovider.errors import RefusedError, UnknownOutcomeError
+from domain.apis.launch_record import launch_record
+from domain.cloudprovider.errors import RefusedError
 from domain.cloudprovider.tags import Ownership, claim_key, retagged
 from domain.nodeclaim.garbage_collection import Inventory
 from domain.state.timing import Timing
@@ -53,13 +54,18 @@ async def test_tags_that_a_create_reply_lacks_are_set_again(mode):
 @pytest.mark.parametrize("mode", MODES)
 async def test_a_machine_that_cannot_be_tagged_is_deleted_or_else_named(mode):
     async with open_account(drops_tags="always") as account:
+
+        async def launch(name):
+            its_claim, machine = await account.buy(mode, name=name)
+            await account.providers.of(mode).bring_up(its_claim, launch_record(its_claim), machine)
+
         with pytest.raises(RefusedError, match=r"without the tag .* so Tenon deleted it"):
-            await account.buy(mode)
+            await launch("a")
         assert len(account.linode.instances) == 1
 
         account.linode.fail("delete_pool" if mode == "lke" else "delete_instance")
-        with pytest.raises(UnknownOutcomeError, match=r"(LKE pool|Linode) \d+ without .* delete it by hand"):
-            await account.buy(mode, name="b")
+        with pytest.raises(RefusedError, match=r"(LKE pool|Linode) \d+ without .* delete it by hand"):
+            await launch("b")
 
 
 @pytest.mark.parametrize(

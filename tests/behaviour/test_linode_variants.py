@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from domain.apis import names
+from domain.apis import conditions, names
 from tests.support import manifests
 from tests.support.manifests import deployment, node_claim, node_pool
 from tests.support.world import name_of
@@ -104,6 +104,29 @@ async def test_a_sold_out_plan_gives_way_to_the_next_cheapest_and_is_tried_once(
     await world.until_initialized()
     assert [call.body["type"] for call in world.creates] == TWO_PLANS[reply == "listed" :]
     assert world.plans == ["g6-standard-4"]
+
+
+@pytest.mark.slow
+async def test_an_account_that_drops_every_tag_stops_buying_and_keeps_no_machine(world):
+    assume(world, drops_tags="always")
+    fixed = set(world.linode.pools)
+    await world.start(node_pool(), deployment(), waits={"launch_deadline": "2s"})
+
+    await world.until_event("LaunchFailed", "without the tag")
+    await world.until_condition("NodePool", "default", conditions.LAUNCHES_HEALTHY, "False")
+    assert (len(world.creates), set(world.linode.pools)) == (3, fixed)
+
+
+@pytest.mark.slow
+async def test_a_node_on_an_account_with_only_linode_interfaces_serves_with_the_volume_limit_of_its_disks(world):
+    world.linode.interface_generations = ["linode"]
+    its_class = manifests.node_class(swapSize=256, dataDisks={"sdc": {"size": "1Gi"}})
+    await world.start(its_class, node_pool(plans=TWO_PLANS), deployment(), KARPENTER_MODE="instance")
+
+    await world.until_running(1)
+    [claim] = await world.until_initialized()
+    [driver] = (await world.kube.get("CSINode", claim["status"]["nodeName"]))["spec"]["drivers"]
+    assert (driver["allocatable"]["count"], len(world.linode.plain_instances)) == (5, 1)
 
 
 async def test_the_dry_run_asks_linode_for_the_version_and_the_tokens_scopes(world):

@@ -54,7 +54,7 @@ class Account:
         request = await provider.create_request(claim, node_class, instance_type, objects.cluster(catalog=catalog))
         machine = await request.send(time.time() + 60)
         record = request.record.naming(mode, machine.id).model_copy(update={"creates": 1, "sent_at": objects.NOW})
-        instance = machine.id if mode == "instance" else self.held(machine).nodes[0].instance_id
+        instance = machine.nodes[0].instance_id
         launched = {
             "metadata": {"annotations": record.to_annotation()},
             "status": {"providerID": provider_id(instance)},

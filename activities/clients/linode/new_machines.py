@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
 
-from domain.cloudprovider.errors import LinodeError, RefusedError, UnknownOutcomeError
+from domain.cloudprovider.errors import LinodeError
 from domain.cloudprovider.machine import Machine
 from domain.cloudprovider.tags import distinct_tags, ownership_tags, tags_not_in
 
@@ -18,7 +19,10 @@ async def with_its_tags(
     tag: Callable[[int, Sequence[str]], Awaitable[Machine]],
     delete: Callable[[int], Awaitable[None]],
 ) -> Machine:
-    """Returns the new machine, tagged again if need be. One that Tenon could not find again is deleted at once."""
+    """Returns the new machine, tagged again if need be. One that Tenon could not find again is deleted at once.
+
+    That one is returned too, with its fault: it was billed, so it must count among the machines bought in vain.
+    """
     if tags_not_in(machine.tags, wanted):
         with suppress(LinodeError):
             machine = await tag(machine.id, distinct_tags([*machine.tags, *wanted]))
@@ -29,5 +33,5 @@ async def with_its_tags(
         await delete(machine.id)
     except LinodeError as error:
         log.error("untagged machine left running", machine=machine.title, error=str(error))
-        raise UnknownOutcomeError(f"{fault}; delete it by hand, since Tenon could not ({error})") from error
-    raise RefusedError(f"{fault}, so Tenon deleted it; check that LINODE_TOKEN's user is unrestricted")
+        return replace(machine, fault=f"{fault}; delete it by hand, since Tenon could not ({error})")
+    return replace(machine, fault=f"{fault}, so Tenon deleted it; check that LINODE_TOKEN's user is unrestricted")
