@@ -110,7 +110,8 @@ async def test_a_sold_out_plan_gives_way_to_the_next_cheapest_and_is_tried_once(
 async def test_an_account_that_drops_every_tag_stops_buying_and_keeps_no_machine(world):
     assume(world, drops_tags="always")
     fixed = set(world.linode.pools)
-    await world.start(node_pool(), deployment(), waits={"launch_deadline": "2s"})
+    plans = [*TWO_PLANS, "g6-standard-6", "g6-standard-8"]
+    await world.start(node_pool(plans=plans), deployment(), waits={"launch_deadline": "2s"})
 
     await world.until_event("LaunchFailed", "without the tag")
     await world.until_condition("NodePool", "default", conditions.LAUNCHES_HEALTHY, "False")
