@@ -18,6 +18,7 @@ from activities.cloudprovider.providers import CloudProviders, is_same_cluster
 from activities.cluster import ClusterReader
 from activities.contract import Suspect, Sweep
 from activities.drain.drainer import Drainer
+from activities.housekeeping.delete_locks import note_delete_locks
 from activities.nodeclaim.adoption import Adopter
 from activities.nodeclaim.applier import Applied, Applier, ClaimGoneError
 from domain.apis.deletion_reason import DeletionCause, DeletionReason
@@ -56,6 +57,7 @@ class GarbageCollector:
         await self._reader.catch_up()
         unreadable = [error.outline.metadata.uid for error in claims.unreadable.values()]
         inventory = Inventory(machines, list(claims.objects.values()), unreadable, self._reader.state.abandoned)
+        await note_delete_locks(machines, inventory.claims, self._applier, self._failures, self._timing)
         for claim, instance in inventory.unlisted_claims():
             with self._failures.isolated(claim, Chore.COLLECT), suppress(ClaimGoneError):
                 await self._delete_if_machine_is_gone(claim, instance)

@@ -14,7 +14,8 @@ from domain.scheduling.daemonset_fit import NO_ROOM
 from domain.scheduling.stuck_groups import NO_ROOM_FOR_GROUP
 from domain.state.cluster import Cluster
 from domain.state.gates import TAINT_PROPAGATION
-from domain.state.hashes import HASH_VERSION, class_hash_annotations, pool_hash_annotations
+from domain.state.hashes import class_hash_annotations, pool_hash_annotations
+from domain.validation.instance_fields import class_hash_to_stamp
 from domain.validation.node_pool import pool_problem
 
 # A catalogue that briefly lacks a new instance type must not make its nodes churn.
@@ -80,8 +81,8 @@ def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:
     of_pool = pool_hash_annotations(pool, cluster.gates) if pool else {}
     if of_pool and claim.annotations.get(names.POOL_HASH_VERSION) != of_pool[names.POOL_HASH_VERSION]:
         stamps |= of_pool
-    if node_class and claim.annotations.get(names.CLASS_HASH_VERSION) != HASH_VERSION:
-        stamps |= class_hash_annotations(node_class)
+    if node_class:
+        stamps |= class_hash_to_stamp(claim, node_class, cluster)
     if claim.status.is_true(DRIFTED):
         # It keeps its old hash, and so stays drifted.
         stamps.pop(names.CLASS_HASH, None)

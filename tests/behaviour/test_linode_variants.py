@@ -130,6 +130,19 @@ async def test_a_node_on_an_account_with_only_linode_interfaces_serves_with_the_
     assert (driver["allocatable"]["count"], len(world.linode.plain_instances)) == (5, 1)
 
 
+async def test_the_sweep_keeps_a_claims_annotation_in_step_with_its_lock(world):
+    await world.start(node_claim("lone"))
+    await world.until_initialized()
+
+    async def is_noted():
+        [claim] = await world.claims()
+        return claim["metadata"]["annotations"].get("tenon/delete-lock") == next(iter(locks), None)
+
+    for locks in (["cannot_delete"], []):
+        world.pools[0].locks = locks
+        await world.until(is_noted)
+
+
 async def test_the_dry_run_asks_linode_for_the_version_and_the_tokens_scopes(world):
     world.linode.change_tier("enterprise")
     await world.start(

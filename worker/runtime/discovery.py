@@ -18,7 +18,7 @@ from domain.apis.launch_record import launched_as_pool
 from domain.apis.nodeclaim import NodeClaim
 from domain.cloudprovider.errors import AccountError, LinodeError, RefusedError
 from domain.cloudprovider.machine import instance_id
-from domain.cloudprovider.tags import Ownership
+from domain.cloudprovider.tags import Ownership, has_tag
 from worker.errors import UnreachableError, UserError
 from worker.settings import WorkerSettings
 
@@ -50,7 +50,8 @@ async def check_same_cluster(lke: LkeClient, nodes: Collection[Node], instances:
         # An Enterprise cluster can have no pool at all.
         ownership, joined = instances.ownership, {instance_id(node.spec.provider_id) for node in nodes}
         if any(
-            each.id in joined and ownership.name_tag in each.tags for each in await instances.tagged(ownership.uid_tag)
+            each.id in joined and has_tag(each.tags, ownership.name_tag)
+            for each in await instances.tagged(ownership.uid_tag)
         ):
             return
     except LinodeError as error:

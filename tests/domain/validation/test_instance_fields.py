@@ -9,7 +9,7 @@ import pytest
 from domain.apis import names
 from domain.apis.launch_record import LaunchRecord
 from domain.cloudprovider.facts import InstanceFacts
-from domain.disruption.drift import drift_of
+from domain.disruption.drift import drift_of, restamped_hashes
 from domain.state.hashes import class_hash_annotations
 from domain.validation.instance_fields import class_hash_to_stamp
 from domain.validation.node_class import class_problem
@@ -25,7 +25,7 @@ AS_IN_THE_README, MENDED = node_class(image="linode/ubuntu22.04", **KEPT), node_
 
 def stamped(annotations, its_class):
     its_claim, _ = opened(claim(meta={"annotations": annotations}))
-    stamps = class_hash_to_stamp(its_claim, its_class, cluster(its_class))
+    stamps = restamped_hashes(its_claim, cluster(its_class))
     return patched(its_claim, {"metadata": {"annotations": stamps}})
 
 

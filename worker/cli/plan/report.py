@@ -10,6 +10,7 @@ from domain.disruption.budgets import allowance
 from domain.explain.capacity_buffers import BufferReport, buffer_reports
 from domain.explain.left_out import Skipped, refused_pods, skipped_daemon_sets, skipped_pods
 from domain.explain.notes import feature_notes
+from domain.explain.unpriced import unpriced_note
 from domain.scheduling.results import Launch, Results
 from domain.state.cluster import Cluster
 from domain.validation.node_pool import pool_problem
@@ -110,7 +111,7 @@ def report_of(cluster: Cluster, result: Results, reasons: Mapping[str, str], not
             *notes,
             *feature_notes(cluster),
             *_unusable_node_pools(cluster, result),
-            *_unpriced(costs),
+            *filter(None, [unpriced_note(_instance_types(cluster), cluster.catalog)]),
         ],
     )
 
@@ -123,11 +124,15 @@ def _node_costs(cluster: Cluster) -> dict[str, Cost | None]:
         for instance_type in cluster.catalog.linode_types
         if (hourly := instance_type.price_in(region).hourly) is not None
     }
+    return {name: prices.get(instance_type) for name, instance_type in _instance_types(cluster).items()}
+
+
+def _instance_types(cluster: Cluster) -> dict[str, str]:
     instance_types = {node.name: node.labels.get(names.INSTANCE_TYPE, "") for node in cluster.nodes}
     for node_claim in cluster.node_claims:
         name = (cluster.node_of(node_claim) or node_claim).name
         instance_types[name] = instance_types.get(name) or node_claim.instance_type
-    return {name: prices.get(instance_type) for name, instance_type in instance_types.items()}
+    return instance_types
 
 
 def _unusable_node_pools(cluster: Cluster, result: Results) -> Iterator[str]:
@@ -138,8 +143,3 @@ def _unusable_node_pools(cluster: Cluster, result: Results) -> Iterator[str]:
             yield f"NodePool {node_pool.name} cannot launch nodes: no plan meets its requirements."
         if unreadable := allowance(node_pool, cluster).problem:
             yield f"NodePool {node_pool.name} allows no disruption: {unreadable}."
-
-
-def _unpriced(costs: Mapping[str, Cost | None]) -> Iterator[str]:
-    if unknown := [name for name, cost in costs.items() if cost is None]:
-        yield f"The totals leave out nodes whose plan has no known price: {len(unknown):,}, such as {unknown[0]}."
