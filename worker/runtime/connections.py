@@ -19,7 +19,8 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from activities.clients.kube.client import KubeClient, in_cluster
+from activities.clients.kube.client import KubeClient
+from activities.clients.kube.credentials import in_cluster
 from activities.clients.kube.errors import KubeError
 from worker.errors import UnreachableError, UserError
 from worker.settings import ConnectionSettings
@@ -30,15 +31,26 @@ T = TypeVar("T")
 
 _RETRY_SECONDS = 0.5
 _ATTEMPT_SECONDS = 10
+_FORBIDDEN_SECONDS = 15
+
+
+class ForbiddenError(UserError):
+    """A permission is missing, or the API server has just restarted and has not read the roles yet."""
 
 
 async def retry_until_deadline(attempt: Callable[[], Awaitable[T]], patience: timedelta) -> T:
     deadline, told = time.monotonic() + patience.total_seconds(), False
+    forbidden_since: float | None = None
     while True:
         try:
             return await attempt()
-        except UnreachableError as error:
-            if time.monotonic() >= deadline:
+        except (UnreachableError, ForbiddenError) as error:
+            now, give_up_at = time.monotonic(), deadline
+            # A 403 is timed from its own start: it comes at the end of an outage, which may have used up the patience.
+            forbidden_since = (forbidden_since or now) if isinstance(error, ForbiddenError) else None
+            if forbidden_since:
+                give_up_at = forbidden_since + min(patience.total_seconds(), _FORBIDDEN_SECONDS)
+            if now >= give_up_at:
                 raise
             if not told:
                 log.info("waiting for a server", cause=str(error), seconds=patience.total_seconds())
@@ -79,7 +91,7 @@ def explain_kube(error: KubeError) -> UserError:
     if error.status == 401:
         return UserError("Kubernetes refused the credentials; renew those in KUBECONFIG")
     if error.status == 403:
-        return UserError(f"Kubernetes refused: {error}; grant that permission")
+        return ForbiddenError(f"Kubernetes refused: {error}; grant that permission")
     return UnreachableError(f"{error}; check that the cluster is up and that KUBECONFIG points at it")
 
 

@@ -46,6 +46,18 @@ _GATED: dict[str, tuple[kinds.Kind[Any], ...]] = {
 }
 
 
+def _absence(kind: kinds.Kind[Any], gate: str) -> str:
+    if gate == DRA:
+        return (
+            f"The cluster does not serve {kind.api_version}, which came with Kubernetes 1.34, "
+            f"so no node is bought for a pod with a resource claim, even with {DRA}"
+        )
+    return (
+        f"The cluster does not serve {kind.name} of {kind.api_version}, "
+        f"so the feature gate {gate} finds none until that CRD is installed"
+    )
+
+
 class ClusterCache:
     def __init__(
         self, kube: KubeClient, system_namespace: str, gates: Gates, crd_period: timedelta = timedelta(minutes=1)
@@ -55,7 +67,11 @@ class ClusterCache:
 
         def informer(kind: kinds.Kind[kinds.T], **selection: str) -> Informer[kinds.T]:
             gate = next((gate for gate, gated in _GATED.items() if kind in gated), None)
-            made = OptionalInformer(kube, kind, crd_period) if gate else Informer(kube, kind, **selection)
+            made = (
+                OptionalInformer(kube, kind, crd_period, _absence(kind, gate))
+                if gate
+                else Informer(kube, kind, **selection)
+            )
             self.informers += [made] if gate is None or gate in gates else []
             return made
 
@@ -82,6 +98,13 @@ class ClusterCache:
     @property
     def current(self) -> bool:
         return all(each.current for each in self.informers)
+
+    @property
+    def notes(self) -> list[str]:
+        """Says what the snapshot lacks: objects that cannot be read, and kinds that the cluster does not serve."""
+        unreadable = (str(error) for each in self.informers for error in each.unreadable.values())
+        absent = (each.absence for each in self.informers if isinstance(each, OptionalInformer) and not each.served)
+        return [*unreadable, *dict.fromkeys(absent)]
 
     def still_has(self, subject: str) -> bool:
         """False if the subject of a failure is a Kubernetes object that has gone."""

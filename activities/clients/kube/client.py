@@ -1,7 +1,8 @@
 """Raw calls through the `kubernetes` package's asyncio client. Its typed models cost four times the time to parse."""
 
+import asyncio
 import json
-import os
+import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -9,10 +10,16 @@ from typing import Any, Generic
 
 import aiohttp
 from aiolimiter import AsyncLimiter
-from kubernetes.aio import client, config
 from pydantic import ValidationError
 
-from activities.clients.kube.errors import KubeError, UnreadableObjectError
+from activities.clients.kube.credentials import Credentials
+from activities.clients.kube.errors import (
+    LONGEST_WAIT_SECONDS,
+    KubeError,
+    ThrottledError,
+    UnreadableObjectError,
+    error_of_reply,
+)
 from activities.clients.kube.kinds import PODS, Kind, T
 from activities.clients.telemetry.instruments import kube_call
 from domain.apis.meta import Json, KubeObject, NamespacedObject
@@ -39,10 +46,6 @@ class Listing(Generic[T]):
     resource_version: str
 
 
-def in_cluster() -> bool:
-    return "KUBERNETES_SERVICE_HOST" in os.environ
-
-
 def parse(kind: Kind[T], raw: Json) -> T:
     try:
         return kind.model.model_validate(raw)
@@ -59,11 +62,11 @@ def outline(raw: Json) -> KubeObject:
 
 
 class KubeClient:
-    def __init__(self, api: client.ApiClient, qps: float, burst: int) -> None:
-        self._api = api
-        api.user_agent = "tenon"
+    def __init__(self, credentials: Credentials, qps: float, burst: int) -> None:
+        self._credentials = credentials
         self._limiter = AsyncLimiter(burst, burst / qps)
-        self.host: str = api.configuration.host
+        self._no_eviction_before = 0.0
+        self.host = credentials.host
         # Called with an object's state before and after each create and patch that this client wins.
         self.on_write: OnWrite = lambda _old, _new: None
         # Called with each object that the API server returns to a get, list, create or patch.
@@ -71,15 +74,10 @@ class KubeClient:
 
     @classmethod
     async def connect(cls, kubeconfig: str | None, *, qps: float = 200, burst: int = 300) -> "KubeClient":
-        configuration = client.Configuration()
-        if kubeconfig is None and in_cluster():
-            config.load_incluster_config(client_configuration=configuration)
-        else:
-            await config.load_kube_config(kubeconfig, client_configuration=configuration, persist_config=False)
-        return cls(client.ApiClient(configuration), qps, burst)
+        return cls(await Credentials.load(kubeconfig), qps, burst)
 
     async def close(self) -> None:
-        await self._api.close()
+        await self._credentials.close()
 
     async def get(self, kind: Kind[T], key: str) -> T | None:
         try:
@@ -179,7 +177,13 @@ class KubeClient:
         return str((await self._call("GET", "/version"))["gitVersion"])
 
     async def evict(self, pod: Pod, *, if_unchanged: bool = False) -> bool:
-        """Returns False if the pod had already gone or changed. Raises KubeError if a PodDisruptionBudget refuses."""
+        """Returns False if the pod had already gone or changed. Raises KubeError if a PodDisruptionBudget refuses.
+
+        It never waits, or a pause that was set meanwhile would go unheeded. Until the end of a Retry-After it
+        raises ThrottledError without asking.
+        """
+        if (seconds_left := self._no_eviction_before - time.monotonic()) > 0:
+            raise ThrottledError(seconds_left)
         options = _delete_options(pod, None)
         if if_unchanged:
             options["preconditions"]["resourceVersion"] = pod.metadata.resource_version
@@ -189,7 +193,11 @@ class KubeClient:
             "metadata": {"name": pod.name, "namespace": pod.namespace},
             "deleteOptions": options,
         }
-        return await self._remove("POST", f"{PODS.path(pod.key)}/eviction", eviction)
+        try:
+            return await self._remove("POST", f"{PODS.path(pod.key)}/eviction", eviction, wait=False)
+        except ThrottledError as error:
+            self._no_eviction_before = time.monotonic() + (error.retry_after or 0)
+            raise
 
     @asynccontextmanager
     async def watch(
@@ -210,9 +218,9 @@ class KubeClient:
         self.on_object(kind, parsed := parse(kind, raw))
         return parsed
 
-    async def _remove(self, method: str, path: str, body: Json) -> bool:
+    async def _remove(self, method: str, path: str, body: Json, *, wait: bool = True) -> bool:
         try:
-            await self._call(method, path, body=body)
+            await self._call(method, path, body=body, wait=wait)
         except KubeError as error:
             # 409 is the UID precondition: the name now belongs to another object.
             if error.status not in (404, 409):
@@ -220,48 +228,57 @@ class KubeClient:
             return False
         return True
 
-    async def _call(self, method: str, path: str, *, query: Mapping[str, str] = {}, body: _Body = None) -> Json:
+    async def _call(
+        self, method: str, path: str, *, query: Mapping[str, str] = {}, body: _Body = None, wait: bool = True
+    ) -> Json:
+        """With `wait`, honours Retry-After where the request is sure to have had no effect."""
         query = query if method == "GET" else {**query, **_WRITE_TIMEOUT}
-        with kube_call(method, path) as call:
-            async with self._request(method, path, query, body, _CALL_TIMEOUT) as response:
-                call.status = response.status
-                reply: Json = json.loads(await response.read())
-                return reply
+        seconds_left: float = LONGEST_WAIT_SECONDS if wait else 0
+        while True:
+            try:
+                with kube_call(method, path) as call:
+                    async with self._request(method, path, query, body, _CALL_TIMEOUT) as response:
+                        call.status = response.status
+                        reply: Json = json.loads(await response.read())
+                        return reply
+            except KubeError as error:
+                repeatable = isinstance(error, ThrottledError) or (method, error.status) == ("GET", 503)
+                if not repeatable or error.retry_after is None or error.retry_after > seconds_left:
+                    raise
+                seconds_left -= error.retry_after
+                await asyncio.sleep(error.retry_after)
 
     @asynccontextmanager
     async def _request(
         self, method: str, path: str, query: Mapping[str, str], body: _Body, timeout: aiohttp.ClientTimeout
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        await self._limiter.acquire()
         patch_type = "merge" if isinstance(body, dict) else "json"
         content_type = f"application/{patch_type}-patch+json" if method == "PATCH" else "application/json"
-        _, url, headers, _, _ = await self._api.param_serialize(
-            method,
-            path,
-            query_params=[(name, value) for name, value in query.items() if value],
-            header_params={"Accept": "application/json", "Content-Type": content_type},
-            auth_settings=["BearerToken"],
-        )
-        try:
-            reply = await self._api.call_api(method, url, headers, body, _request_timeout=timeout)
-            async with reply.response as response:
-                if response.status >= 400:
-                    raise KubeError(response.status, _message(await response.read()))
-                yield response
-        except (aiohttp.ClientError, OSError, json.JSONDecodeError) as error:
-            raise KubeError(0, f"no answer from Kubernetes at {self.host}: {str(error) or 'timed out'}") from error
+        for may_renew in (True, False):
+            await self._limiter.acquire()
+            async with self._credentials.current() as login:
+                _, url, headers, _, _ = await login.api.param_serialize(
+                    method,
+                    path,
+                    query_params=[(name, value) for name, value in query.items() if value],
+                    header_params={"Accept": "application/json", "Content-Type": content_type},
+                    auth_settings=["BearerToken"],
+                )
+                try:
+                    reply = await login.api.call_api(method, url, headers, body, _request_timeout=timeout)
+                    async with reply.response as response:
+                        if response.status < 400:
+                            yield response
+                            return
+                        asked_wait = response.headers.get("Retry-After")
+                        refusal = error_of_reply(response.status, asked_wait, await response.read())
+                except (aiohttp.ClientError, OSError, json.JSONDecodeError) as error:
+                    cause = str(error) or "timed out"
+                    raise KubeError(0, f"no answer from Kubernetes at {self.host}: {cause}") from error
+            if not (refusal.status == 401 and may_renew and await self._credentials.renew(login)):
+                raise refusal
 
 
 def _delete_options(seen: KubeObject, grace_seconds: int | None) -> Json:
     options: Json = {"preconditions": {"uid": seen.metadata.uid}}
     return options if grace_seconds is None else {**options, "gracePeriodSeconds": grace_seconds}
-
-
-def _message(body: bytes) -> str:
-    try:
-        status = json.loads(body)
-        causes = (status.get("details") or {}).get("causes") or ()
-        budget = next((cause["message"] for cause in causes if cause.get("reason") == "DisruptionBudget"), None)
-        return str(budget or status["message"])
-    except (ValueError, KeyError, AttributeError):
-        return body.decode(errors="replace").strip()[:200]

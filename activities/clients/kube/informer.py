@@ -14,7 +14,7 @@ import structlog
 from pydantic import BaseModel
 
 from activities.clients.kube.client import KubeClient, parse
-from activities.clients.kube.errors import KubeError, UnreadableObjectError
+from activities.clients.kube.errors import KubeError, UnreadableObjectError, error_of_watch
 from activities.clients.kube.kinds import Kind, T
 from domain.apis.meta import Json, KubeObject
 
@@ -116,7 +116,7 @@ class Informer(Generic[T]):
                     self._version = 0
                     self._ahead.clear()
                 log.warning("watch interrupted", kind=self.kind.name, error=str(error))
-                delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
+                delay = max(min(delay * 2, _LONGEST_RETRY_SECONDS), error.retry_after or 0)
             await asyncio.sleep(delay)
 
     def observe(self, fresh: T) -> None:
@@ -172,7 +172,7 @@ class Informer(Generic[T]):
 
     def _apply(self, change: str, raw: Json) -> None:
         if change == "ERROR":
-            raise KubeError(raw.get("code", 500), raw.get("message", "the watch failed"))
+            raise error_of_watch(raw)
         version = int(raw["metadata"]["resourceVersion"])
         if version <= self._version:
             return
@@ -224,16 +224,23 @@ def _differs(old: KubeObject | None, new: KubeObject | None) -> bool:
 class OptionalInformer(Informer[T]):
     """A kind that may be absent, arrive or leave. While it is not served, there are none of it."""
 
-    def __init__(self, kube: KubeClient, kind: Kind[T], recheck: timedelta) -> None:
+    def __init__(self, kube: KubeClient, kind: Kind[T], recheck: timedelta, absence: str) -> None:
         super().__init__(kube, kind)
         self._recheck = recheck
+        # What to tell the user while the kind is not served.
+        self.absence = absence
+        self.served = True
 
     async def relist(self) -> None:
         try:
             await super().relist()
+            self.served = True
         except KubeError as error:
             if error.status != 404:
                 raise
+            if self.served:
+                log.warning("kind is not served", kind=self.kind.name, effect=self.absence)
+            self.served = False
             for key in list(self.objects):
                 self._store(key, None)
             self.unreadable.clear()
