@@ -3,13 +3,15 @@ ARG PYTHON_IMAGE=docker.io/library/python:3.11-slim-bookworm
 FROM ${PYTHON_IMAGE} AS build
 # Compiled now, because the root is read-only when it runs.
 ENV UV_PROJECT_ENVIRONMENT=/opt/tenon UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 UV_PYTHON_DOWNLOADS=never
+# Only the sandbox needs these.
+ARG LEFT_OUT="--no-install-package py-rattler --no-install-package filelock"
 RUN pip install --no-cache-dir 'uv>=0.9'
 WORKDIR /source
 # The dependencies first, so that a change of code reuses their layer.
 COPY pyproject.toml uv.lock ./
-RUN uv sync --frozen --no-dev --no-install-project
+RUN uv sync --frozen --no-dev --no-install-project $LEFT_OUT
 COPY . .
-RUN uv sync --frozen --no-dev --no-editable
+RUN uv sync --frozen --no-dev --no-editable $LEFT_OUT
 
 FROM ${PYTHON_IMAGE}
 LABEL org.opencontainers.image.title="Tenon" org.opencontainers.image.licenses="Apache-2.0"

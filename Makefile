@@ -5,14 +5,17 @@ BIN := .venv/bin
 # Sandbox tests mostly wait, so a few run side by side, each on its own control plane.
 JOBS ?= 3
 # The sandbox's servers then collect garbage less often.
-test test-all campaign comparison: export GOGC ?= 400
+test test-all test-version campaign comparison: export GOGC ?= 400
 # The long fault campaign: which runs, and how many side by side. Each keeps about one core busy.
 SEEDS ?= 1-30
 RUNS_AT_ONCE ?= 1
 # The long comparison with kube-scheduler and the Eviction API.
 COMPARISON_SEEDS ?= 1-200
+# The lifecycle, landing and drain tests, on another version of Kubernetes.
+KUBERNETES_VERSION ?= 1.31
+VERSION_TESTS ?= $(patsubst %,tests/behaviour/test_%.py,versions provisioning landing termination)
 
-.PHONY: demo test test-all quick campaign comparison histories lint format setup
+.PHONY: demo test test-all test-version quick campaign comparison histories lint format setup
 
 demo: setup
 	$(BIN)/tenon demo
@@ -22,6 +25,9 @@ test: lint
 
 test-all: lint
 	$(BIN)/pytest -n $(JOBS) --dist worksteal
+
+test-version: setup
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow" --kubernetes-version=$(KUBERNETES_VERSION) $(VERSION_TESTS)
 
 quick: setup
 	$(BIN)/pytest -q -m "not sandbox"

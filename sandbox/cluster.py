@@ -4,22 +4,23 @@ import asyncio
 import os
 import sysconfig
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn, Self
 
 from sandbox import baseline
 from sandbox.bootstrap import bootstrap_objects
 from sandbox.directory import OWNER_VARIABLE, Directory
+from sandbox.errors import SandboxError
 from sandbox.linode import Linode
 from sandbox.linode.account import Cluster
 from sandbox.machines import Boot, Machines
-from sandbox.machines.objects import KUBELET_VERSION
-from sandbox.servers.binaries import Binaries, Report, ensure_binaries
+from sandbox.servers.binaries import Binaries, Report, ensure_binaries, toolset_for
 from sandbox.servers.control_plane import CONTROLLERS, ControlPlane
 from sandbox.servers.ports import LOOPBACK, Ports
 from sandbox.servers.processes import Processes
 from sandbox.servers.temporal import Temporal
+from sandbox.servers.versions import minor_of, serves_dra
 from sandbox.sweep import Sweeper
 from sandbox.tasks import together
 
@@ -35,6 +36,8 @@ class SandboxOptions:
     tier: str = "standard"
     mode: str = "lke"
     """Only what the worker is told. Both pools and plain Linodes can always be bought."""
+    kubernetes_version: str | None = None
+    """A minor version. None gives the default, or whichever is in TENON_SANDBOX_PATH."""
 
 
 class Sandbox:
@@ -48,6 +51,8 @@ class Sandbox:
         self._cleanup = AsyncExitStack()
         self.env_file = self._directory.env_file
         self.env: dict[str, str] = {}
+        self.kubernetes_version = ""
+        """That of the API server, such as v1.34.3."""
         self.system_node = ""
         """The name of the node that the cluster starts with. It changes at each reset."""
 
@@ -87,8 +92,15 @@ class Sandbox:
         self._crds = baseline.read_crds()
         self._directory.claim()
         self._cleanup.callback(self._directory.release)
-        binaries = await ensure_binaries(self._report)
-        self._report("Starting Kubernetes and Temporal...")
+        wanted = self.options.kubernetes_version
+        binaries = await ensure_binaries(self._report, toolset_for(wanted))
+        self.kubernetes_version = await binaries.kubernetes_version()
+        if wanted and wanted != minor_of(self.kubernetes_version):
+            raise SandboxError(
+                f"{binaries.search_path} holds Kubernetes {self.kubernetes_version}: "
+                f"unset TENON_SANDBOX_PATH to have {wanted} downloaded."
+            )
+        self._report(f"Starting Kubernetes {self.kubernetes_version} and Temporal...")
         await self._assemble(binaries)
         await together(self._start_kubernetes(), self.temporal.start_on_new_ports())
         self.env = self._environment(binaries)
@@ -104,11 +116,15 @@ class Sandbox:
         self.kube = self.control_plane.kube
         self._cleanup.push_async_callback(self.kube.close)
         cluster = Cluster.of_tier(options.tier, options.cluster_name, options.region)
+        version = self.kubernetes_version
+        cluster = replace(cluster, k8s_version=f"{version}+lke1" if cluster.enterprise else minor_of(version))
         self.linode = Linode(cluster, instance_id_seconds=min(max(options.join_seconds / 2, 0.05), 1))
         await self._cleanup.enter_async_context(self.linode)
         self.machines = Machines(self.kube, self.linode, Boot.joining_in(options.join_seconds))
         self._cleanup.push_async_callback(self.machines.stop)
-        self._sweeper = Sweeper(self.kube, (crd["spec"]["names"]["kind"] for crd in self._crds))
+        self._sweeper = Sweeper(
+            self.kube, (crd["spec"]["names"]["kind"] for crd in self._crds), dra=serves_dra(version)
+        )
 
     async def _start_kubernetes(self) -> None:
         await self.control_plane.start()
@@ -121,7 +137,7 @@ class Sandbox:
         await self._add_what_lke_provides()
 
     async def _allow_joining(self) -> None:
-        objects = bootstrap_objects(self.kube.url, self.control_plane.authority, KUBELET_VERSION)
+        objects = bootstrap_objects(self.kube.url, self.control_plane.authority, self.kubernetes_version)
 
         async def has_namespaces() -> bool:
             return all([await self.kube.get("Namespace", name) for name in ("kube-system", "kube-public")])

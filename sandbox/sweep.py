@@ -42,13 +42,10 @@ ROUNDS = (
         "ResourceQuota",
         "LimitRange",
         "NetworkPolicy",
-        "ResourceClaim",
-        "ResourceClaimTemplate",
-        "ResourceSlice",
-        "DeviceClass",
         "CustomResourceDefinition",
     ),
 )
+DRA_KINDS = ("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass")
 # The control plane makes these by itself, some of them a while after it has started.
 SELF_MADE = {
     ("ServiceAccount", "default"),
@@ -65,9 +62,9 @@ BATCH = 48
 
 
 class Sweeper:
-    def __init__(self, kube: Kube, custom_kinds: Iterable[str]) -> None:
+    def __init__(self, kube: Kube, custom_kinds: Iterable[str], *, dra: bool) -> None:
         self._kube = kube
-        self._rounds = ((*ROUNDS[0], *custom_kinds), *ROUNDS[1:])
+        self._rounds = ((*ROUNDS[0], *custom_kinds), ROUNDS[1], (*ROUNDS[2], *(DRA_KINDS if dra else ())))
         self._kept: set[str] = set()
 
     async def keep_what_exists(self) -> None:

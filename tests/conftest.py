@@ -7,10 +7,15 @@ from unittest import mock
 import pytest
 
 from sandbox.cluster import Sandbox, SandboxOptions
-from sandbox.servers.binaries import SANDBOX, ensure_binaries
+from sandbox.servers.binaries import ensure_binaries, toolset_for
+from sandbox.servers.versions import DEFAULT_VERSION, VERSIONS, serves_dra
 
 OUTWARD_PREFIXES = ("LINODE_", "TEMPORAL_", "KUBERNETES_", "OTEL_", "HELM_", "CLUSTER_", "KARPENTER_")
 PROXIES = pytest.StashKey[dict]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kubernetes-version", choices=VERSIONS, help=f"of the sandbox (default {DEFAULT_VERSION})")
 
 
 def pytest_configure(config):
@@ -32,8 +37,11 @@ def pytest_collection(session):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    version = config.getoption("kubernetes_version") or DEFAULT_VERSION
     for item in items:
+        if item.get_closest_marker("dra") and not serves_dra(version):
+            item.add_marker(pytest.mark.skip(reason=f"Kubernetes {version} has no resource.k8s.io/v1"))
         if "sandbox_binaries" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.sandbox)
 
@@ -50,13 +58,19 @@ def download(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-async def sandbox_binaries(download):
-    return await download(SANDBOX)
+async def sandbox_binaries(download, pytestconfig):
+    return await download(toolset_for(pytestconfig.getoption("kubernetes_version")))
 
 
 @pytest.fixture(scope="session")
-async def running_sandbox(sandbox_binaries, tmp_path_factory):
-    async with Sandbox(SandboxOptions(tmp_path_factory.mktemp("sandbox"), join_seconds=0.3)) as running:
+def new_sandbox(sandbox_binaries, pytestconfig):
+    version = pytestconfig.getoption("kubernetes_version")
+    return lambda directory: Sandbox(SandboxOptions(directory, join_seconds=0.3, kubernetes_version=version))
+
+
+@pytest.fixture(scope="session")
+async def running_sandbox(new_sandbox, tmp_path_factory):
+    async with new_sandbox(tmp_path_factory.mktemp("sandbox")) as running:
         yield running
 
 
@@ -70,7 +84,7 @@ async def sandbox(running_sandbox, monkeypatch):
 
 
 @pytest.fixture
-async def spare_sandbox(sandbox_binaries, tmp_path):
+async def spare_sandbox(new_sandbox, tmp_path):
     """A sandbox for one test, which may do what no reset undoes, such as deleting the CRDs."""
-    async with Sandbox(SandboxOptions(tmp_path / "sandbox", join_seconds=0.3)) as running:
+    async with new_sandbox(tmp_path / "sandbox") as running:
         yield running

@@ -22,8 +22,27 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/tenon
-          key: programs-${{ hashFiles('sandbox/servers/binaries.py', 'tests/charts/test_bundled_temporal.py') }}
+          key: programs-${{ hashFiles('sandbox/servers/*.py', 'tests/charts/test_bundled_temporal.py') }}
       - run: make test-all
+
+  kubernetes:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        # The oldest and the newest that the sandbox runs.
+        version: ["1.31", "1.34"]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/tenon
+          key: kubernetes-${{ matrix.version }}-${{ hashFiles('sandbox/servers/*.py') }}
+      - run: make test-version KUBERNETES_VERSION=${{ matrix.version }}
 
   image:
     runs-on: ubuntu-24.04
@@ -38,7 +57,7 @@ jobs:
 
   publish:
     if: github.ref_type == 'tag'
-    needs: [test, image]
+    needs: [test, kubernetes, image]
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     permissions:

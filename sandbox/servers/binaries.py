@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import platform
+import re
 import shutil
 import sys
 import time
@@ -14,14 +15,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from sandbox.errors import SandboxError
+from sandbox.servers.versions import DEFAULT_VERSION, VERSIONS
 
-PACKAGES = (
-    "etcd >=3.4.16,<4",
-    "kubernetes-server 1.34.*",
-    "kubernetes-client 1.34.*",
-    "kubernetes-helm >=3",
-    "temporalio-cli >=1.7,<2",
-)
 SERVERS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "temporal")
 CLIENTS = ("kubectl", "helm")
 PROGRESS_SECONDS = 10
@@ -50,7 +45,21 @@ class Toolset:
         return [program for program in self.programs if not os.access(prefix / "bin" / program, os.X_OK)]
 
 
-SANDBOX = Toolset("sandbox", PACKAGES, SERVERS + CLIENTS, "Kubernetes and Temporal", 220)
+def toolset_for(kubernetes_version: str | None) -> Toolset:
+    version = kubernetes_version or DEFAULT_VERSION
+    if version not in VERSIONS:
+        raise SandboxError(f"The sandbox cannot run Kubernetes {version}: use one of {', '.join(VERSIONS)}.")
+    packages = (
+        "etcd >=3.4.16,<4",
+        f"kubernetes-server {version}.*",
+        f"kubernetes-client {version}.*",
+        "kubernetes-helm >=3",
+        "temporalio-cli >=1.7,<2",
+    )
+    return Toolset("sandbox", packages, SERVERS + CLIENTS, f"Kubernetes {version} and Temporal", 220)
+
+
+SANDBOX = toolset_for(DEFAULT_VERSION)
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,15 @@ class Binaries:
                 "or unset TENON_SANDBOX_PATH to have it downloaded."
             )
         return found
+
+    async def kubernetes_version(self) -> str:
+        """Asks the API server's program, which gives a version such as v1.34.3."""
+        program = self.find("kube-apiserver")
+        process = await asyncio.create_subprocess_exec(program, "--version", stdout=asyncio.subprocess.PIPE)
+        output, _ = await process.communicate()
+        if not (found := re.search(r"v\d+\.\d+\.\d+", output.decode(errors="replace"))):
+            raise SandboxError(f"`{program} --version` names no version: replace that program.")
+        return found[0]
 
 
 def cache_directory() -> Path:

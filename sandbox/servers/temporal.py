@@ -36,6 +36,10 @@ class Temporal:
         return f"http://{LOOPBACK}:{self._port_flags['ui-port']}"
 
     @property
+    def metrics_url(self) -> str:
+        return f"http://{LOOPBACK}:{self._port_flags['metrics-port']}/metrics"
+
+    @property
     def process_id(self) -> int:
         return self._processes.process_id("temporal")
 

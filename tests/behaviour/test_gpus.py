@@ -12,6 +12,7 @@ from tests.support.world import annotations_of, name_of
 GPU, SMALLEST = "nvidia.com/gpu", "g2-gpu-rtx4000a1-s"
 
 
+@pytest.mark.dra
 async def test_a_claim_is_allocated_a_gpu_on_a_new_node_which_waits_for_its_slice_and_again_on_its_replacement(world):
     await world.start(*example("gpus"), IGNORE_DRA_REQUESTS="false")
     await world.scale("inference", 1)

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from sandbox.cluster import Sandbox, SandboxOptions
 from sandbox.errors import SandboxError
 from sandbox.servers import binaries
 
@@ -69,6 +70,15 @@ async def test_the_users_own_programs_are_used_and_a_missing_one_is_named(cache,
 
     assert (await binaries.ensure_binaries(print)).find("etcd") == str(tmp_path / "own" / "etcd")
     assert not cache.exists()
+
+
+async def test_the_users_own_programs_must_be_of_the_version_that_is_asked_for(cache, tmp_path, monkeypatch):
+    write_programs(tmp_path / "own", binaries.SERVERS)
+    (tmp_path / "own" / "kube-apiserver").write_text("#!/bin/sh\necho Kubernetes v1.35.1\n")
+    monkeypatch.setenv("TENON_SANDBOX_PATH", str(tmp_path / "own"))
+
+    with pytest.raises(SandboxError, match=r"holds Kubernetes v1\.35\.1: unset TENON_SANDBOX_PATH to have 1\.31"):
+        await Sandbox(SandboxOptions(tmp_path / "sandbox", kubernetes_version="1.31")).__aenter__()
 
 
 async def test_a_cache_that_cannot_be_written_is_explained(cache):

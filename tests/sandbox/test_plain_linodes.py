@@ -70,7 +70,7 @@ async def test_twenty_are_created_in_a_window_and_each_runs_one_job_at_a_time(li
 async def test_a_machine_joins_as_itself_and_only_if_its_user_data_is_right(sandbox, api_for):
     sandbox.machines.boot = Boot(join_seconds=0, kubeadm_seconds=60)
     hashes = ca_hashes_of(sandbox.control_plane.authority.decode())
-    real = ControlPlane(endpoint_of(sandbox.kube.url), hashes, "1.34.3")
+    real = ControlPlane(endpoint_of(sandbox.kube.url), hashes, sandbox.kubernetes_version.removeprefix("v"))
     right = joining(name="right", control_plane=real, labels={"team": "a"}, kubelet={"maxPods": 7})
     secret = token_secret(right.token, claim(), datetime.now(UTC) + timedelta(minutes=5))
     del secret["metadata"]["ownerReferences"]

@@ -112,11 +112,15 @@ async def test_an_interrupted_start_ends_in_order(launch, tmp_path, event):
     assert processes_in(tmp_path) == {}
 
 
-@pytest.mark.parametrize(("flag", "value"), [("--tier", "premium"), ("--mode", "vm"), ("--join-seconds", "-1")])
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [("--tier", "premium"), ("--mode", "vm"), ("--join-seconds", "-1"), ("--kubernetes-version", "1.35")],
+)
 def test_an_unsupported_option_is_named(tmp_path, flag, value):
     result = run(*UP, "--dir", tmp_path / "new", flag, value)
 
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert f"{flag} " in result.stderr
     assert value in result.stderr
+    assert flag != "--kubernetes-version" or "1.31, 1.32, 1.33, 1.34" in result.stderr
     assert not (tmp_path / "new").exists()
