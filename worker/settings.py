@@ -148,6 +148,7 @@ class WorkerSettings(ConnectionSettings):
     cluster_ca_bundle: str | None = None
     disable_dry_run: bool = False
     observe_only: bool = False
+    nominate_pods: bool = True
     leader_election_name: str = Field(default=KARPENTER_LEASE, pattern=r"^[a-z0-9.-]+$")
     batch_idle_duration: Duration = Timing().batch_idle
     batch_max_duration: Duration = Timing().batch_max

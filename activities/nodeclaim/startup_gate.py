@@ -63,9 +63,11 @@ class StartupGate:
         failures: Failures,
         options: SchedulingOptions,
         timing: Timing,
+        *,
+        nominate: bool,
     ) -> None:
         self._kube, self._cache, self._reader, self._options = kube, cache, reader, options
-        self._failures = failures
+        self._failures, self._nominate = failures, nominate
         self._longest_seconds = timing.opening_hold.total_seconds()
         self._ready: set[_ReadyNode] = set()
         # By node, the DaemonSets whose pods it still waits for.
@@ -136,10 +138,7 @@ class StartupGate:
             self._ready.discard(ready)
 
     async def _open_together(self, batch: Sequence[_ReadyNode]) -> None:
-        cluster = await self._reader.snapshot()
-        pods = await asyncio.to_thread(
-            gate.pods_to_nominate, [each.claim_name for each in batch], cluster, self._options
-        )
+        pods = await self._pods_to_nominate([each.claim_name for each in batch])
         nominations = [
             _Nomination(self._kube, self._cache.pods, self._failures, pod, each.node.name)
             for each in batch
@@ -165,6 +164,11 @@ class StartupGate:
             return not any(each.waiting_pod for each in nominations)
 
         await poll_until(all_bound, seconds=_BINDING_SECONDS, every=_RENOMINATION_SECONDS)
+
+    async def _pods_to_nominate(self, claim_names: Sequence[str]) -> dict[str, list[Pod]]:
+        if not self._nominate:
+            return {name: [] for name in claim_names}
+        return await asyncio.to_thread(gate.pods_to_nominate, claim_names, await self._reader.snapshot(), self._options)
 
     async def _until(self, condition: Callable[[], bool], nodes: Iterable[_ReadyNode], share: float) -> None:
         await poll_until(condition, seconds=self._seconds_left(nodes, share), every=_IDLE_SECONDS)

@@ -34,6 +34,8 @@ settings:
   minValuesPolicy: Strict
   # false buys nodes for claims on whole GPUs.
   ignoreDRARequests: true
+  # false never writes a pod's status.nominatedNodeName. Pods then follow the plan less closely.
+  nominatePods: true
   disableDryRun: false
   # Leaves out the metrics that have a series for each node.
   disableClusterStateObservability: false
@@ -56,6 +58,13 @@ logOutputPaths: [stdout]
 crds:
   # The CRDs are upgraded with the chart and stay when it is uninstalled. false leaves them to you.
   install: true
+
+# Who is bound to the roles RELEASE-viewer and RELEASE-operator, such as [{kind: Group, name: on-call}].
+access:
+  # May run `tenon status` and `tenon why`.
+  viewers: []
+  # May also run `tenon pause`, `resume`, `replace` and `migrate`.
+  operators: []
 
 controller:
   image:
@@ -200,6 +209,8 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   additionalLabels: {}
+  # Where your copy of this page is served. Each alert's runbook_url is this, with the alert's name as the anchor.
+  runbookUrl: docs/guides/runbook.md
 
 # A ConfigMap for Grafana's dashboard sidecar.
 grafanaDashboard:

@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from activities.contract import PODS_PENDING
 from domain.apis import names
 from sandbox.machines import Boot
@@ -94,6 +96,20 @@ async def test_the_first_node_to_open_takes_its_daemon_set_and_its_own_pods_and_
     node = await world.kube.get("Node", name)
     assert [pod["status"].get("nominatedNodeName") for pod in pods] == [name] * 3
     assert (taint_keys(node), node["spec"].get("unschedulable")) == (set(), None)
+
+
+@pytest.mark.parametrize("nominate", [False, pytest.param(True, marks=pytest.mark.slow)])
+async def test_a_held_node_opens_to_its_pod_with_or_without_a_nomination(world, nominate):
+    world.machines.boot = HELD_BY_LKE
+    await world.start(node_pool(), deployment(), NOMINATE_PODS=str(nominate))
+    name = await held_node(world)
+
+    await lift_boot_taint(world, name)
+
+    [pod] = await world.until_running(1)
+    await world.until_initialized()
+    assert pod["status"].get("nominatedNodeName") == (name if nominate else None)
+    assert len(world.creates) == 1
 
 
 async def test_a_node_that_joins_while_temporal_is_down_is_held_only_for_a_while(world):

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import itertools
 import os
 from unittest import mock
 
@@ -10,7 +9,7 @@ import pytest
 import yaml
 
 from sandbox.baseline import read_crds
-from tests.support.chart import CHART, container_of, named, of_kind, pod_spec
+from tests.support.chart import CHART, container_of, grants, named, of_kind, pod_spec
 from tests.support.chart_pods import environment_of
 from worker.cli.doctor.findings import Role
 from worker.cli.doctor.permissions import needed_permissions
@@ -28,18 +27,6 @@ def selected(objects, labels):
     return {name for name, has in pods.items() if labels.items() <= has.items()}
 
 
-def grants(objects):
-    """Each as (namespace, group, resource, verb, name)."""
-    return {
-        (role["metadata"].get("namespace", ""), *grant)
-        for role in of_kind(objects, "ClusterRole", "Role")
-        for rule in role["rules"]
-        for grant in itertools.product(
-            rule["apiGroups"], rule["resources"], rule["verbs"], rule.get("resourceNames", [""])
-        )
-    }
-
-
 def test_the_folder_that_the_guides_apply_and_delete_holds_no_other_autoscalers_crd():
     names = {path.stem for path in (CHART / "files" / "crds").glob("*.*")}
 
@@ -53,6 +40,19 @@ def test_the_crds_are_those_of_the_files_and_are_kept_or_left_out(render):
     assert [crd["spec"] for crd in crds] == [crd["spec"] for crd in read_crds()]
     assert {crd["metadata"]["annotations"]["helm.sh/resource-policy"] for crd in crds} == {"keep"}
     assert of_kind(render({"crds": {"install": False}}), "CustomResourceDefinition") == []
+
+
+@pytest.mark.parametrize(
+    ("own", "added"), [(None, ""), ("Prune=confirm, ServerSideApply=true", ",ServerSideApply=true")]
+)
+def test_argo_cd_may_remove_neither_the_crds_nor_the_database(render, own, added):
+    key = "argocd.argoproj.io/sync-options"
+    objects = render({"additionalAnnotations": {key: own}} if own else {})
+
+    database = [named(objects, kind, "tenon-postgresql") for kind in ("StatefulSet", "Secret")]
+    kept = [*of_kind(objects, "CustomResourceDefinition"), *database]
+    options = [each["metadata"].get("annotations", {}).get(key) for each in objects]
+    assert options == [f"Prune=false,Delete=false{added}" if each in kept else own for each in objects]
 
 
 @pytest.mark.parametrize("pools", [(), ("1", "2")])

@@ -94,6 +94,7 @@ def test_every_setting_reaches_the_worker_under_a_name_that_it_reads(render):
         "minValuesPolicy": "BestEffort",
         "ignoreDRARequests": False,
         "disableDryRun": True,
+        "nominatePods": False,
         "disableClusterStateObservability": True,
         "linodeClientTimeout": 2.5,
         "vmMemoryOverheadPercent": 0,
@@ -105,6 +106,7 @@ def test_every_setting_reaches_the_worker_under_a_name_that_it_reads(render):
     read = worker_settings(render({"settings": settings, "temporal": {"taskQueue": "other"}}, namespace="ops"))
 
     assert (read.observe_only, read.disable_dry_run, read.disable_cluster_state_observability) == (True, True, True)
+    assert not read.nominate_pods
     assert (read.max_hourly_price, read.consolidation_payback) == (2.5, timedelta(days=1))
     assert (read.max_nodes, read.vm_memory_overhead_percent, read.linode_client_timeout) == (0, 0, 2.5)
     assert (read.preference_policy, read.min_values_policy) == ("Ignore", "BestEffort")

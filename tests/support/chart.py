@@ -1,6 +1,7 @@
 """The chart as Helm renders it."""
 
 import functools
+import itertools
 import json
 import os
 import shutil
@@ -51,6 +52,19 @@ def of_kind(objects, *kinds):
 def named(objects, kind, name):
     [found] = [each for each in of_kind(objects, kind) if each["metadata"]["name"] == name]
     return found
+
+
+def grants(objects, component="worker"):
+    """Each as (namespace, group, resource, verb, name)."""
+    return {
+        (role["metadata"].get("namespace", ""), *grant)
+        for role in of_kind(objects, "ClusterRole", "Role")
+        if role["metadata"]["labels"]["app.kubernetes.io/component"] == component
+        for rule in role["rules"]
+        for grant in itertools.product(
+            rule["apiGroups"], rule["resources"], rule["verbs"], rule.get("resourceNames", [""])
+        )
+    }
 
 
 def pod_spec(workload):

@@ -45,7 +45,7 @@ async def installed_environment(sandbox, directory, namespace="kube-system", nam
     assert container["command"] == ["tenon", "worker"]
     variables = environment_of(container, await sandbox.kube.list("Secret", namespace))
     account = pod_spec(deployment)["serviceAccountName"]
-    return {**variables, "KUBECONFIG": _Administrator(sandbox).kubeconfig_of(namespace, account, directory)}
+    return {**variables, "KUBECONFIG": Administrator(sandbox).kubeconfig_of(namespace, account, directory)}
 
 
 def chart_kubeconfig(sandbox, directory, release, settings, chart=CHART):
@@ -54,13 +54,13 @@ def chart_kubeconfig(sandbox, directory, release, settings, chart=CHART):
     values = {"controller": {"env": variables}, "region": "us-ord", "crds": {"install": False}}
     namespace = settings.get("SYSTEM_NAMESPACE") or "kube-system"
     objects = render(sandbox.env["PATH"], values, release=release, namespace=namespace, chart=chart)
-    administrator = _Administrator(sandbox)
+    administrator = Administrator(sandbox)
     for each in of_kind(objects, "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"):
         administrator.create(each)
     return administrator.kubeconfig_of(namespace, release, directory)
 
 
-class _Administrator:
+class Administrator:
     """Blocking calls of a few milliseconds, so that starting a worker need not be awaited."""
 
     def __init__(self, sandbox):

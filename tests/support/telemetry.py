@@ -132,9 +132,10 @@ async def scrape(*workers):
 
 
 def monitoring_queries():
-    """Each query, with the text that shows its labels."""
+    """Each query of Tenon's own metrics, with the text that shows its labels."""
     dashboard = json.loads((MONITORING / "dashboard.json").read_text())
     groups = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"]
+    groups = [group for group in groups if group["name"] != "tenon.database"]
     targets = [target for panel in dashboard["panels"] for target in panel.get("targets", ())]
     variables = [
         re.fullmatch(r"label_values\((.*), (\w+)\)", each["query"]) for each in dashboard["templating"]["list"]

@@ -123,7 +123,7 @@ async def _start_acting(
     drainer, adopter = Drainer(kube, reader, events, surge, failures, timing), Adopter(cache, applier, providers)
     call_timeout = timedelta(seconds=settings.linode_client_timeout)
     launcher = Launcher(kube, reader, applier, providers, checks, settings.karpenter_mode, call_timeout)
-    gate = StartupGate(kube, cache, reader, failures, options, timing)
+    gate = StartupGate(kube, cache, reader, failures, options, timing, nominate=settings.nominate_pods)
     terminator = Terminator(kube, cache, reader, applier, providers, drainer)
     provisioner = Provisioner(kube, reader, events, workflows, failures, options, timing)
     resumer = WorkResumer(kube, reader, store, workflows, marks, failures, options)

@@ -38,6 +38,18 @@ app.kubernetes.io/component: {{ last . }}
 {{- toYaml $texts -}}
 {{- end -}}
 
+{{/* The annotation that stops Argo CD from pruning or deleting an object. The user's other sync options stay. */}}
+{{- define "tenon.keptByArgo" -}}
+{{- $key := "argocd.argoproj.io/sync-options" -}}
+{{- $options := list "Prune=false" "Delete=false" -}}
+{{- range get (.Values.additionalAnnotations | default dict) $key | toString | nospace | splitList "," | compact -}}
+{{- if not (regexMatch "^(Prune|Delete)=" .) -}}
+{{- $options = append $options . -}}
+{{- end -}}
+{{- end -}}
+{{- dict $key (join "," $options) | toYaml -}}
+{{- end -}}
+
 {{/*
 An object's metadata. Takes a dict of root and component, and optionally suffix or name, namespace or clusterWide,
 labels and annotations.

@@ -4,7 +4,7 @@
 {{- $crd := $.Files.Get $path | fromYaml }}
 {{- $holder := include "tenon.crdHolder" (list $ $crd.metadata.name) }}
 {{- if eq $holder "us" }}
-{{- $annotations := merge (dict "helm.sh/resource-policy" "keep") ($crd.metadata.annotations | default dict) }}
+{{- $annotations := merge (dict "helm.sh/resource-policy" "keep") (include "tenon.keptByArgo" $ | fromYaml) ($crd.metadata.annotations | default dict) }}
 ---
 apiVersion: {{ $crd.apiVersion }}
 kind: {{ $crd.kind }}

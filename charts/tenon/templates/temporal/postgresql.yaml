@@ -1,12 +1,17 @@
 {{- if .Values.temporal.enabled }}
 {{- $database := .Values.temporal.postgresql }}
 {{- $about := dict "root" . "component" "postgresql" "suffix" "postgresql" }}
+{{- /*
+Argo CD can take the volume's claim for its own by its labels, but not while the StatefulSet exists. So it is that
+which is kept, with its password. Annotating the claim's template would fail every upgrade, as it is immutable.
+*/}}
+{{- $kept := dict "root" . "component" "postgresql" "suffix" "postgresql" "annotations" (include "tenon.keptByArgo" . | fromYaml) }}
 {{- $selector := include "tenon.selector" (list . "postgresql") }}
 {{- if not $database.passwordSecretRef }}
 apiVersion: v1
 kind: Secret
 metadata:
-  {{- include "tenon.metadata" $about | nindent 2 }}
+  {{- include "tenon.metadata" $kept | nindent 2 }}
 data:
   password: {{ include "tenon.password" . | quote }}
 {{- end }}
@@ -25,7 +30,7 @@ spec:
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  {{- include "tenon.metadata" $about | nindent 2 }}
+  {{- include "tenon.metadata" $kept | nindent 2 }}
 spec:
   replicas: 1
   serviceName: {{ include "tenon.fullname" . }}-postgresql

@@ -27,6 +27,7 @@
   "PREFERENCE_POLICY" $settings.preferencePolicy
   "MIN_VALUES_POLICY" $settings.minValuesPolicy
   "IGNORE_DRA_REQUESTS" $settings.ignoreDRARequests
+  "NOMINATE_PODS" $settings.nominatePods
   "DISABLE_DRY_RUN" $settings.disableDryRun
   "DISABLE_CLUSTER_STATE_OBSERVABILITY" $settings.disableClusterStateObservability
   "LINODE_CLIENT_TIMEOUT" $settings.linodeClientTimeout
