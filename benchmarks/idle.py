@@ -2,9 +2,10 @@
 
 python -m benchmarks.idle [--minutes N] [--settle SECONDS] [--commit COMMIT]
 
-1. Counts the activities and timers that all workflows start while a few nodes serve their pods and nothing changes.
-2. Lets a scheduled budget hold a drifted node, and times from the end of that freeze to the start of the disruption.
-3. Kills the leader of two workers, creates a pod at that moment, and times until Linode gets the create call.
+1. Counts Temporal Cloud's billable actions while a few nodes serve their pods and nothing changes.
+2. Counts them while one more node is bought for a pod, and removed once it is empty.
+3. Lets a scheduled budget hold a drifted node, and times from the end of that freeze to the start of the disruption.
+4. Kills the leader of two workers, creates a pod at that moment, and times until Linode gets the create call.
 """
 
 import argparse
@@ -12,18 +13,17 @@ import asyncio
 import math
 import sys
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import aiohttp
-from temporalio.api.enums.v1 import EventType
-from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 
+from benchmarks.actions import Reading, count_actions, show
 from benchmarks.scale.load import apply_pool, deployment, until_settled
 from sandbox.cluster import Sandbox, SandboxOptions
 from sandbox.commits import UnpackedCommit
@@ -37,12 +37,9 @@ _NODES = 3
 # Long enough for the wake-ups that the drift itself causes to be over before the freeze ends.
 _HELD = timedelta(seconds=45)
 _GIVE_UP_SECONDS = 180
-_COUNTED = {
-    EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED: "activities",
-    EventType.EVENT_TYPE_TIMER_STARTED: "timers",
-    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED: "signals",
-}
-_COLUMNS = tuple(_COUNTED.values())
+# A guess at how long LKE takes. It counts, because Tenon plans every 10 s while a pod waits.
+_JOIN_SECONDS = 120
+_MINUTES_A_MONTH = 730 * 60
 
 
 @asynccontextmanager
@@ -63,24 +60,16 @@ async def serving_cluster(
             worker.kill()
 
 
-async def count_events(client: Client, since: datetime, until: datetime) -> dict[str, Counter[str]]:
-    """Counts by kind of workflow. Temporal lists every run, so those closed by continue-as-new are included."""
-    counts: dict[str, Counter[str]] = {}
-    async for run in client.list_workflows():
-        of_kind = counts.setdefault(run.id.partition("/")[0], Counter())
-        async for event in client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history_events():
-            if since <= event.event_time.ToDatetime(UTC) < until:
-                of_kind.update(_counted_as(event))
-    return counts
-
-
-def _counted_as(event: HistoryEvent) -> dict[str, int]:
-    if event.event_type == EventType.EVENT_TYPE_ACTIVITY_TASK_STARTED:
-        # Retries leave no events of their own.
-        return {"activities": event.activity_task_started_event_attributes.attempt - 1}
-    if event.marker_recorded_event_attributes.marker_name == "core_local_activity":
-        return {"activities": 1}
-    return {_COUNTED[event.event_type]: 1} if event.event_type in _COUNTED else {}
+async def buy_and_remove_a_node(sandbox: Sandbox) -> None:
+    usual_boot = sandbox.machines.boot
+    sandbox.machines.boot = replace(usual_boot, join_seconds=_JOIN_SECONDS)
+    await sandbox.kube.apply(deployment("brief", 1, cpu="3"))
+    await until_settled(sandbox, _NODES + 1)
+    sandbox.machines.boot = usual_boot
+    await sandbox.kube.delete("Deployment", "brief", "default")
+    await until_settled(sandbox, _NODES)
+    # For the wake-ups that the removal causes.
+    await asyncio.sleep(15)
 
 
 async def time_a_budget_opening(sandbox: Sandbox, client: Client) -> float:
@@ -127,13 +116,18 @@ async def _leads(worker: WorkerProcess) -> bool:
         return "tenon_reporter 1.0" in (await reply.text()).splitlines()
 
 
-def show_rates(counts: dict[str, Counter[str]], minutes: float) -> float:
-    """Prints the table, and returns the activities and timers a minute of all workflows together."""
-    total = sum(counts.values(), Counter[str]())
-    print(f"{'a minute':14}" + "".join(f"{column:>12}" for column in _COLUMNS))
-    for name, row in (*sorted(counts.items()), ("all", total)):
-        print(f"{name:14}" + "".join(f"{row[column] / minutes:12.1f}" for column in _COLUMNS))
-    return (total["activities"] + total["timers"]) / minutes
+async def show_costs(client: Client, began: Reading, idled: Reading, node_gone: Reading) -> float:
+    """Prints the actions, and returns the activities and timers a minute of the idle cluster."""
+    minutes, node_minutes = (
+        (idled.at - began.at) / timedelta(minutes=1),
+        (node_gone.at - idled.at) / timedelta(minutes=1),
+    )
+    idle = show(f"{minutes:.1f} idle minutes", await count_actions(client, began, idled))
+    with_node = show(f"one node, {node_minutes:.1f} minutes", await count_actions(client, idled, node_gone))
+    rate = idle.total() / minutes
+    print(f"Actions in an idle month: {rate * _MINUTES_A_MONTH:,.0f} ({rate:.1f} a minute)")
+    print(f"Actions for one node, beyond the idle rate: {with_node.total() - rate * node_minutes:.0f}")
+    return (idle["activities"] + idle["timers"]) / minutes
 
 
 def judge(what: str, measured: float, most: float) -> bool:
@@ -149,12 +143,14 @@ async def run(minutes: float, settle: float, settings: Mapping[str, str], direct
             client = await Client.connect(sandbox.temporal.address)
             print(f"{_NODES} nodes serve. Settling for {settle:g} s, then counting for {minutes:g} min...", flush=True)
             await asyncio.sleep(settle)
-            since = datetime.now(UTC)
+            began = await Reading.take(sandbox.temporal.metrics_url)
             await asyncio.sleep(60 * minutes)
-            until = datetime.now(UTC)
+            idled = await Reading.take(sandbox.temporal.metrics_url)
+            await buy_and_remove_a_node(sandbox)
+            node_gone = await Reading.take(sandbox.temporal.metrics_url)
             to_disrupt = await time_a_budget_opening(sandbox, client)
             # Counted only now, because Temporal lists a new run a moment after it has begun.
-            rate = show_rates(await count_events(client, since, until), minutes)
+            rate = await show_costs(client, began, idled, node_gone)
         met = judge("Activities and timers a minute", rate, MOST_PER_MINUTE)
         met &= judge("Seconds from a budget's opening to the disruption", to_disrupt, MOST_SECONDS_TO_DISRUPT)
         await sandbox.reset()
