@@ -2,9 +2,14 @@
 
 import asyncio
 import json
+import ssl
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from kubernetes.aio.config import incluster_config
 
 from activities.clients.kube import credentials, kinds
@@ -36,12 +41,26 @@ class Plugin:
 
     def gives(self, token, seconds=3600):
         status = {"token": token, "expirationTimestamp": (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()}
+        self.prints(status)
+
+    def gives_certificate(self, server, name, seconds=3600):
+        key, subject = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(f"CN={name}")
+        now = datetime.now(UTC)
+        draft = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now, now + timedelta(seconds=seconds))
+        certificate = draft.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM).decode()
+        server.tls.load_verify_locations(cadata=certificate)
+        server.tls.verify_mode = ssl.CERT_REQUIRED
+        private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+        self.prints({"clientCertificateData": certificate, "clientKeyData": private})
+
+    def prints(self, status):
         self.output.write_text(json.dumps({"apiVersion": VERSION, "kind": "ExecCredential", "status": status}))
 
 
 @pytest.fixture
 async def server(tmp_path, monkeypatch):
     monkeypatch.setattr(credentials, "_RENEWALS_APART_SECONDS", 0)
+    monkeypatch.setattr(credentials, "_OVERDUE_RECHECK", timedelta(seconds=1))
     async with ApiServer(tmp_path) as server:
         yield server
 
@@ -66,6 +85,18 @@ async def test_a_token_is_renewed_when_it_expires_without_cutting_off_a_watch(se
         await server.watches[0].write(b'{"type": "BOOKMARK"}\n')
         assert await anext(events) == {"type": "BOOKMARK"}
     assert plugin.runs == 2
+
+
+async def test_a_plugins_certificate_is_renewed_when_it_expires(server, plugin):
+    plugin.gives_certificate(server, "old", seconds=3)
+    async with server.client() as kube:
+        plugin.gives_certificate(server, "new")
+
+        async def renewed():
+            await kube.list(kinds.NODES)
+            return server.tokens[-1] == "new"
+
+        await eventually(renewed)
 
 
 async def test_many_calls_and_a_watch_that_get_401_run_the_plugin_once_and_succeed(server, plugin):

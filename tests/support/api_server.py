@@ -45,7 +45,7 @@ class ApiServer:
 
     async def __aenter__(self):
         write_keys(self.directory)
-        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls = self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(self.directory / "server.crt", self.directory / "server.key")
         application = web.Application()
         application.router.add_route("*", "/{path:.*}", self._answer)
@@ -84,6 +84,8 @@ class ApiServer:
 
     async def _answer(self, request):
         token, is_watch = request.headers.get("Authorization", "").partition(" ")[2], "watch" in request.query
+        if certificate := request.get_extra_info("peercert"):
+            [[(_, token)]] = certificate["subject"]
         self.requests.append(Received(request.method, request.path, is_watch, token, time.monotonic()))
         if not self.accepts(token):
             return refusal(401, "Unauthorized")

@@ -6,7 +6,8 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Self
 
 import structlog
@@ -17,6 +18,7 @@ log = structlog.get_logger()
 # Credentials that keep being refused must not have the plugin run for every request.
 _RENEWALS_APART_SECONDS = 1
 _RENEWAL_SECONDS = 30
+_OVERDUE_RECHECK = timedelta(seconds=30)
 
 
 def in_cluster() -> bool:
@@ -83,8 +85,7 @@ class Credentials:
             # Only the kind of any other error: a parser would quote the file, and that holds credentials.
             why = str(error) if isinstance(error, config.ConfigException) else type(error).__name__
             log.warning("the credentials for Kubernetes were not renewed", error=why)
-            # From now on, it is a 401 that asks for the next try.
-            stale.expires_at = None
+            stale.expires_at = _postponed_if_past(stale.expires_at)
         else:
             self._login = fresh
             await self._close_if_unused(stale)
@@ -109,5 +110,19 @@ async def _log_in(kubeconfig: str | None, context: str | None) -> Login:
         context, expires_at = loader.current_context["name"], getattr(loader, "exec_plugin_expiry", None)
     api = client.ApiClient(configuration)
     api.user_agent = "tenon"
-    # An expiry that has already passed means that the clocks disagree. The API server then decides.
-    return Login(api, context, expires_at if expires_at and expires_at > datetime.now(UTC) else None)
+    if configuration.cert_file and not expires_at:
+        # A proxy that refuses an expired certificate ends the handshake, so no 401 would come.
+        expires_at = _expiry_of(Path(configuration.cert_file))
+    return Login(api, context, _postponed_if_past(expires_at))
+
+
+def _expiry_of(certificate: Path) -> datetime:
+    from cryptography import x509
+
+    return x509.load_pem_x509_certificate(certificate.read_bytes()).not_valid_after_utc
+
+
+def _postponed_if_past(expiry: datetime | None) -> datetime | None:
+    """Expired credentials are still sent when there are no better ones, since the clocks may disagree."""
+    now = datetime.now(UTC)
+    return now + _OVERDUE_RECHECK if expiry and expiry <= now else expiry
