@@ -118,10 +118,8 @@ async def _leads(worker: WorkerProcess) -> bool:
 
 async def show_costs(client: Client, began: Reading, idled: Reading, node_gone: Reading) -> float:
     """Prints the actions, and returns the activities and timers a minute of the idle cluster."""
-    minutes, node_minutes = (
-        (idled.at - began.at) / timedelta(minutes=1),
-        (node_gone.at - idled.at) / timedelta(minutes=1),
-    )
+    minutes = (idled.at - began.at) / timedelta(minutes=1)
+    node_minutes = (node_gone.at - idled.at) / timedelta(minutes=1)
     idle = show(f"{minutes:.1f} idle minutes", await count_actions(client, began, idled))
     with_node = show(f"one node, {node_minutes:.1f} minutes", await count_actions(client, idled, node_gone))
     rate = idle.total() / minutes
