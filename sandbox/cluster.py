@@ -4,7 +4,7 @@ import asyncio
 import os
 import sysconfig
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -115,12 +115,11 @@ class Sandbox:
         self.control_plane = ControlPlane(self._processes, self._ports, state)
         self.kube = self.control_plane.kube
         self._cleanup.push_async_callback(self.kube.close)
-        cluster = Cluster.of_tier(options.tier, options.cluster_name, options.region)
         version = self.kubernetes_version
-        cluster = replace(cluster, k8s_version=f"{version}+lke1" if cluster.enterprise else minor_of(version))
+        cluster = Cluster.of_tier(options.tier, options.cluster_name, options.region, version)
         self.linode = Linode(cluster, instance_id_seconds=min(max(options.join_seconds / 2, 0.05), 1))
         await self._cleanup.enter_async_context(self.linode)
-        self.machines = Machines(self.kube, self.linode, Boot.joining_in(options.join_seconds))
+        self.machines = Machines(self.kube, self.linode, Boot.joining_in(options.join_seconds), version)
         self._cleanup.push_async_callback(self.machines.stop)
         self._sweeper = Sweeper(
             self.kube, (crd["spec"]["names"]["kind"] for crd in self._crds), dra=serves_dra(version)

@@ -10,7 +10,7 @@ import structlog
 from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
-from activities.clients.kube.errors import KubeError
+from activities.clients.kube.errors import KubeError, ThrottledError
 from activities.clients.kube.events import EventRecorder
 from activities.clients.telemetry.instruments import DRAINED_PODS, EVICTIONS, SURGES
 from activities.cluster import ClusterReader
@@ -90,6 +90,9 @@ class Drainer:
         try:
             # Had it just been handed back, its ReplicaSet would be removing the surge pod.
             evicted = await self._kube.evict(pod, if_unchanged=surging)
+        except ThrottledError as error:
+            # Not counted: it may never have been sent, and a 429 in that metric is read as a PDB.
+            return str(error)
         except KubeError as error:
             if error.status == 0:
                 raise

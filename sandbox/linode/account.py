@@ -11,6 +11,7 @@ from typing import Protocol, Self
 from sandbox.linode.assumptions import Assumptions
 from sandbox.linode.plain import Plain, usual_belongings
 from sandbox.linode.plans import Plan, recorded_plans
+from sandbox.servers.versions import minor_of
 
 Taint = dict[str, str]
 
@@ -22,11 +23,13 @@ class Cluster:
     id: int = 1001
     tier: str = "standard"
     k8s_version: str = "1.34"
+    release: str = "v1.34.3"
     created: float = field(default_factory=time.time)
 
     @classmethod
-    def of_tier(cls, tier: str, label: str, region: str) -> Self:
-        return cls(label, region, tier=tier, k8s_version="v1.34.3+lke1" if tier == "enterprise" else "1.34")
+    def of_tier(cls, tier: str, label: str, region: str, release: str = "v1.34.3") -> Self:
+        version = f"{release}+lke1" if tier == "enterprise" else minor_of(release)
+        return cls(label, region, tier=tier, k8s_version=version, release=release)
 
     @property
     def enterprise(self) -> bool:

@@ -81,7 +81,7 @@ class Linode(Account):
 
     def change_tier(self, tier: str) -> None:
         """Until the next reset. Machines that exist stay as they are."""
-        self.cluster = Cluster.of_tier(tier, self.cluster.label, self.cluster.region)
+        self.cluster = Cluster.of_tier(tier, self.cluster.label, self.cluster.region, self.cluster.release)
 
     def clear_faults(self) -> None:
         """Forgets ordered faults and releases what is held."""

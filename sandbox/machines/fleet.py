@@ -14,7 +14,8 @@ from sandbox.tasks import Tasks, together
 
 
 class Machines:
-    def __init__(self, kube: Kube, linode: Linode, boot: Boot) -> None:
+    def __init__(self, kube: Kube, linode: Linode, boot: Boot, kubelet_version: str) -> None:
+        self._kubelet_version = kubelet_version
         self._kube = kube
         self._linode = linode
         self._usual_boot = boot
@@ -68,6 +69,7 @@ class Machines:
             region=instance.plain.region if instance.plain else self._linode.cluster.region,
             boot=(self.boot_for(pool or instance) if self.boot_for else None) or self.boot,
             allocatable=dict(self.allocatable.get(plan.id, {})),
+            kubelet_version=self._kubelet_version,
             on_ready=self._pods.attend_node,
             enterprise=self._linode.cluster.enterprise,
             taints_uninitialized=self._linode.assume.taints_uninitialized,

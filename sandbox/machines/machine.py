@@ -36,6 +36,7 @@ class Machine:
     on_ready: Callable[[str], None]
     enterprise: bool
     taints_uninitialized: bool
+    kubelet_version: str
     kubelet_alive: bool = True
     ready: bool = False
     powered: bool = True
@@ -75,7 +76,7 @@ class Machine:
         cloud = [CLOUD_TAINT] if self.taints_uninitialized else []
         taints = [dict(taint) for taint in (*self._lke_taints, *cloud, NETWORK_TAINT, *self.boot.extra_taints)]
         allocatable = {**hardware.allocatable(self.plan), **self.allocatable}
-        node = objects.new_node(self.name, taints, hardware.capacity(self.plan), allocatable)
+        node = objects.new_node(self.name, taints, hardware.capacity(self.plan), allocatable, self.kubelet_version)
         # A recycled machine can have the name of one whose Node is still on its way out.
         while (old := await self._node()) and old["spec"].get("providerID"):
             await asyncio.sleep(0.2)

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from sandbox.kube import Object
 
 CSI_DRIVER = "linodebs.csi.linode.com"
-KUBELET_VERSION = "v1.34.3"
 
 
 def now() -> str:
@@ -17,7 +16,9 @@ def node_condition(kind: str, status: str, reason: str) -> Object:
     return {"type": kind, "status": status, "reason": reason, "lastHeartbeatTime": now(), "lastTransitionTime": now()}
 
 
-def new_node(name: str, taints: list[Object], capacity: Mapping[str, str], allocatable: Mapping[str, str]) -> Object:
+def new_node(
+    name: str, taints: list[Object], capacity: Mapping[str, str], allocatable: Mapping[str, str], version: str
+) -> Object:
     """A Node as the kubelet alone registers it."""
     platform = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
     labels = {"kubernetes.io/hostname": name, **platform, **{f"beta.{key}": value for key, value in platform.items()}}
@@ -39,7 +40,7 @@ def new_node(name: str, taints: list[Object], capacity: Mapping[str, str], alloc
                 "architecture": "amd64",
                 "operatingSystem": "linux",
                 "osImage": "Debian GNU/Linux 12 (bookworm)",
-                "kubeletVersion": KUBELET_VERSION,
+                "kubeletVersion": version,
                 "containerRuntimeVersion": "simulated://1",
             },
         },

@@ -28,8 +28,8 @@ class PlainMachine(Machine):
         return not self.join_error
 
     async def _join(self, join: Join) -> None:
-        if join.version.split(".")[:2] != objects.KUBELET_VERSION.removeprefix("v").split(".")[:2]:
-            raise JoinError(f"kubeadm {join.version} cannot join a cluster of {objects.KUBELET_VERSION}")
+        if join.version.split(".")[:2] != self.kubelet_version.removeprefix("v").split(".")[:2]:
+            raise JoinError(f"kubeadm {join.version} cannot join a cluster of {self.kubelet_version}")
         if join.node_name != self.name:
             raise JoinError(f"the cloud controller knows no Linode labelled {join.node_name}")
         kubeadm = Kubeadm(join, self.kube.url, self.boot.kubeadm_seconds)
@@ -46,9 +46,9 @@ class PlainMachine(Machine):
         capacity, allocatable = hardware.configured(self.plan, root.size if root else 0, configuration)
         cloud = [CLOUD_TAINT] if join.external_cloud else []
         taints = [dict(taint) for taint in (*join.taints, *cloud, NETWORK_TAINT, *self.boot.extra_taints)]
-        node = objects.new_node(self.name, taints, capacity, {**allocatable, **self.allocatable})
+        node = objects.new_node(self.name, taints, capacity, {**allocatable, **self.allocatable}, f"v{join.version}")
         node["metadata"]["labels"] |= join.labels
-        node["status"]["nodeInfo"] |= {"kubeletVersion": f"v{join.version}", "osImage": self.plain.image}
+        node["status"]["nodeInfo"] |= {"osImage": self.plain.image}
         return node
 
     async def _initialize_in_cloud(self) -> None:

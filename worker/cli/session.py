@@ -53,7 +53,7 @@ class Session:
         worker_config = await self._worker_config()
         cache = ClusterCache(self.kube, self.settings.system_namespace, frozenset(worker_config.gates))
         await cache.load()
-        self.notes += [str(error) for informer in cache.informers for error in informer.unreadable.values()]
+        self.notes += cache.notes
         return cache, worker_config
 
     async def _worker_config(self) -> WorkerConfig:
