@@ -11,9 +11,9 @@ from activities.clients.kube.state_store import StateStore
 from activities.clients.temporal import WorkflowClient
 from activities.clients.waiting import poll_until
 from activities.cloudprovider.catalog import CatalogSource
-from activities.contract import SCHEDULING, claim_workflow_id
+from activities.contract import SCHEDULING, claim_workflow_id, decision_workflow_id
 from domain.apis.core import Node
-from domain.apis.decision import undoable_candidates
+from domain.apis.decision import decision_of, is_candidate, undoable_candidates
 from domain.apis.launch_record import expected_node_name
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodepool import NodePool
@@ -67,7 +67,10 @@ class ClusterReader:
         latest: Sequence[NodeClaim | None] = claims
         if live:
             # The workflows first: a pause moves from them into Kubernetes, and must not slip between the two reads.
-            for workflow_id in (SCHEDULING, *(claim_workflow_id(claim.name) for claim in claims)):
+            deciding = {
+                decision_workflow_id(each.id) for each in map(decision_of, filter(is_candidate, claims)) if each
+            }
+            for workflow_id in (SCHEDULING, *deciding, *(claim_workflow_id(claim.name) for claim in claims)):
                 unsaved += await self._workflows.unsaved_pauses(workflow_id)
             state = await self._store.read()
             pools = [await self._kube.get(kinds.NODE_POOLS, name) for name in {c.pool_name for c in claims} if name]

@@ -9,6 +9,8 @@ from domain.apis.decision import Decision
 from domain.apis.launch_record import Mode
 from domain.apis.meta import Json, WireModel
 from domain.apis.pause import Pause, PauseRequest
+from domain.apis.records import Bill, Event
+from domain.explain.claim_view import ClaimView, EvictedPod
 from domain.state.timing import Timing
 
 SCHEDULING = "scheduling"
@@ -16,6 +18,11 @@ HOUSEKEEPING = "housekeeping"
 NODE_CLAIM = "nodeclaim"
 DISRUPTION = "disruption"
 MIGRATION = "migration"
+RECORD = "record"
+SUMMARIES = {
+    SCHEDULING: "Buys nodes for waiting pods, and chooses nodes to disrupt",
+    HOUSEKEEPING: "Keeps statuses true, resumes lost work and sweeps orphans",
+}
 
 PAUSE = "pause-disruption"
 RESUME = "resume-disruption"
@@ -26,6 +33,7 @@ PODS_PENDING = "pods-pending"
 CONFIGURE = "configure"
 ADMIT = "admit"
 ADMITTED = "admitted"
+EVICTED = "evicted"
 UNSAVED_PAUSES = "unsaved-pauses"
 
 NODE_POOL_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonNodePool")
@@ -33,40 +41,25 @@ INSTANCE_TYPE_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonInstanceType")
 NODE_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonNode")
 PHASE_ATTRIBUTE = SearchAttributeKey.for_keyword("TenonPhase")
 SEARCH_ATTRIBUTES = (NODE_POOL_ATTRIBUTE, INSTANCE_TYPE_ATTRIBUTE, NODE_ATTRIBUTE, PHASE_ATTRIBUTE)
+# A decision can have several nodes and NodePools, of which the attributes above hold only the first.
+NODES_ATTRIBUTE = SearchAttributeKey.for_keyword_list("TenonNodes")
+NODE_POOLS_ATTRIBUTE = SearchAttributeKey.for_keyword_list("TenonNodePools")
+LIST_ATTRIBUTES = (NODES_ATTRIBUTE, NODE_POOLS_ATTRIBUTE)
 
 CLUSTER_MEMO = "cluster"
+# A run without this key was recorded by release 0.1.0. Each event has a key of its own, so that it is written once.
+BILLS_MEMO = "cost"
+EVENT_MEMO = "event-"
 # Temporal refuses a summary of over 400 bytes.
 _LONGEST_SUMMARY = 300
 
 
 class ClaimRef(BaseModel, frozen=True):
     name: str
+    # Empty for whichever claim has the name.
     uid: str
     # Here and below, a W3C traceparent. Empty when nothing is traced.
     trace: str = ""
-
-
-class ClaimView(WireModel):
-    """What a node's workflow shows of its claim."""
-
-    node_pool: str = ""
-    instance_type: str = ""
-    hourly_price: float | None = None
-    node: str = ""
-    provider_id: str = ""
-    bought_for: str = ""
-    # That of its last create call: "sent", "refused" or "created". Empty if none was made.
-    create_outcome: str = ""
-    launched: bool = False
-    registered: bool = False
-    initialized: bool = False
-    deleting: bool = False
-    # Why the node is being drained. Empty while it is not.
-    leaving_because: str = ""
-    drift: str = ""
-    decision: str = ""
-    expires_at: datetime | None = None
-    pauses: tuple[Pause, ...] = ()
 
 
 class Step(BaseModel, frozen=True):
@@ -79,7 +72,12 @@ class Step(BaseModel, frozen=True):
     # No watch will tell when the wait ends, so it has to be polled.
     polling: bool = False
     recheck: timedelta | None = None
+    deadline: datetime | None = None
+    # What happens then, or why there is no deadline.
+    at_deadline: str = ""
+    # Release 0.1.0 joined a step's sentences in `happened`. Now each is in `events`, after its `EventKind`.
     happened: str = ""
+    events: tuple[tuple[str, str], ...] = ()
     # None once the claim has gone.
     claim: ClaimView | None = None
 
@@ -98,6 +96,9 @@ class NodeClaimInput(BaseModel, frozen=True):
     phase_since: datetime | None = None
     view: ClaimView | None = None
     unsaved: tuple[PauseRequest, ...] = ()
+    evicted: tuple[EvictedPod, ...] = ()
+    # Whether the story so far is in the last run's memo. Release 0.1.0 wrote none.
+    story_in_memo: bool = False
 
 
 class NodePauseChange(BaseModel, frozen=True):
@@ -123,6 +124,8 @@ class ProvisioningRound(BaseModel, frozen=True):
     pauses: tuple[Pause, ...] = ()
     # How soon another round is due even if nothing changes.
     recheck: timedelta | None = None
+    # The names of those that exist, so that a pause of any other can be pointed out.
+    node_pools: tuple[str, ...] | None = None
 
 
 class SchedulingInput(BaseModel, frozen=True):
@@ -206,6 +209,19 @@ class Sweep(BaseModel, frozen=True):
 class HousekeepingInput(BaseModel, frozen=True):
     timing: Timing = Timing()
     suspects: tuple[Suspect, ...] = ()
+
+
+class Records(BaseModel, frozen=True):
+    """What belongs to no node's or decision's workflow."""
+
+    events: tuple[Event, ...] = ()
+    bills: tuple[Bill, ...] = ()
+
+
+def as_memo(records: Records, first_number: int = 1) -> dict[str, object]:
+    events = {f"{EVENT_MEMO}{n:04}": each.to_memo() for n, each in enumerate(records.events, first_number)}
+    # In an object, since Temporal takes an empty list for the removal of a key.
+    return {BILLS_MEMO: {"bills": [bill.to_memo() for bill in records.bills]}, **events}
 
 
 def claim_workflow_id(claim_name: str) -> str:

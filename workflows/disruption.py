@@ -7,14 +7,28 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from activities import contract
-from activities.contract import DisruptionInput, DisruptionPlan, Verdict
+from activities.contract import ClaimRef, DisruptionInput, DisruptionPlan, NodePauseChange, Records, Verdict
 from activities.disruption.activities import DisruptionActivities
 from activities.disruption.mover import PodMover
+from activities.nodeclaim.activities import NodeClaimActivities
 from domain.apis.decision import Member
 from domain.apis.duration import format_duration
 from domain.apis.formatting import dollars_per_hour, literal
+from domain.apis.pause import Pause
+from domain.explain import timeline
 from domain.nodeclaim.actions import WaitReason
 from workflows.calls import ResultT, call, history_is_long, wait_until
+from workflows.pages import bullets, how_to_pause, link
+from workflows.signals import PauseInbox
+
+_GUIDE = (
+    "",
+    "**What you can do**",
+    "",
+    f"- {how_to_pause('the nodes that this decision removes')} That undoes the decision, or stops its drains.",
+    f"- Once this workflow has ended, lift such a pause with `{contract.RESUME}` on each node's own page.",
+    "- Cancel and Terminate do not stop the decision. It is recorded on its NodeClaims, so a new run takes over.",
+)
 
 
 class _UndoError(Exception):
@@ -33,6 +47,8 @@ class DisruptionWorkflow:
         self._note = self._wait_reason = ""
         self._woken = False
         self._admitted = False
+        self._inbox = PauseInbox(())
+        self._pauses: Sequence[Pause] = ()
 
     @workflow.run
     async def run(self, start: DisruptionInput) -> dict[str, object]:
@@ -52,29 +68,36 @@ class DisruptionWorkflow:
                 )
         except _UndoError as undo:
             await self._call(DisruptionActivities.undo_decision, undo.verdict, f"Undo: {undo.verdict.undo}")
-            self._show("Undone", undo.verdict.undo)
-            return self.status()
+            return await self._end("Undone", undo.verdict.undo)
         await self._retire()
-        self._show("Done", "")
-        return self.status()
+        return await self._end("Done", "")
 
     @workflow.signal(dynamic=True)
     def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         self._woken = True
         self._admitted |= name == contract.ADMITTED
+        # Release 0.1.0 ignored these two here, and its histories show no step for them.
+        if name not in (contract.PAUSE, contract.RESUME) or workflow.patched("pausable-decision"):
+            self._inbox.node_claims = [each.claim for each in self._decision.candidates]
+            self._inbox.receive(name, arguments)
+            self._show(self._phase, self._note)
 
     @workflow.query(name=contract.STATUS, description="The decision and how far it has come")
     def status(self) -> dict[str, object]:
         progress = {"phase": self._phase, "note": self._note, "waitReason": self._wait_reason}
-        return {**progress, "summary": self._decision.summary, **self._decision.to_wire()}
+        about_pauses = self._inbox.status(self._inbox.in_force(self._pauses))
+        return {**progress, "summary": self._decision.summary, **self._decision.to_wire(), **about_pauses}
+
+    @workflow.query(name=contract.UNSAVED_PAUSES, description="For Tenon's own use")
+    def unsaved_pauses(self) -> list[Pause]:
+        return self._inbox.unsaved_pauses()
 
     async def _validate(self) -> None:
         # Drift needs no second thoughts. A node that looks empty or underused may be between two waves of pods.
         if self._decision.reason != "Drifted":
             self._show("Validating", "waiting to see whether the load stays as it is")
-            await wait_until(
-                lambda: False, at_most=self._timing.validation, summary="Waiting for the load to hold still"
-            )
+            summary = "Waiting for the load to hold still"
+            await wait_until(self._inbox.unsaved_pauses, at_most=self._timing.validation, summary=summary)
         await self._check(DisruptionActivities.validate_decision, self._plan(), "Check that the decision still holds")
 
     async def _taint(self) -> None:
@@ -131,8 +154,9 @@ class DisruptionWorkflow:
             self._shorten_history()
 
     def _shorten_history(self) -> None:
-        if history_is_long():
-            workflow.continue_as_new(DisruptionInput(plan=DisruptionPlan(decision=self._decision), timing=self._timing))
+        if history_is_long() and not self._inbox.unsaved:
+            plan = DisruptionPlan(decision=self._decision)
+            workflow.continue_as_new(DisruptionInput(plan=plan, timing=self._timing))
 
     async def _check(self, step: Callable[..., Awaitable[Verdict]], argument: object, summary: str) -> str:
         """Runs a step that may undo the decision, and returns what it still waits for."""
@@ -150,18 +174,42 @@ class DisruptionWorkflow:
         )
 
     async def _call(self, step: Callable[..., Awaitable[ResultT]], argument: object, summary: str) -> ResultT:
+        await self._save_pauses()
         return await call(step, argument, summary=summary, timing=self._timing)
 
     def _plan(self) -> DisruptionPlan:
         return DisruptionPlan(decision=self._decision, replacements=self._drafts)
 
+    async def _save_pauses(self) -> None:
+        """Saves a pause on each of the decision's nodes, where it outlives the decision."""
+        while requests := tuple(self._inbox.unsaved):
+            for name in dict.fromkeys(each.pause.node_claim for each in requests):
+                own = tuple(each for each in requests if each.pause.node_claim == name)
+                change = NodePauseChange(claim=ClaimRef(name=name, uid=""), requests=own)
+                summary = f"Save the pause or resume on NodeClaim {name}"
+                await call(NodeClaimActivities.save_pause, change, summary=summary, timing=self._timing)
+            self._pauses = self._inbox.in_force(self._pauses)
+            self._inbox.saved(requests)
+
+    async def _end(self, phase: str, undone_because: str) -> dict[str, object]:
+        await self._save_pauses()
+        self._show(phase, undone_because)
+        if workflow.patched("memo"):
+            ended = timeline.ended(self._decision, workflow.now(), undone_because)
+            workflow.upsert_memo(contract.as_memo(Records(events=(ended,)), first_number=2))
+        return self.status()
+
     def _show(self, phase: str, note: str) -> None:
-        self._phase, self._note = phase, note
+        self._phase, self._note, pauses = phase, note, self._inbox.in_force(self._pauses)
         lines = [f"**{phase}**" + (f": {literal(note)}" if note else ""), "", literal(self._decision.summary), ""]
         lines += [_member("Removes", each) for each in self._decision.candidates]
         lines += [_member("Adds", each) for each in self._decision.replacements]
-        workflow.set_current_details("\n".join(lines))
+        lines += bullets(f"Paused: {pause}" for pause in pauses)
+        lines += bullets(f"Not understood: {text}" for text in self._inbox.not_understood(pauses))
+        workflow.set_current_details("\n".join([*lines, *(() if phase in ("Done", "Undone") else _GUIDE)]))
 
 
 def _member(verb: str, member: Member) -> str:
-    return f"- {verb} {literal(f'nodeclaim/{member.claim}: {member.plan} at {dollars_per_hour(member.hourly_price)}')}"
+    node = f" (Node {member.node})" if member.node else ""
+    what = literal(f"{member.plan} at {dollars_per_hour(member.hourly_price)}{node}")
+    return f"- {verb} {link(contract.claim_workflow_id(member.claim))}: {what}"

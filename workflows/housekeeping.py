@@ -12,11 +12,11 @@ from activities.contract import HousekeepingInput, Sweep
 from activities.housekeeping.activities import Housekeeper
 from activities.housekeeping.garbage_collection import GarbageCollector
 from activities.housekeeping.resumption import WorkResumer
-from domain.apis.formatting import literal
 from domain.apis.meta import format_time
 from domain.state.timing import Timing
 from workflows.calls import call, history_is_long, is_signal_driven, wait_until
-from workflows.signals import read_model
+from workflows.pages import bullets
+from workflows.signals import read_model, stray_signal
 
 
 @workflow.defn(name=contract.HOUSEKEEPING)
@@ -29,11 +29,13 @@ class HousekeepingWorkflow:
         self._worker_starts = 0
         self._swept = Sweep()
         self._last_sweep = ""
+        self._stray_signal: Sequence[str] = ()
         self._signal_driven = False
 
     @workflow.run
     async def run(self, start: HousekeepingInput) -> None:
         self._signal_driven = is_signal_driven()
+        self._show()
         # Side by side, so that an outage of Linode, which stalls the sweep, stalls nothing else.
         chores = [
             self._refresh_statuses(),
@@ -52,6 +54,8 @@ class HousekeepingWorkflow:
         if name == contract.CONFIGURE:
             self._timing = read_model(arguments, Timing) or self._timing
             self._worker_starts += 1
+        self._stray_signal = stray_signal(name) or self._stray_signal
+        self._show()
 
     @workflow.query(name=contract.STATUS, description="The machines that the last sweep left running")
     def status(self) -> dict[str, object]:
@@ -81,14 +85,18 @@ class HousekeepingWorkflow:
             summary = "Match Linode's machines with the NodeClaims"
             swept = await call(GarbageCollector.sweep, self._suspects, summary=summary, timing=self._timing)
             self._suspects, self._swept, self._last_sweep = swept.suspects, swept, format_time(workflow.now())
-            lines = [f"- {literal(report)}" for report in (*swept.reports, *swept.leftovers)]
-            workflow.set_current_details("\n".join(lines) or "No orphans")
+            self._show()
             rest = self._timing.sweep_period
             if swept.draining:
                 rest = min(rest, self._timing.slow_poll)
             elif len(swept.suspects) > len(swept.reports):
                 rest = min(rest, max(self._timing.orphan_settle, self._timing.poll))
             await self._rest(rest, "Waiting to look for orphans")
+
+    def _show(self) -> None:
+        found = list(bullets((*self._swept.reports, *self._swept.leftovers))) or ["- No orphans"]
+        lines = [f"{contract.SUMMARIES[contract.HOUSEKEEPING]}.", "", *(found if self._last_sweep else [])]
+        workflow.set_current_details("\n".join([*lines, *bullets(self._stray_signal)]))
 
     async def _rest(self, period: timedelta | None, summary: str) -> None:
         """Waits for the period, or until a worker becomes the leader, since things may have been lost meanwhile."""

@@ -11,8 +11,8 @@ from activities.disruption.migration import Migrator
 from domain.apis.formatting import literal
 from domain.disruption.migration import Phase
 from workflows.calls import call, history_is_long, wait_until
-
-_HOW_TO_PAUSE = f"The signal {contract.PAUSE} does nothing here. Send it to the workflow {contract.SCHEDULING}"
+from workflows.pages import bullets
+from workflows.signals import stray_signal
 
 
 @workflow.defn(name=contract.MIGRATION)
@@ -22,6 +22,7 @@ class MigrationWorkflow:
         self._pool_id = start.lke_pool
         self._progress = MigrationProgress(phase="Starting")
         self._warnings: list[str] = []
+        self._stray_signal: list[str] = []
         self._woken = False
 
     @workflow.run
@@ -51,13 +52,12 @@ class MigrationWorkflow:
     @workflow.signal(dynamic=True)
     def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         self._woken = True
-        if name == contract.PAUSE and _HOW_TO_PAUSE not in self._warnings:
-            self._warnings.append(_HOW_TO_PAUSE)
+        self._stray_signal = stray_signal(name) or self._stray_signal
 
     @workflow.query(name=contract.STATUS, description="How far the migration has come, and what holds it up")
     def status(self) -> dict[str, object]:
         progress = self._progress.model_dump(exclude={"advanced"})
-        return {"lkePool": self._pool_id, **progress, "warnings": self._warnings}
+        return {"lkePool": self._pool_id, **progress, "warnings": [*self._warnings, *self._stray_signal]}
 
     def _show(self) -> None:
         progress = self._progress
@@ -68,5 +68,11 @@ class MigrationWorkflow:
             "",
         ]
         lines += [f"- {literal(f'{node} stays: {why}')}" for node, why in progress.kept.items()]
-        lines += [f"- {literal(warning)}" for warning in self._warnings]
+        lines += bullets([*self._warnings, *self._stray_signal])
+        lines += [
+            "",
+            f"This workflow moves the pods of LKE pool {literal(self._pool_id)} to Tenon's nodes. Stop it with "
+            "`tenon migrate --cancel`, or hold it with `tenon pause`. Cancelling or terminating the workflow "
+            "changes nothing, and a new run takes over.",
+        ]
         workflow.set_current_details("\n".join(lines))

@@ -1,5 +1,6 @@
 """`nodeclaim/<name>`: one node's whole life."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -7,15 +8,18 @@ from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RawValue
+from temporalio.exceptions import ActivityError
 
 from activities import contract
-from activities.contract import NodeClaimInput, NodePauseChange, Step
+from activities.contract import NodeClaimInput, NodePauseChange, Records, Step
 from activities.nodeclaim.activities import NodeClaimActivities
 from domain.apis.pause import Pause
+from domain.apis.records import Event, EventKind
 from domain.nodeclaim import phases
 from workflows.calls import call, history_is_long, wait_until
+from workflows.node_page import node_page
 from workflows.node_story import NodeStory
-from workflows.signals import PauseInbox
+from workflows.signals import PauseInbox, read_model
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,10 @@ class NodeClaimWorkflow:
         self._start = start
         self._timing = start.timing
         self._story = NodeStory(start, workflow.now())
-        self._inbox = PauseInbox(start.unsaved, node_claim=start.claim.name)
+        self._inbox = PauseInbox(start.unsaved, node_claims=[start.claim.name])
         self._woken = False
+        self._keeps_memo = False
+        self._steps_without_memo = self._events_written = 0
 
     @workflow.run
     async def run(self, start: NodeClaimInput) -> dict[str, object]:
@@ -62,19 +68,28 @@ class NodeClaimWorkflow:
             await self._complete(DETACHING)
             await self._complete(DELETING)
         except _ClaimGoneError:
-            self._story.add("The NodeClaim no longer exists", workflow.now())
+            self._story.add(EventKind.REMOVAL, "The NodeClaim no longer exists", workflow.now())
+        except (asyncio.CancelledError, ActivityError):
+            # Steps are retried without end, so either means that someone cancelled the run.
+            self._leave_phase_filter()
+            raise
         self._enter(phases.DELETED)
         return self.status()
 
     @workflow.signal(dynamic=True)
     def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
-        self._inbox.receive(name, arguments)
-        self._woken = True
+        if name == contract.EVICTED and (event := read_model(arguments, Event)):
+            self._story.add_evictions(event)
+            self._write_memo()
+        else:
+            self._inbox.receive(name, arguments)
+            self._woken = True
+        self._describe()
 
     @workflow.query(name=contract.STATUS, description="The node's phase, what it waits for, its pauses and its story")
     def status(self) -> dict[str, object]:
-        pauses, about_pauses = self._inbox.status(self._story.view.pauses)
-        return {**self._story.to_status(), "paused": bool(pauses), **about_pauses}
+        pauses = self._inbox.in_force(self._story.view.pauses)
+        return {**self._story.to_status(pauses), **self._inbox.status(pauses)}
 
     @workflow.query(name=contract.UNSAVED_PAUSES, description="For Tenon's own use")
     def unsaved_pauses(self) -> list[Pause]:
@@ -134,9 +149,10 @@ class NodeClaimWorkflow:
 
     def _show(self) -> None:
         story = self._story
+        self._write_memo()
         if not story.phase:
             return
-        workflow.set_current_details(story.to_markdown(story.view.pauses))
+        self._describe()
         wanted = {
             contract.NODE_POOL_ATTRIBUTE: story.view.node_pool,
             contract.INSTANCE_TYPE_ATTRIBUTE: story.view.instance_type,
@@ -148,6 +164,24 @@ class NodeClaimWorkflow:
         if updates and self._start.searchable:
             workflow.upsert_search_attributes(updates)
 
+    def _describe(self) -> None:
+        pauses = self._inbox.in_force(self._story.view.pauses)
+        workflow.set_current_details(node_page(self._story, pauses, self._inbox.not_understood(pauses)))
+
+    def _write_memo(self) -> None:
+        if not self._keeps_memo:
+            # A run that 0.1.0 began can last for weeks, and an answer of `patched` holds for the whole run.
+            self._steps_without_memo += 1
+            self._keeps_memo = workflow.patched(f"memo-from-step-{self._steps_without_memo}")
+        if self._keeps_memo and (records := self._story.take_unwritten()):
+            workflow.upsert_memo(contract.as_memo(records, self._events_written + 1))
+            self._events_written += len(records.events)
+
+    def _leave_phase_filter(self) -> None:
+        """Keeps a run that ends before its node out of a filter on the phase."""
+        if self._keeps_memo and self._start.searchable:
+            workflow.upsert_search_attributes([contract.PHASE_ATTRIBUTE.value_unset()])
+
     def _continue_as_new(self) -> None:
         story = self._story
         carried = {
@@ -155,5 +189,11 @@ class NodeClaimWorkflow:
             "phase": story.phase,
             "phase_since": story.phase_since,
             "view": story.view,
+            "evicted": tuple(story.evicted),
+            "unsaved": tuple(self._inbox.unsaved),
+            "story_in_memo": self._keeps_memo,
         }
-        workflow.continue_as_new(self._start.model_copy(update={**carried, "unsaved": tuple(self._inbox.unsaved)}))
+        self._leave_phase_filter()
+        # This run keeps its events for as long as it is kept itself, so the next one starts with none.
+        memo = contract.as_memo(Records()) if self._keeps_memo else None
+        workflow.continue_as_new(self._start.model_copy(update=carried), memo=memo)

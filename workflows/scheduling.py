@@ -10,14 +10,19 @@ from temporalio.exceptions import ActivityError, CancelledError
 
 from activities import contract
 from activities.contract import Admission, SchedulingInput
+from activities.disruption.pauses import PauseSaver
 from activities.disruption.search import DisruptionSearch
 from activities.provisioning.provisioner import Provisioner
 from domain.apis.formatting import counted, literal
 from domain.apis.meta import format_time
 from domain.apis.pause import Pause
+from domain.explain.pauses import missing_node_pools
 from domain.state.timing import Timing
 from workflows.calls import ResultT, call, history_is_long, history_is_overdue, is_signal_driven, wait_until
+from workflows.pages import bullets, how_to_pause
 from workflows.signals import PauseInbox, read_model
+
+_MOST_PAUSES_SHOWN = 50
 
 
 @workflow.defn(name=contract.SCHEDULING)
@@ -38,10 +43,12 @@ class SchedulingWorkflow:
         self._next_round = start.timing.provisioning_period
         self._search_due = False
         self._signal_driven = False
+        self._node_pools: Sequence[str] | None = None
 
     @workflow.run
     async def run(self, start: SchedulingInput) -> None:
         self._signal_driven = is_signal_driven()
+        self._show()
         # Beside provisioning, so that a slow search for savings never delays a launch, or a pause.
         beside = [asyncio.create_task(self._disrupt()), asyncio.create_task(self._save_pauses())]
         if self._signal_driven:
@@ -77,13 +84,15 @@ class SchedulingWorkflow:
         elif name == contract.ADMIT and (admission := read_model(arguments, Admission)) and admission.decision:
             self._admissions.append(admission)
         self._inbox.receive(name, arguments)
+        self._show()
 
     @workflow.query(name=contract.STATUS, description="Whether the cluster is paused, every pause, and the last round")
     def status(self) -> dict[str, object]:
-        pauses, about_pauses = self._inbox.status(self._pauses)
+        pauses = self._inbox.in_force(self._pauses)
         return {
             "paused": any(pause.cluster_wide for pause in pauses),
-            **about_pauses,
+            **self._inbox.status(pauses),
+            "notUnderstood": self._not_understood(pauses),
             "lastRound": self._last_round,
             "unschedulablePods": self._unschedulable_pods,
         }
@@ -117,7 +126,7 @@ class SchedulingWorkflow:
                 self._pauses = planned.pauses
             self._unschedulable_pods, self._last_round = planned.unschedulable_pods, format_time(workflow.now())
             self._next_round = min(planned.recheck or self._timing.resync_period, self._timing.resync_period)
-            self._search_due = True
+            self._search_due, self._node_pools = True, planned.node_pools
             self._show()
             more = bool(planned.admission and await self._admit(planned.admission)) and planned.more
 
@@ -188,16 +197,30 @@ class SchedulingWorkflow:
             await workflow.wait_condition(lambda: bool(self._inbox.unsaved))
             requests = tuple(self._inbox.unsaved)
             summary = "Save the pause or resume in Kubernetes"
-            self._pauses = await call(DisruptionSearch.save_pauses, requests, summary=summary, timing=self._timing)
+            self._pauses = await call(PauseSaver.save_pauses, requests, summary=summary, timing=self._timing)
             self._saves += 1
             self._inbox.saved(requests)
             self._show()
 
+    def _not_understood(self, pauses: Sequence[Pause]) -> list[str]:
+        named = (*(pause.node_pool for pause in pauses), self._inbox.resumed_node_pool)
+        missing = () if self._node_pools is None else missing_node_pools(named, self._node_pools)
+        return [*self._inbox.not_understood(pauses), *missing]
+
     def _show(self) -> None:
-        pauses, _ = self._inbox.status(self._pauses)
-        lines = [f"- **Paused:** {literal(str(pause))}" for pause in pauses] or ["- Disruption is not paused"]
-        lines.append(
-            f"- Last round at {self._last_round}: {counted(self._unschedulable_pods, 'pod')} that no node can run"
-        )
-        lines.append(f"- The signals `{contract.PAUSE}` and `{contract.RESUME}` pause and resume disruption")
+        pauses, stuck = self._inbox.in_force(self._pauses), counted(self._unschedulable_pods, "pod")
+        lines = [
+            f"{contract.SUMMARIES[contract.SCHEDULING]}.",
+            "",
+            *(f"- **Paused:** {literal(pause.with_remedy())}" for pause in pauses[:_MOST_PAUSES_SHOWN]),
+            *([] if pauses else ["- Disruption is not paused"]),
+            *bullets(f"Not understood: {text}" for text in self._not_understood(pauses)[:_MOST_PAUSES_SHOWN]),
+            *([f"- Last round at {self._last_round}: {stuck} that no node can run"] if self._last_round else []),
+            "",
+            "**What you can do**",
+            "",
+            f'- {how_to_pause("all disruption")} Add `"nodePool": "web"` to pause only that NodePool.',
+            f"- `{contract.RESUME}` lifts the pause of the cluster, or of the `nodePool` that its input names.",
+            "- Cancelling or terminating this workflow stops nothing, as the worker starts it again.",
+        ]
         workflow.set_current_details("\n".join(lines))

@@ -12,10 +12,13 @@ from pydantic import BaseModel
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from activities.contract import PAUSE, RESUME
+from activities.contract import ADMIT, ADMITTED, CHANGED, CONFIGURE, PAUSE, PODS_PENDING, RESUME, SCHEDULING
 from domain.apis.pause import Pause, PauseRequest, after_requests, read_signal
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
+
+_OWN_SIGNALS = (ADMIT, ADMITTED, CHANGED, CONFIGURE, PODS_PENDING)
+_LONGEST_NAME = 60
 
 
 def read_model(arguments: Sequence[RawValue], model: type[ModelT]) -> ModelT | None:
@@ -26,38 +29,63 @@ def read_model(arguments: Sequence[RawValue], model: type[ModelT]) -> ModelT | N
 
 
 class PauseInbox:
-    """Pause and resume signals that have arrived, until they are saved in Kubernetes."""
+    """Pause and resume signals that have arrived, until they are saved in Kubernetes, and those that had no effect."""
 
-    def __init__(self, unsaved: Sequence[PauseRequest], *, node_claim: str = "", unheeded_resume: str = "") -> None:
+    def __init__(
+        self, unsaved: Sequence[PauseRequest], *, node_claims: Sequence[str] = ("",), unheeded_resume: str = ""
+    ) -> None:
         self.unsaved = list(unsaved)
+        # The claims that a signal covers. The empty name leaves that to the signal's input.
+        self.node_claims = node_claims
         # What was not understood in the last resume, which therefore lifted nothing.
         self.unheeded_resume = unheeded_resume
-        self._node_claim = node_claim
+        self.resumed_node_pool = ""
+        self._unknown_signal = ""
 
     def receive(self, signal: str, arguments: Sequence[RawValue]) -> None:
         if signal in (PAUSE, RESUME):
-            values = [_value(argument) for argument in arguments]
-            request = read_signal(values, workflow.now(), resume=signal == RESUME, node_claim=self._node_claim)
-            self.unsaved.append(request)
-            self.unheeded_resume = request.pause.not_understood if request.resume else ""
+            values, self._unknown_signal = [_value(argument) for argument in arguments], ""
+            for name in self.node_claims:
+                request = read_signal(values, workflow.now(), resume=signal == RESUME, node_claim=name)
+                self.unsaved.append(request)
+                self.unheeded_resume = request.pause.not_understood if request.resume else ""
+                self.resumed_node_pool = request.pause.node_pool if request.resume else ""
+        elif signal not in _OWN_SIGNALS:
+            self._unknown_signal = _unknown(signal)
 
     def saved(self, requests: Sequence[PauseRequest]) -> None:
         del self.unsaved[: len(requests)]
 
     def unsaved_pauses(self) -> list[Pause]:
-        return list(after_requests((), self.unsaved, workflow.now()))
+        return list(self.in_force(()))
 
-    def status(self, saved: Sequence[Pause]) -> tuple[tuple[Pause, ...], dict[str, object]]:
-        """The pauses in force, and their part of a `status` reply."""
-        pauses = after_requests(saved, self.unsaved, workflow.now())
-        unread = [pause.not_understood for pause in pauses if pause.not_understood]
-        if self.unheeded_resume:
-            unread.append(f"a resume was ignored: {self.unheeded_resume}")
-        return pauses, {
+    def in_force(self, saved: Sequence[Pause]) -> tuple[Pause, ...]:
+        # No signal replaces or lifts a pause by annotation.
+        signalled = after_requests((each for each in saved if not each.annotated), self.unsaved, workflow.now())
+        return (*signalled, *(each for each in saved if each.annotated))
+
+    def not_understood(self, pauses: Sequence[Pause]) -> list[str]:
+        resume = self.unheeded_resume and f"a resume was ignored: {self.unheeded_resume}"
+        notes = (*(pause.not_understood for pause in pauses), resume, self._unknown_signal)
+        return list(dict.fromkeys(filter(None, notes)))
+
+    def status(self, pauses: Sequence[Pause]) -> dict[str, object]:
+        """Returns the part of a `status` reply that is about the pauses in force."""
+        return {
             "pauses": [pause.to_wire() for pause in pauses],
             "saved": not self.unsaved,
-            "notUnderstood": unread,
+            "notUnderstood": self.not_understood(pauses),
         }
+
+
+def stray_signal(name: str) -> list[str]:
+    """Returns the note for a person's signal to a workflow that takes none."""
+    note = f"The signal {name[:_LONGEST_NAME]} does nothing here. To pause, send {PAUSE} to the workflow {SCHEDULING}"
+    return [] if name in _OWN_SIGNALS else [note]
+
+
+def _unknown(name: str) -> str:
+    return f"the signal {name[:_LONGEST_NAME]!r} did nothing; the signals are {PAUSE} and {RESUME}"
 
 
 def _value(argument: RawValue) -> object:

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from itertools import accumulate
+from typing import Any
 
-from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
-from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowQueryFailedError
+from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities import contract
@@ -13,23 +15,27 @@ from activities.clients.telemetry import tracing
 from activities.clients.telemetry.tracing import is_coming_up
 from activities.clients.waiting import SharedRead
 from activities.contract import (
+    SEARCH_ATTRIBUTES,
     ClaimRef,
     DisruptionInput,
     DisruptionPlan,
     MigrationInput,
     NodeClaimInput,
+    Records,
+    as_memo,
     as_summary,
     claim_workflow_id,
-    decision_workflow_id,
     migration_workflow_id,
 )
 from domain.apis import names
 from domain.apis.formatting import literal
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pause import Pause
+from domain.explain import timeline
 from domain.state.timing import Timing
 
 RPC_TIMEOUT = timedelta(seconds=20)
+_LONGEST_ATTRIBUTE = 1900
 
 
 async def running(client: Client, workflow_id: str) -> WorkflowExecutionDescription | None:
@@ -46,9 +52,11 @@ async def served_cluster(described: WorkflowExecutionDescription) -> str:
     return str(await described.memo_value(contract.CLUSTER_MEMO, "another application"))
 
 
-async def is_searchable(client: Client, refusals: Collection[RPCStatusCode]) -> bool:
+async def is_searchable(
+    client: Client, refusals: Collection[RPCStatusCode], keys: Sequence[SearchAttributeKey[Any]] = SEARCH_ATTRIBUTES
+) -> bool:
     """Whether the search attributes exist. It asks by a query, since Temporal Cloud has no operator service."""
-    query = " AND ".join(f"{key.name} = 'x'" for key in contract.SEARCH_ATTRIBUTES)
+    query = " AND ".join(f"{key.name} = 'x'" for key in keys)
     try:
         await client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
     except RPCError as error:
@@ -62,7 +70,7 @@ class WorkflowClient:
     def __init__(self, client: Client, task_queue: str, timing: Timing) -> None:
         self.client = client
         self.task_queue = task_queue
-        self.searchable = False
+        self.searchable = self.lists_searchable = False
         self._timing = timing
         # Every draining node asks, and Temporal refuses queries that pile up on one workflow.
         self._cluster_pauses = SharedRead(lambda: self._query_pauses(contract.SCHEDULING))
@@ -91,21 +99,24 @@ class WorkflowClient:
         ):
             ref = ClaimRef(name=claim.name, uid=claim.metadata.uid, trace=tracing.hand_on() if launching else "")
             start = NodeClaimInput(claim=ref, timing=self._timing, searchable=self.searchable)
-            await self._start(
-                contract.NODE_CLAIM, workflow_id, start, f"{what}{pool}{purpose}", _node_guide(claim), known
-            )
+            await self._start(contract.NODE_CLAIM, workflow_id, start, f"{what}{pool}{purpose}", None, known)
 
     async def start_decision(self, plan: DisruptionPlan) -> None:
-        start = DisruptionInput(plan=plan, timing=self._timing)
-        await self._start(contract.DISRUPTION, decision_workflow_id(plan.decision.id), start, plan.decision.summary)
+        decision, event = plan.decision, timeline.decided(plan.decision)
+        start, first = DisruptionInput(plan=plan, timing=self._timing), decision.candidates[0]
+        known: list[SearchAttributePair[Any]] = []
+        if self.searchable:
+            known.append(SearchAttributePair(contract.NODE_POOL_ATTRIBUTE, first.node_pool))
+            known += [SearchAttributePair(contract.NODE_ATTRIBUTE, first.node)] if first.node else []
+        if self.lists_searchable:
+            nodes = [each.node for each in decision.candidates if each.node]
+            known.append(SearchAttributePair(contract.NODES_ATTRIBUTE, _within_limit(nodes)))
+            known.append(SearchAttributePair(contract.NODE_POOLS_ATTRIBUTE, _within_limit(event.node_pools)))
+        await self._start(contract.DISRUPTION, event.object, start, decision.summary, Records(events=(event,)), known)
 
     async def start_migration(self, lke_pool: str) -> None:
         start, summary = MigrationInput(lke_pool=lke_pool, timing=self._timing), f"Move the pods of LKE pool {lke_pool}"
-        guide = (
-            f"Stop it with `tenon migrate --lke-pool {lke_pool} --cancel`, or hold it with `tenon pause`. "
-            "Cancelling or terminating the workflow changes nothing, and a new run takes over."
-        )
-        await self._start(contract.MIGRATION, migration_workflow_id(lke_pool), start, summary, guide)
+        await self._start(contract.MIGRATION, migration_workflow_id(lke_pool), start, summary)
 
     async def running_ids(self) -> set[str]:
         """Asks Temporal's index, which lags. It is a hint of what to start, and never a reason to stop anything."""
@@ -129,6 +140,11 @@ class WorkflowClient:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
             return []
+        except WorkflowQueryFailedError:
+            # During an upgrade a worker of 0.1.0 may answer, whose decisions take no pause.
+            if not workflow_id.startswith(f"{contract.DISRUPTION}/"):
+                raise
+            return []
         return unsaved
 
     async def _start(
@@ -137,8 +153,8 @@ class WorkflowClient:
         workflow_id: str,
         argument: object,
         summary: str,
-        details: str | None = None,
-        attributes: Sequence[SearchAttributePair[str]] = (),
+        records: Records | None = None,
+        attributes: Sequence[SearchAttributePair[Any]] = (),
     ) -> None:
         await self.client.start_workflow(
             workflow,
@@ -147,24 +163,17 @@ class WorkflowClient:
             task_queue=self.task_queue,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             search_attributes=TypedSearchAttributes(attributes),
-            static_details=details,
+            memo=as_memo(records) if records else None,
             static_summary=as_summary(literal(summary)),
             rpc_timeout=RPC_TIMEOUT,
         )
 
 
+def _within_limit(values: Sequence[str]) -> list[str]:
+    """Returns as many as fit one search attribute. Temporal refuses to start a workflow with more."""
+    sizes = accumulate(len(each) + len('"", ') for each in values)
+    return [each for each, size in zip(values, sizes, strict=True) if size < _LONGEST_ATTRIBUTE]
+
+
 def _start_span(workflow: str, workflow_id: str, parent: str) -> AbstractContextManager[object]:
     return tracing.step(f"start workflow {workflow}", {"temporal.workflow.id": workflow_id}, parent=parent)
-
-
-def _node_guide(claim: NodeClaim) -> str:
-    pause, resume = contract.PAUSE, contract.RESUME
-    # A Kubernetes name cannot hold a backtick, so it is safe in a code span.
-    return (
-        "This workflow is one node's whole life. Tenon buys its machine from Linode, waits for it to join, "
-        "lets it serve, and in the end drains and deletes it.\n\n"
-        f"- Ask what keeps it: `tenon why nodeclaim/{claim.name}`\n"
-        f"- Keep it from being disrupted: send this workflow the signal `{pause}`, and later `{resume}`\n"
-        f"- Drain and remove it: `kubectl delete nodeclaim {claim.name}`\n\n"
-        "Cancelling or terminating the workflow does nothing to the node. A new run takes over."
-    )

@@ -55,10 +55,6 @@ class CloudProviders:
                 return Search(tuple(machines), began)
         return Search((), began)
 
-    async def delete_lock(self, claim: NodeClaim) -> str:
-        """Reads from Linode the name of the lock that forbids deleting the claim's machine, or "" if there is none."""
-        return next((each.delete_lock for each in (await self.find(claim)).machines if each.delete_lock), "")
-
     async def instance_status(self, claim: NodeClaim) -> str | None:
         """Returns the status of the Linode that the claim names, or None if there is no such Linode."""
         number = instance_id(claim.status.provider_id)

@@ -21,6 +21,7 @@ from activities.cluster import ClusterReader
 from activities.contract import ADMIT, SCHEDULING, Admission, DisruptionPlan, Verdict
 from activities.disruption.marks import DecisionMarks
 from activities.nodeclaim.applier import Applier
+from activities.nodeclaim.delete_locks import DeleteLocks
 from activities.provisioning.drafts import annotated
 from domain.apis import names
 from domain.apis.decision import Decision, Member
@@ -55,6 +56,7 @@ class DisruptionActivities:
     _workflows: WorkflowClient
     _marks: DecisionMarks
     _applier: Applier
+    _locks: DeleteLocks
     _failures: Failures
     _options: SchedulingOptions
     _timing: Timing
@@ -82,6 +84,8 @@ class DisruptionActivities:
     @activity.defn(name="taint_candidates")
     async def taint_candidates(self, decision: Decision) -> None:
         for claim in await self._candidates(decision):
+            # The validation that follows drops a node whose machine was locked since the last sweep.
+            await self._locks.reread(claim)
             with self._failures.isolated(claim, Chore.TAINT):
                 await self._marks.taint(claim, decision)
             if decision.reason == "Underutilized":
@@ -118,7 +122,10 @@ class DisruptionActivities:
             self._events.normal(claim, "DisruptionLaunching", f"Launching NodeClaim: {decision.reason}")
             self._events.normal(claim, "DisruptionWaitingReadiness", "Waiting on readiness to continue disruption")
         waiting_for = f"replacements to be ready: {some_of([claim.name for claim in awaited])}" if awaited else ""
-        return Verdict(decision=decision, waiting_for=waiting_for)
+        named = (
+            each.model_copy(update={"node": claims[each.claim].status.node_name}) for each in decision.replacements
+        )
+        return Verdict(decision=decision.model_copy(update={"replacements": tuple(named)}), waiting_for=waiting_for)
 
     @activity.defn(name="recheck_fit")
     async def recheck_fit(self, decision: Decision) -> Verdict:

@@ -1,10 +1,10 @@
-"""The `scheduling` workflow's part in disruption: it chooses the next one, reserves its budget, and saves pauses."""
+"""The `scheduling` workflow's part in disruption: it chooses the next one, and reserves its budget."""
 
 import asyncio
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import structlog
 from temporalio import activity
@@ -14,7 +14,6 @@ from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.events import EventRecorder
 from activities.clients.kube.informer import Informer
-from activities.clients.kube.state_store import StateStore
 from activities.clients.telemetry import tracing
 from activities.clients.telemetry.instruments import SEARCH_SECONDS, consolidation_type
 from activities.clients.temporal import WorkflowClient
@@ -24,7 +23,6 @@ from activities.provisioning.drafts import draft, name_launches, random_suffix
 from domain.apis import names
 from domain.apis.decision import REASONS, Decision, Member, belongs_to, decision_of
 from domain.apis.patches import annotations_patch
-from domain.apis.pause import Pause, PauseRequest
 from domain.apis.pod import Pod
 from domain.disruption.candidates import Candidates, Findings, Proposal, find_candidates
 from domain.disruption.hourly_billing import is_due
@@ -79,7 +77,6 @@ def starts_waiting(old: Pod | None, new: Pod | None) -> bool:
 class DisruptionSearch:
     _kube: KubeClient
     _reader: ClusterReader
-    _store: StateStore
     _events: EventRecorder
     _workflows: WorkflowClient
     _throttle: SearchThrottle
@@ -154,12 +151,6 @@ class DisruptionSearch:
         log.info("decided to disrupt", decision=decision.id, summary=decision.summary)
         return True
 
-    @activity.defn(name="save_pauses")
-    async def save_pauses(self, requests: tuple[PauseRequest, ...]) -> tuple[Pause, ...]:
-        """Saves the pauses and resumes in Kubernetes, and returns every pause in force."""
-        state = await self._store.update(lambda state: state.after_pause_requests(requests, datetime.now(UTC)))
-        return state.all_pauses(await self._reader.snapshot(even_if_stale=True))
-
 
 def _plan(proposal: Proposal, cluster: Cluster) -> DisruptionPlan:
     def member(claim: str, pool: str, instance_type: str) -> Member:
@@ -167,7 +158,9 @@ def _plan(proposal: Proposal, cluster: Cluster) -> DisruptionPlan:
             cluster.catalog.hourly_price(instance_type) or 0,
             cluster.catalog.overlay_price(instance_type, pool),
         )
-        return Member(claim=claim, node_pool=pool, plan=instance_type, hourly_price=billed, overlay_price=overlaid)
+        node = existing.status.node_name if (existing := cluster.node_claim(claim)) else ""
+        prices = {"hourly_price": billed, "overlay_price": overlaid}
+        return Member.model_validate({"claim": claim, "node": node, "node_pool": pool, "plan": instance_type, **prices})
 
     launches = name_launches(proposal.launches, cluster)
     decision = Decision(

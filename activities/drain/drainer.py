@@ -1,6 +1,6 @@
 """Takes one batch of pods off a node. Every drain goes through here, and so through the same check of the pause."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from http import HTTPStatus
@@ -12,6 +12,7 @@ from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError, ThrottledError
 from activities.clients.kube.events import EventRecorder
+from activities.clients.recorder import Recorder
 from activities.clients.telemetry.instruments import DRAINED_PODS, EVICTIONS, SURGES
 from activities.cluster import ClusterReader
 from activities.drain.surge import Surge
@@ -22,8 +23,8 @@ from domain.apis.pause import Pause
 from domain.apis.pod import Pod
 from domain.apis.surge_record import handed_over
 from domain.apis.taints import closing_patch
-from domain.nodeclaim.actions import Wait, WaitReason
-from domain.nodeclaim.drain import CloseNode, Drain, DrainBatch, DrainKind, DrainResult, decide_drain
+from domain.explain.timeline import eviction_event
+from domain.nodeclaim.drain import CloseNode, Drain, DrainBatch, DrainKind, DrainResult, awaiting_pods, decide_drain
 from domain.state.failures import Chore
 from domain.state.timing import Timing
 
@@ -34,12 +35,19 @@ _INVOLUNTARY = "Forceful Termination"
 
 
 @dataclass
+class _Removed:
+    evicted: list[Pod] = field(default_factory=list)
+    deleted: list[Pod] = field(default_factory=list)
+
+
+@dataclass
 class Drainer:
     _kube: KubeClient
     _reader: ClusterReader
     _events: EventRecorder
     _surge: Surge
     _failures: Failures
+    _recorder: Recorder
     _timing: Timing
 
     async def drain(self, drain: Drain) -> DrainResult:
@@ -60,9 +68,16 @@ class Drainer:
         return await self._reader.cluster_pauses() if drain.kind is DrainKind.VOLUNTARY else ()
 
     async def _apply(self, drain: Drain, batch: DrainBatch) -> DrainResult:
-        for pod, grace_seconds in batch.delete:
-            await self._failures.attempt(pod, Chore.DELETE_POD, partial(self._delete, drain, pod, grace_seconds))
-        staying = await self._surge.remove(batch.evict, drain.claim, lambda pod: self._evict(drain, pod))
+        removed = _Removed()
+        try:
+            for pod, grace in batch.delete:
+                await self._failures.attempt(pod, Chore.DELETE_POD, partial(self._delete, drain, pod, grace, removed))
+            staying = await self._surge.remove(batch.evict, drain.claim, lambda pod: self._evict(drain, pod, removed))
+        finally:
+            # Also when the batch breaks off, since its retry no longer finds these pods.
+            for pods, forced in ((removed.deleted, True), (removed.evicted, False)):
+                if pods:
+                    await self._recorder.evictions(eviction_event(drain, pods, forced, datetime.now(UTC)))
         refusals = [(pod, staying[pod.key].why) for pod in batch.evict if pod.key in staying]
         refusals += [(pod, it.message) for pod, _ in batch.delete if (it := self._failures.of(pod, Chore.DELETE_POD))]
         awaited = batch.explain(refusals)
@@ -70,19 +85,20 @@ class Drainer:
             self._events.warning(drain.node, "FailedDraining", f"Failed to drain node, waiting for {awaited}")
         evicted = tuple(pod for pod in batch.evict if pod.key not in staying)
         surged = (pod for pod in batch.evict if pod.key in staying and staying[pod.key].expected)
-        wait = Wait(WaitReason.PODS_LEAVING, awaited, polling=True)
+        wait = awaiting_pods(drain, awaited)
         return DrainResult(wait, evicted=evicted, surged=tuple(pod for pod in surged if not handed_over(pod)))
 
-    async def _delete(self, drain: Drain, pod: Pod, grace_seconds: int) -> None:
+    async def _delete(self, drain: Drain, pod: Pod, grace_seconds: int, removed: _Removed) -> None:
         log.info("deleting pod at the deadline", pod=pod.key, node=drain.node.name)
         await self._kube.delete(kinds.PODS, pod, grace_seconds=grace_seconds)
         if not pod.deleting:
+            removed.deleted.append(pod)
             _count_drained(drain)
         deadline = format_time(drain.deadline or datetime.now(UTC))
         message = f"Deleting the pod to meet the node's termination time of {deadline}"
         self._events.normal(pod, "Disrupted", f"{message}, which bypasses its PDB and do-not-disrupt annotation")
 
-    async def _evict(self, drain: Drain, pod: Pod) -> str | None:
+    async def _evict(self, drain: Drain, pod: Pod, removed: _Removed) -> str | None:
         """Evicts the pod, or returns the refusal."""
         if (failure := self._failures.of(pod, Chore.EVICT)) and not self._failures.is_due(pod, Chore.EVICT):
             return failure.message
@@ -106,6 +122,7 @@ class Drainer:
         self._failures.clear(pod, Chore.EVICT)
         EVICTIONS.labels(200 if evicted else 404).inc()
         if evicted:
+            removed.evicted.append(pod)
             SURGES.labels("moved").inc(surging)
             _count_drained(drain)
             log.info("evicted pod", pod=pod.key, node=pod.spec.node_name)

@@ -20,6 +20,7 @@ from activities.housekeeping.instance_tags import InstanceTagger
 from activities.housekeeping.statuses import PredictionAnnouncer, StatusWriter
 from activities.housekeeping.taint_propagation import TaintPropagator
 from activities.nodeclaim.applier import Applier
+from activities.nodeclaim.kept import KeptNodes
 from domain.apis import names
 from domain.apis.meta import format_time
 from domain.apis.nodeclaim import NodeClaim, termination_deadline
@@ -67,6 +68,7 @@ class Housekeeper:
     _propagator: TaintPropagator
     _announcer: PredictionAnnouncer
     _tagger: InstanceTagger
+    _kept: KeptNodes
     _failures: Failures
     _options: SchedulingOptions
     _timing: Timing
@@ -93,9 +95,11 @@ class Housekeeper:
                 await self._store.publish(WorkerConfig.of(catalog, self._options, cluster.gates))
                 self._published_facts = catalog.lke, catalog.instances
         await self._tagger.tag_instances(cluster)
+        again = await self._kept.refresh(cluster, state := self._reader.state)
         if surging:
             return self._timing.status_period
-        return await asyncio.to_thread(until_next_deadline, cluster, self._reader.state, self._options, self._timing)
+        deadline = await asyncio.to_thread(until_next_deadline, cluster, state, self._options, self._timing)
+        return min(filter(None, (deadline, again)), default=None)
 
     @activity.defn(name="refresh_statuses")
     async def refresh_statuses(self) -> None:

@@ -18,9 +18,10 @@ from activities.cloudprovider.providers import CloudProviders, is_same_cluster
 from activities.cluster import ClusterReader
 from activities.contract import Suspect, Sweep
 from activities.drain.drainer import Drainer
-from activities.housekeeping.delete_locks import note_delete_locks
 from activities.nodeclaim.adoption import Adopter
 from activities.nodeclaim.applier import Applied, Applier, ClaimGoneError
+from activities.nodeclaim.bills import MachineBills
+from activities.nodeclaim.delete_locks import DeleteLocks
 from domain.apis.deletion_reason import DeletionCause, DeletionReason
 from domain.apis.nodeclaim import NodeClaim
 from domain.cloudprovider.errors import LinodeError
@@ -47,6 +48,8 @@ class GarbageCollector:
     _applier: Applier
     _adopter: Adopter
     _drainer: Drainer
+    _bills: MachineBills
+    _locks: DeleteLocks
     _failures: Failures
     _timing: Timing
     last_sweep: Sweep | None = None
@@ -57,7 +60,7 @@ class GarbageCollector:
         await self._reader.catch_up()
         unreadable = [error.outline.metadata.uid for error in claims.unreadable.values()]
         inventory = Inventory(machines, list(claims.objects.values()), unreadable, self._reader.state.abandoned)
-        await note_delete_locks(machines, inventory.claims, self._applier, self._failures, self._timing)
+        await self._locks.note(machines, inventory.claims)
         for claim, instance in inventory.unlisted_claims():
             with self._failures.isolated(claim, Chore.COLLECT), suppress(ClaimGoneError):
                 await self._delete_if_machine_is_gone(claim, instance)
@@ -70,7 +73,12 @@ class GarbageCollector:
         for found in inventory.unwanted(since, self._timing, datetime.now(UTC)):
             report: str | None = ""
             with self._failures.isolated(found.machine.title, Chore.COLLECT):
-                if isinstance(found, Duplicate):
+                if lock := found.machine.delete_lock:
+                    report = (
+                        f"{found.machine.title} is not needed, but it has a {lock} lock. Lift it and Tenon removes it"
+                    )
+                    await self._bills.record(found.machine, "", (), deleted=False)
+                elif isinstance(found, Duplicate):
                     draining |= not await self._remove_duplicate(found)
                 elif found.due:
                     report = await self._remove_orphan(found.machine)
@@ -124,8 +132,9 @@ class GarbageCollector:
         why = f"{machine.title} is a surplus machine for NodeClaim {name}, from a create call that landed late"
         drains = [Drain(node, DrainKind.SURPLUS, why, claim) for node in await self._reader.nodes_of(machine)]
         if any([(await self._drainer.drain(drain)).wait for drain in drains]):
+            await self._bills.record(machine, claim.pool_name, [each.node for each in drains], deleted=False)
             return False
-        await self._delete(machine, drains, why)
+        await self._delete(machine, drains, why, claim.pool_name)
         self._events.warning(
             claim if claim.metadata.uid else self._reader.node_pool_of(claim), "DuplicateMachineRemoved", why
         )
@@ -144,14 +153,16 @@ class GarbageCollector:
                 report = f"No {unnamed}, but Node {drain.node.name} runs pods. Drain it and Tenon removes it"
                 log.warning("orphan left running", machine=machine.title, node=drain.node.name)
                 self._events.warning(drain.node, "OrphanedMachine", report)
+                await self._bills.record(machine, "", [each.node for each in drains], deleted=False)
                 return report
             if result.wait:
                 return ""
         await self._delete(machine, drains, f"no {unnamed}")
         return None
 
-    async def _delete(self, machine: Machine, drains: Sequence[Drain], why: str) -> None:
+    async def _delete(self, machine: Machine, drains: Sequence[Drain], why: str, pool_name: str = "") -> None:
         log.warning("deleting machine", machine=machine.title, why=why)
+        await self._bills.record(machine, pool_name, [each.node for each in drains], deleted=True, why=why)
         await self._providers.of(machine.mode).delete(machine)
         for drain in drains:
             await self._applier.remove_node(drain.node)

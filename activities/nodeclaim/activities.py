@@ -11,19 +11,24 @@ from temporalio import activity
 from activities.clients.failures import Failures
 from activities.clients.kube import kinds
 from activities.clients.kube.client import KubeClient
+from activities.clients.recorder import Recorder
 from activities.cluster import ClusterReader
-from activities.contract import ClaimRef, ClaimView, NodePauseChange, Step
+from activities.contract import ClaimRef, NodePauseChange, Step
 from activities.nodeclaim.adoption import Adopter
 from activities.nodeclaim.applier import Applied, Applier, ClaimGoneError
+from activities.nodeclaim.kept import KeptNodes
 from activities.nodeclaim.launch import Launcher
 from activities.nodeclaim.startup_gate import StartupGate
 from activities.nodeclaim.termination import Terminator
 from domain.apis import names
-from domain.apis.decision import decision_of
-from domain.apis.deletion_reason import DeletionCause, DeletionReason, leaving_because
+from domain.apis.decision import decision_of, is_candidate
+from domain.apis.deletion_reason import DeletionCause, DeletionReason, deletion_reason, leaving_because
 from domain.apis.launch_record import expected_node_name, launch_record
+from domain.apis.meta import Json
 from domain.apis.nodeclaim import DRIFTED
 from domain.apis.pause import after_requests, signalled_pause
+from domain.cost.billing import bill_of
+from domain.explain.claim_view import ClaimView
 from domain.nodeclaim.actions import ANOTHER_WRITER, Happened, PatchNode, Wait, WaitReason, annotate
 from domain.nodeclaim.expiration import decide_expiration, is_past_expiry
 from domain.nodeclaim.initialization import decide_initialization, may_open_gate
@@ -35,6 +40,8 @@ from domain.state.options import SchedulingOptions
 from domain.state.timing import Timing
 
 _LONGEST_TEXT = 500
+_MOST_MEMBERS = 20
+_FAILED = {*DeletionCause} - {DeletionCause.DRAINED, DeletionCause.DECISION_UNDONE, DeletionCause.NODE_DELETED}
 
 
 @dataclass
@@ -46,6 +53,8 @@ class NodeClaimActivities:
     _launcher: Launcher
     _gate: StartupGate
     _terminator: Terminator
+    _kept: KeptNodes
+    _recorder: Recorder
     _failures: Failures
     _options: SchedulingOptions
     _timing: Timing
@@ -77,7 +86,9 @@ class NodeClaimActivities:
             text = after[0].model_dump_json(by_alias=True) if after else None
             return self._applier.apply(seen, [annotate({names.SIGNALLED_PAUSE: text})])
 
-        return await self._run(change.claim, save, must_succeed=True)
+        step = await self._run(change.claim, save, must_succeed=True)
+        await self._recorder.signalled(change.requests, step.claim)
+        return step
 
     @activity.defn(name="drain_node")
     async def drain(self, ref: ClaimRef) -> Step:
@@ -146,7 +157,7 @@ class NodeClaimActivities:
     async def _observe(self, ref: ClaimRef) -> Applied | None:
         """Reads the claim and its Node from the API server."""
         claim = await self._kube.get(kinds.NODE_CLAIMS, ref.name)
-        if claim is None or claim.metadata.uid != ref.uid or not claim.ours:
+        if claim is None or ref.uid not in ("", claim.metadata.uid) or not claim.ours:
             return None
         return Applied(claim, await self._reader.node_of(claim), self._timing)
 
@@ -160,6 +171,7 @@ class NodeClaimActivities:
 
     async def _step(self, seen: Applied) -> Step:
         claim, drift, decision = seen.claim, seen.claim.status.condition(DRIFTED), decision_of(seen.claim)
+        reason, candidate = deletion_reason(claim), is_candidate(claim)
         view = ClaimView(
             node_pool=claim.pool_name,
             instance_type=claim.instance_type,
@@ -173,13 +185,19 @@ class NodeClaimActivities:
             initialized=claim.initialized,
             deleting=claim.deleting,
             leaving_because=leaving_because(claim)[:_LONGEST_TEXT],
+            failed=reason is not None and reason.cause in _FAILED,
             drift=(drift.message or drift.reason) if drift else "",
+            kept_because=self._kept.why(claim.name)[:_LONGEST_TEXT] if drift else "",
+            replacements=decision.replacements[:_MOST_MEMBERS] if decision and candidate else (),
+            replaces=decision.candidates[:_MOST_MEMBERS] if decision and not candidate else (),
+            bill=bill_of(claim, self._reader.catalog),
             decision=f"disruption/{decision.id} ({decision.summary})" if decision else "",
             expires_at=claim.expires_at,
             pauses=await self._reader.pauses([claim], live=False),
         )
-        step, wait = Step(happened=". ".join(seen.happened), claim=view), seen.next
+        step, wait = Step(events=tuple((each.kind, each.text) for each in seen.happened), claim=view), seen.next
         if not isinstance(wait, Wait):
             return step
-        waiting = {"waiting_for": wait.message, "wait_reason": wait.reason}
+        waiting: Json = {"waiting_for": wait.message, "wait_reason": wait.reason}
+        waiting |= {"deadline": wait.deadline, "at_deadline": wait.at_deadline}
         return step.model_copy(update={**waiting, "recheck": wait.recheck, "polling": wait.polling})

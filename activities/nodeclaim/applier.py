@@ -35,7 +35,7 @@ class ClaimGoneError(Exception):
 class Applied(Observed):
     """The claim and its Node after a step's actions so far, and what the last decision asked for."""
 
-    happened: tuple[str, ...] = ()
+    happened: tuple[do.Happened, ...] = ()
     next: Wait | Request | None = None
 
 
@@ -96,7 +96,7 @@ class Applier:
                 await self.remove_node(node)
                 return replace(seen, node=None)
             case do.Happened() if action.text:
-                return replace(seen, happened=(*seen.happened, action.text))
+                return replace(seen, happened=(*seen.happened, action))
             case do.RevokeToken():
                 await self._providers.revoke_token(claim)
             case do.RecordEvent():

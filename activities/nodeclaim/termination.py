@@ -13,8 +13,10 @@ from activities.cloudprovider.providers import CloudProviders
 from activities.cluster import ClusterReader
 from activities.drain.drainer import Drainer
 from activities.nodeclaim.applier import Applied, Applier
+from activities.nodeclaim.bills import MachineBills
+from activities.nodeclaim.delete_locks import DeleteLocks
 from domain.apis.core import Node
-from domain.cloudprovider.errors import LinodeError
+from domain.cloudprovider.errors import LinodeError, LockedError
 from domain.cloudprovider.machine import Machine, instance_id
 from domain.nodeclaim import termination
 from domain.nodeclaim.actions import Observed, Wait, WaitReason
@@ -31,8 +33,12 @@ class Terminator:
     _applier: Applier
     _providers: CloudProviders
     _drainer: Drainer
+    _bills: MachineBills
+    _locks: DeleteLocks
 
     async def drain(self, seen: Applied) -> Applied:
+        if termination.heeds_lock(seen.claim) and await self._locks.reread(seen.claim):
+            seen = await self._applier.apply(seen, termination.call_off_for_lock())
         now, result = datetime.now(UTC), None
         if (drain := termination.own_drain(seen, now)) and not await self._machine_is_gone(seen):
             result = await self._drainer.drain(drain)
@@ -60,6 +66,8 @@ class Terminator:
             seen = await self._applier.apply(seen, termination.decide_deletion(seen.claim, search, nodes, status))
             if isinstance(seen.next, termination.DeleteMachine):
                 return await self._delete(seen, seen.next.machine, nodes)
+        except LockedError as error:
+            return replace(seen, next=termination.awaiting_unlock(str(error)))
         except LinodeError as error:
             awaited = f"Linode to confirm the deletion ({error})"
             return replace(seen, next=Wait(WaitReason.LINODE_ERROR, awaited, polling=True))
@@ -72,6 +80,9 @@ class Terminator:
             if wait := result.wait:
                 wait = wait if result.pauses else replace(wait, message=f"{wait.message} (Node {node.name})")
                 return await self._applier.apply(seen, [*termination.keep_clock(seen.claim, node, result, now), wait])
+        if machine.instance_ids != {instance_id(seen.claim.status.provider_id)}:
+            # The node's own workflow bills only the Linode that its claim names.
+            await self._bills.record(machine, seen.claim.pool_name, nodes, deleted=True)
         log.info("deleting machine", nodeclaim=seen.claim.name, machine=machine.title)
         return await self._applier.apply(
             seen, termination.after_deletion(await self._providers.of(machine.mode).delete(machine))

@@ -95,6 +95,7 @@ class Provisioner:
             more=len(manifests) < len(results.launches),
             unschedulable_pods=len(results.unschedulable),
             pauses=state.all_pauses(cluster),
+            node_pools=tuple(pool.name for pool in cluster.node_pools),
             recheck=min(filter(None, (deadline, period)), default=None),
         )
 

@@ -21,6 +21,8 @@ class Member(WireModel):
     # What Linode bills.
     hourly_price: float
     overlay_price: float | None = None
+    # Its Node's name, once it has one.
+    node: str = ""
 
     @property
     def assumed_price(self) -> float:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator
 NEVER = "Never"
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_HOURS = {"d": 24, "w": 168}
 _PART = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)"
 # Go's own ceiling. It also keeps every deadline inside what a datetime can hold.
 _LONGEST_SECONDS = 2**63 / 1e9
@@ -23,6 +24,16 @@ def parse_duration(text: str) -> timedelta:
     if seconds > _LONGEST_SECONDS:
         raise ValueError(f"{text!r} is longer than the longest duration, about 292 years")
     return timedelta(seconds=seconds)
+
+
+def parse_period(text: str) -> timedelta:
+    """Parses a length of time that a person typed. Unlike Karpenter's fields, it may count days and weeks."""
+    in_hours = re.sub(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([dw])", lambda it: f"{float(it[1]) * _HOURS[it[2]]:f}h", text)
+    if not re.fullmatch(rf"\+?(?:{_PART})+|0", in_hours):
+        raise ValueError(f"{text!r} is not a duration; write it like 30m, 1h30m or 2d")
+    if period := parse_duration(in_hours):
+        return period
+    raise ValueError(f"{text!r} is no time at all")
 
 
 def parse_nillable(text: str | None) -> timedelta | None:

@@ -34,13 +34,13 @@ def dollars_per_hour(price: float) -> str:
 
 def workloads_of(pods: Sequence[Pod]) -> str:
     """`5 pods of default/web`."""
-    owners = [owner for owner, _ in Counter(map(_workload, pods)).most_common()]
+    owners = [owner for owner, _ in Counter(map(workload_of, pods)).most_common()]
     if len(pods) == 1 and pods[0].controller is None:
         return f"pod {pods[0].key}"
     return f"{counted(len(pods), 'pod')} of {some_of(owners)}"
 
 
-def _workload(pod: Pod) -> str:
+def workload_of(pod: Pod) -> str:
     name = pod.controller.name if pod.controller else pod.name
     # People know a Deployment by its own name, not by its ReplicaSet's.
     template_hash = pod.labels.get("pod-template-hash")

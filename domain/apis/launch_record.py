@@ -56,6 +56,8 @@ class LaunchRecord(WireModel):
     sent_at: Time | None = None
     # From this time on, a create call whose outcome is unclear would show in a listing had it landed.
     settles_at: Time | None = None
+    # When Tenon found that LKE had replaced the pool's Linode, which starts a new bill.
+    replaced_at: Time | None = None
     pool_id: int | None = None
     instance_id: int | None = None
     node_name: str = ""

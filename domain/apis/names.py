@@ -89,6 +89,9 @@ OWNED_TAINTS = "tenon/owned-taints"
 LKE_TAINTS = "tenon/lke-taints"
 # On a plain Linode's claim and Node: a digest of what, beside its plan, decides how much room it has.
 SHAPE = "tenon/shape"
+# What the claim's NodePool and class said when it was made, so that a drift can name what changed.
+POOL_FIELDS = "tenon/nodepool-fields"
+CLASS_FIELDS = "tenon/nodeclass-fields"
 GRACE_LEFT = "tenon/grace-left"
 TRACE = "tenon/traceparent"
 # On a claim whose machine Linode refuses to delete. The value is the lock's name, such as `cannot_delete`.

@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from pydantic import ValidationError
 
 from domain.apis import names
-from domain.apis.duration import parse_duration
+from domain.apis.duration import parse_period
 from domain.apis.meta import Time, WireModel, format_time
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodepool import NodePool
@@ -26,6 +26,15 @@ class Pause(WireModel):
     since: Time | None = None
     until: Time | None = None
     not_understood: str = ""
+    # It comes from `tenon/paused`, which no resume lifts.
+    annotated: bool = False
+
+    @property
+    def subject(self) -> str:
+        """What it covers, as kubectl names it. Empty for the cluster."""
+        if self.node_claim:
+            return f"nodeclaim/{self.node_claim}"
+        return f"nodepool/{self.node_pool}" if self.node_pool else ""
 
     @property
     def scope(self) -> str:
@@ -48,6 +57,11 @@ class Pause(WireModel):
         reason = f" ({self.reason})" if self.reason else ""
         return f"disruption of {self.scope} is paused{until}{reason}"
 
+    def with_remedy(self) -> str:
+        return (
+            f"{self}. To lift it, run: kubectl annotate {self.subject} {names.PAUSED}-" if self.annotated else str(self)
+        )
+
 
 class PauseRequest(WireModel):
     """One pause or resume signal, as far as it was understood."""
@@ -65,7 +79,7 @@ def read_signal(arguments: Sequence[object], now: datetime, *, resume: bool, nod
     until = None
     if "for" in fields:
         try:
-            until = now + _positive(fields["for"])
+            until = now + parse_period(fields["for"])
         except ValueError as error:
             unread.append(f"for: {error}")
     if node_claim and fields.pop("nodePool", ""):
@@ -112,13 +126,15 @@ def signalled_pause(claim: NodeClaim) -> Pause | None:
 
 def annotated_pauses(pools: Iterable[NodePool], claims: Iterable[NodeClaim]) -> list[Pause]:
     pauses = [
-        Pause(node_pool=pool.name, reason=_clipped(pool.annotations[names.PAUSED]))
+        Pause(node_pool=pool.name, reason=_clipped(pool.annotations[names.PAUSED]), annotated=True)
         for pool in pools
         if names.PAUSED in pool.annotations
     ]
     for claim in claims:
         if names.PAUSED in claim.annotations:
-            pauses.append(Pause(node_claim=claim.name, reason=_clipped(claim.annotations[names.PAUSED])))
+            pauses.append(
+                Pause(node_claim=claim.name, reason=_clipped(claim.annotations[names.PAUSED]), annotated=True)
+            )
         if pause := signalled_pause(claim):
             pauses.append(pause)
     return pauses
@@ -148,12 +164,6 @@ def _fields(argument: object) -> tuple[dict[str, str], list[str]]:
 
 def _could_name_a_pool(value: object) -> bool:
     return isinstance(value, str) and re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,252}", value) is not None
-
-
-def _positive(text: str) -> timedelta:
-    if duration := parse_duration(text):
-        return duration
-    raise ValueError(f"{text!r} is no time at all")
 
 
 def _shown(value: object) -> str:

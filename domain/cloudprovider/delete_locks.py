@@ -2,10 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
+from domain.apis.names import DELETE_LOCK
 from domain.apis.nodeclaim import NodeClaim
 from domain.cloudprovider.machine import Machine, instance_id
-
-DELETE_LOCK = "tenon/delete-lock"
 
 
 def lock_changes(machines: Iterable[Machine], claims: Collection[NodeClaim]) -> Iterator[tuple[NodeClaim, str | None]]:

@@ -5,13 +5,16 @@ from datetime import timedelta
 
 from domain.apis import names
 from domain.apis.conditions import Problem
+from domain.apis.formatting import some_of
+from domain.apis.meta import Expression
 from domain.apis.migration import asks_for_replacement
 from domain.apis.nodeclaim import DRIFTED, NodeClaim
 from domain.apis.nodepool import NodePool
-from domain.apis.requirements import Requirements
+from domain.apis.requirements import Requirements, canonical_key
 from domain.nodeclaim.expiration import expiry_drift
 from domain.scheduling.daemonset_fit import NO_ROOM
 from domain.scheduling.stuck_groups import NO_ROOM_FOR_GROUP
+from domain.state import made_from
 from domain.state.cluster import Cluster
 from domain.state.gates import TAINT_PROPAGATION
 from domain.state.hashes import class_hash_annotations, pool_hash_annotations
@@ -29,10 +32,11 @@ def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
     if pool is None or not claim.launched or pool_problem(pool, cluster):
         return None
     if _differs(claim, pool_hash_annotations(pool, cluster.gates), names.POOL_HASH, names.POOL_HASH_VERSION):
-        return Problem("NodePoolDrifted", f"the template of NodePool {pool.name} has changed")
+        changes = made_from.pool_changes(claim, pool, cluster.gates)
+        return Problem("NodePoolDrifted", _changed(f"the template of NodePool {pool.name}", changes))
     for requirement in pool.spec.template.spec.requirements:
         if not Requirements.from_expressions([requirement]).matches(claim.labels):
-            return Problem("RequirementsDrifted", f"NodePool {pool.name} no longer allows its {requirement.key}")
+            return Problem("RequirementsDrifted", _no_longer_allowed(claim, pool, requirement))
     created = claim.metadata.creation_timestamp or cluster.now
     unpriced = cluster.catalog.hourly_price(claim.instance_type) is None
     if (
@@ -43,10 +47,21 @@ def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
         return Problem("InstanceTypeNotFound", f"Linode no longer lists {claim.instance_type}")
     node_class = cluster.node_class(claim.spec.node_class_ref.name)
     if node_class and _differs(claim, class_hash_annotations(node_class), names.CLASS_HASH, names.CLASS_HASH_VERSION):
-        return Problem("NodeClassDrift", f"LinodeNodeClass {node_class.name} has changed")
+        changes = made_from.class_changes(claim, node_class)
+        return Problem("NodeClassDrift", _changed(f"LinodeNodeClass {node_class.name}", changes))
     if (shortfall := cluster.daemon_shortfalls.get(claim.name)) and shortfall.reason == NO_ROOM:
         return shortfall
     return expiry_drift(claim, pool, cluster.now) or _requested(claim, cluster) or _no_room_for_group(claim, cluster)
+
+
+def _changed(what: str, changes: str) -> str:
+    return f"{what} has changed: {changes}" if changes else f"{what} has changed"
+
+
+def _no_longer_allowed(claim: NodeClaim, pool: NodePool, requirement: Expression) -> str:
+    has = claim.labels.get(canonical_key(requirement.key), "unset")
+    needs = f"{requirement.operator} {some_of(requirement.values, 10)}".strip()
+    return f"NodePool {pool.name} no longer allows its {requirement.key}, which is {has} and must be {needs}"
 
 
 def is_only_too_full(claim: NodeClaim, cluster: Cluster) -> bool:
@@ -88,6 +103,16 @@ def restamped_hashes(claim: NodeClaim, cluster: Cluster) -> dict[str, str]:
         stamps.pop(names.CLASS_HASH, None)
         if not (pool and _matches_across_the_gate(claim, pool, cluster)):
             stamps.pop(names.POOL_HASH, None)
+    # A claim that 0.1.0 or the Go provider made lacks these. They are known for as long as its hashes match.
+    stamped = {**claim.annotations, **stamps}
+    if pool and names.POOL_FIELDS not in stamped and of_pool.items() <= stamped.items():
+        stamps |= made_from.to_annotation(names.POOL_FIELDS, made_from.pool_fields(pool, cluster.gates))
+    if (
+        node_class
+        and names.CLASS_FIELDS not in stamped
+        and class_hash_annotations(node_class).items() <= stamped.items()
+    ):
+        stamps |= made_from.to_annotation(names.CLASS_FIELDS, made_from.class_fields(node_class))
     return stamps
 
 

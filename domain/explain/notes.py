@@ -65,15 +65,17 @@ def about_claim(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
         yield f"A drain gets a twin first for {workloads_of(moving)} ({MOVE}: surge)"
 
 
-def about_expiry(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
-    """Says when a serving node expires, and warns of what keeps it now but will not keep it then."""
-    if claim.expires_at is None:
+def expiry_time(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
+    if claim.expires_at:
+        yield f"It {'expires' if cluster.now < claim.expires_at else 'expired'} at {format_time(claim.expires_at)}"
+
+
+def expiry_warnings(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
+    """Warns of what keeps a serving node now but will not keep it when it expires."""
+    node = cluster.node_of(claim)
+    if claim.expires_at is None or node is None or expires_gracefully(cluster.node_pool(claim.pool_name)):
         return
-    when, node = format_time(claim.expires_at), cluster.node_of(claim)
-    yield f"It expires at {when}" if cluster.now < claim.expires_at else f"It expired at {when}"
-    if node is None or expires_gracefully(cluster.node_pool(claim.pool_name)):
-        return
-    drained = f"it is drained and deleted from {when}, unless disruption is paused"
+    drained = f"it is drained and deleted from {format_time(claim.expires_at)}, unless disruption is paused"
     if node.annotations.get(DO_NOT_DISRUPT) == "true":
         yield f"The Node's {DO_NOT_DISRUPT} does not stop expiry: {drained}"
     if pinned := PinnedPods(cluster).on(node):

@@ -1,10 +1,10 @@
 """Why a node is still there."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
-from domain.apis.decision import Reason
+from domain.apis.decision import REASONS, Reason, decision_of
 from domain.apis.formatting import counted, dollars_per_hour, some_of
 from domain.apis.meta import format_time
 from domain.apis.nodeclaim import NodeClaim
@@ -22,6 +22,7 @@ from domain.state.learned import State
 from domain.state.options import SchedulingOptions
 
 _DUE: dict[Reason, str] = {"Empty": "it is empty", "Drifted": "it has drifted", "Underutilized": "it could go"}
+_MOST_SIMULATED = 10
 _AWAITED = "pods that are waiting, or leaving other nodes, are about to land on it"
 
 
@@ -83,6 +84,50 @@ def why_each_stays(
         if kept and kept.cause is KeepCause.LEAVING and (blocker := drain_blocker(claim, cluster, state)):
             reasons[claim.name] = f"it is due to leave, but {blocker}"
     return reasons | {each.name: of_candidate(each) for each in nodes.candidates}
+
+
+def why_drifted_nodes_stay(
+    drifted: Collection[str], cluster: Cluster, state: State, options: SchedulingOptions
+) -> dict[str, str]:
+    """Returns, by claim, what keeps each drifted node. It is empty for one that only waits for its turn.
+
+    A budget that a rollout is using is no such thing, or each step of the rollout would change every node's reason.
+    """
+    nodes, reasons = eligible_candidates(cluster, state, options), dict.fromkeys(drifted, "")
+    for name, kept in nodes.kept.items():
+        if name in reasons and kept.cause not in (KeepCause.LEAVING, KeepCause.IN_DECISION):
+            reasons[name] = kept.why
+    simulation = cache(lambda: Simulation(cluster, options))
+    deciding, simulations_left = any(map(decision_of, cluster.node_claims)), _MOST_SIMULATED
+    for candidate in (each for each in nodes.eligible("Drifted") if each.name in reasons):
+        if not nodes.budget[candidate.pool.name, "Drifted"]:
+            in_use = deciding and replace(allowance(candidate.pool, cluster), busy=0).left("Drifted", cluster.now)
+            reasons[candidate.name] = "" if in_use else _spent_budget(candidate.pool, "Drifted", cluster)
+        elif simulations_left and not deciding:
+            simulations_left -= 1
+            outcome = _alone(candidate, "Drifted", nodes, simulation())
+            reasons[candidate.name] = outcome.why if isinstance(outcome, Obstacle) else ""
+    return reasons
+
+
+def kept_by_cause(
+    pool: NodePool, cluster: Cluster, state: State, options: SchedulingOptions
+) -> Iterator[tuple[list[str], str]]:
+    """Yields the pool's kept claims in groups of one cause, each with what keeps its first."""
+    groups: dict[KeepCause, tuple[list[str], str]] = {}
+    for name, kept in sorted(eligible_candidates(cluster, state, options).kept.items()):
+        if (claim := cluster.node_claim(name)) and claim.pool_name == pool.name and not claim.leaving:
+            groups.setdefault(kept.cause, ([], kept.why))[0].append(name)
+    yield from groups.values()
+
+
+def about_budgets(pool: NodePool, cluster: Cluster) -> Iterator[str]:
+    allowed = allowance(pool, cluster)
+    left = {reason: allowed.left(reason, cluster.now) for reason in REASONS}
+    if opened := [f"{count} for {reason}" for reason, count in left.items() if count]:
+        yield f"Its budgets allow this many more nodes to be disrupted now: {', '.join(opened)}"
+    spent = dict.fromkeys(_spent_budget(pool, reason, cluster) for reason, count in left.items() if not count)
+    yield from (text[0].upper() + text[1:] for text in spent if not allowed.problem)
 
 
 def drain_blocker(claim: NodeClaim, cluster: Cluster, state: State) -> str | None:

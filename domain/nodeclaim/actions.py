@@ -1,7 +1,7 @@
 """What a lifecycle decision reads, and what it may ask for. An activity applies the actions in order."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -11,6 +11,7 @@ from domain.apis.deletion_reason import DeletionCause, DeletionReason
 from domain.apis.meta import Condition, Json, KubeObject
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.patches import annotations_patch, status_patch
+from domain.apis.records import EventKind
 from domain.state.breakers import PoolHealth
 from domain.state.learned import State
 from domain.state.timing import Timing
@@ -49,6 +50,7 @@ class WaitReason(StrEnum):
     PODS_LEAVING = "PodsLeaving"
     LATE_PODS = "LatePods"
     VOLUMES_ATTACHED = "VolumesAttached"
+    MACHINE_LOCKED = "MachineLocked"
     MACHINE_DELETING = "MachineDeleting"
 
 
@@ -62,6 +64,12 @@ class Wait:
     recheck: timedelta | None = None
     # No watch will tell when the wait ends.
     polling: bool = False
+    deadline: datetime | None = None
+    # Completes "At <deadline> ...", or else says why there is no deadline.
+    at_deadline: str = ""
+
+    def until(self, deadline: datetime | None, then: str) -> "Wait":
+        return replace(self, deadline=deadline, at_deadline=then)
 
 
 class Request:
@@ -73,6 +81,7 @@ class Happened:
     """Adds a sentence to the node's page."""
 
     text: str
+    kind: EventKind = EventKind.PROGRESS
 
 
 @dataclass(frozen=True)
@@ -141,6 +150,7 @@ Action = Write | RecordEvent | Happened | Wait | Request
 Actions = Iterator[Action]
 
 NO_TIME = timedelta(0)
+GIVEN_UP = "Tenon gives up: it deletes the NodeClaim and any machine, and plans its pods again"
 ANOTHER_WRITER = Wait(WaitReason.CONFLICT, "another writer to finish with the NodeClaim", recheck=NO_TIME)
 
 

@@ -118,13 +118,32 @@ def decide_drain(
         return batch
     if drain.settles_at and now < drain.settles_at:
         awaited = "any pod that was bound just before the node closed"
-        return DrainResult(Wait(WaitReason.LATE_PODS, awaited, recheck=drain.settles_at - now))
+        wait = Wait(WaitReason.LATE_PODS, awaited, recheck=drain.settles_at - now)
+        return DrainResult(wait.until(drain.settles_at, "the node counts as drained"))
     return DrainResult()
 
 
 def stopped_by(pauses: Sequence[Pause], now: datetime) -> DrainResult:
     recheck = min((pause.until - now for pause in pauses if pause.until), default=None)
-    return DrainResult(Wait(WaitReason.PAUSED, f"{AWAITING_RESUME}: {pauses[0]}", recheck), tuple(pauses))
+    wait = Wait(WaitReason.PAUSED, f"{AWAITING_RESUME}: {pauses[0]}", recheck)
+    return DrainResult(until_resumed(wait, pauses), tuple(pauses))
+
+
+def until_resumed(wait: Wait, pauses: Sequence[Pause]) -> Wait:
+    ends = [pause.until for pause in pauses if pause.until]
+    if len(ends) < len(pauses):
+        return wait.until(None, "the pause lasts until someone lifts it")
+    return wait.until(max(ends), "the pause runs out, and the node is drained")
+
+
+def awaiting_pods(drain: Drain, awaited: str) -> Wait:
+    wait = Wait(WaitReason.PODS_LEAVING, awaited, polling=True)
+    if drain.deadline is None and drain.claim and drain.claim.going_to_sleep:
+        return wait.until(None, "Tenon never forces a pod off a node for its NodePool's sleep")
+    if drain.deadline is None:
+        return wait.until(None, "without a terminationGracePeriod, Tenon never forces a pod off the node")
+    forced = "Each pod that is still there is deleted in time for that, past its PodDisruptionBudget and do-not-disrupt"
+    return wait.until(drain.deadline, f"the terminationGracePeriod ends. {forced}")
 
 
 def runs_workloads(pods: Iterable[Pod]) -> bool:

@@ -15,8 +15,8 @@ from domain.apis.nodepool import NodePool
 from domain.apis.pause import Pause
 from domain.nodeclaim import actions as do
 from domain.nodeclaim.actions import Actions, Wait, WaitReason
-from domain.nodeclaim.drain import AWAITING_RESUME
-from domain.nodeclaim.termination import return_to_service, shows_a_drain
+from domain.nodeclaim.drain import AWAITING_RESUME, until_resumed
+from domain.nodeclaim.termination import awaiting_unlock, return_to_service, shows_a_drain
 
 EXPIRED = "Expired"
 
@@ -32,15 +32,28 @@ def decide_expiration(claim: NodeClaim, pool: NodePool | None, pauses: Sequence[
     if shows_a_drain(claim):
         # Called off while no run was draining. Its deadline would cut short the next drain, weeks from now.
         yield from return_to_service()
+    elif expired and (lock := claim.annotations.get(names.DELETE_LOCK)):
+        yield awaiting_unlock(f"{lock}, which keeps the node although it has expired")
     elif expired and not pauses:
         yield do.annotate({names.RETIRING: EXPIRED})
     else:
         moments = filter(None, (claim.expires_at, *(pause.until for pause in pauses)))
         recheck = min((moment - now for moment in moments if moment > now), default=None)
         if expired:
-            yield Wait(WaitReason.PAUSED, f"{AWAITING_RESUME}, as the node has expired: {pauses[0]}", recheck)
+            wait = Wait(WaitReason.PAUSED, f"{AWAITING_RESUME}, as the node has expired: {pauses[0]}", recheck)
+            yield until_resumed(wait, pauses)
         else:
-            yield Wait(WaitReason.IN_SERVICE, "a reason to retire", recheck)
+            yield Wait(WaitReason.IN_SERVICE, "a reason to retire", recheck).until(*_expiry(claim, pool, now))
+
+
+def _expiry(claim: NodeClaim, pool: NodePool | None, now: datetime) -> tuple[datetime | None, str]:
+    if claim.expires_at is None:
+        return None, "the node never expires"
+    if not expires_gracefully(pool):
+        return claim.expires_at, "it expires, and is drained and deleted unless disruption is paused"
+    if is_past_expiry(claim, now):
+        return None, f"with {EXPIRY}: graceful, an expired node stays until it can be replaced"
+    return claim.expires_at, "it expires, and from then on counts as drifted"
 
 
 def expires_gracefully(pool: NodePool | None) -> bool:

@@ -16,6 +16,7 @@ from domain.apis.nodeclaim import INITIALIZED, REGISTERED, NodeClaim
 from domain.apis.patches import missing_labels_patch
 from domain.apis.pod import Pod
 from domain.apis.quantity import CPU, MEMORY, PODS, STORAGE, format_amount
+from domain.apis.records import EventKind
 from domain.apis.taints import is_ephemeral
 from domain.cloudprovider.capacity import CLAIMED_GPUS, NVIDIA_DRIVER
 from domain.nodeclaim import actions as do
@@ -29,6 +30,8 @@ from domain.state.breakers import PoolHealth, Streak
 from domain.state.cluster import Cluster
 from domain.state.gates import DRA
 from domain.state.options import SchedulingOptions
+
+_TAINTS_ACCEPTED = "the node counts as ready with those taints, and pods that do not tolerate them are planned again"
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,8 @@ def await_readiness(seen: Observed, unready: Unready, now: datetime) -> Actions:
     deadline = seen.timing.initialization_deadline
     yield do.SetStatus([conditions.unknown(INITIALIZED, unready.reason, f"waiting for {unready.awaited}")])
     if (left := seen.time_left(deadline, now, after=REGISTERED)) > NO_TIME:
-        yield Wait(WaitReason.NOT_INITIALIZED, unready.awaited, recheck=min(left, _gate_time_left(seen, now) or left))
+        wait = Wait(WaitReason.NOT_INITIALIZED, unready.awaited, recheck=min(left, _gate_time_left(seen, now) or left))
+        yield wait.until(now + left, do.GIVEN_UP)
         return
     why = f"not initialized within {format_duration(deadline)}; it was waiting for {unready.awaited}"
     if unready.resource:
@@ -103,7 +107,7 @@ def _await_undeclared(
     since = max(filter(None, (seen.claim.status.true_since(REGISTERED), node.status.true_since("Ready"))), default=None)
     if since and (left := since + timedelta(seconds=1) + wait - now) > NO_TIME:
         awaited = f"taints that the NodePool does not declare to be lifted: {taints}"
-        yield Wait(WaitReason.NOT_INITIALIZED, awaited, recheck=left)
+        yield Wait(WaitReason.NOT_INITIALIZED, awaited, recheck=left).until(now + left, _TAINTS_ACCEPTED)
         return
     if waiting_pods()[seen.claim.name]:
         yield count_failure(seen, f"its pods cannot run on it because of {taints}", now)
@@ -121,7 +125,7 @@ def _after_success(health: PoolHealth, claim: NodeClaim) -> PoolHealth:
 def _initialized(happened: str) -> Actions:
     yield do.PatchNode(lambda node: missing_labels_patch(node, {names.INITIALIZED: "true"}))
     yield do.SetStatus([conditions.true(INITIALIZED)])
-    yield do.Happened(happened)
+    yield do.Happened(happened, EventKind.READY)
 
 
 def why_not_initialized(

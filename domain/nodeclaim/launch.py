@@ -19,6 +19,7 @@ from domain.apis.nodeclaim import LAUNCHED, NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.patches import annotations_patch, finalizer_patch, missing_labels_patch
 from domain.apis.quantity import format_resources
+from domain.apis.records import EventKind
 from domain.cloudprovider.errors import (
     FORBIDDEN,
     AccountError,
@@ -150,7 +151,7 @@ def after_create(
         )
         return
     yield from _explain(seen.claim, reply.reason if isinstance(reply, AccountError) else "LaunchFailed", message)
-    yield do.Happened(f"Asked Linode for a {record.plan}, without success. {message}")
+    yield do.Happened(f"Asked Linode for a {record.plan}, without success. {message}", EventKind.FAILURE)
     if isinstance(reply, RateLimitedError):
         yield Wait(WaitReason.RATE_LIMITED, "Linode to take calls again", recheck=timedelta(seconds=reply.seconds))
     elif isinstance(reply, AccountError):
@@ -180,7 +181,7 @@ def after_bring_up(
             yield from _fail(seen, record, f"its machine could not be finished: {record.error}", now)
         else:
             yield from _explain(seen.claim, "LaunchFailed", record.error)
-            yield from (do.Happened(f"Could not finish the machine. {record.error}"), _ANOTHER_TRY)
+            yield from (do.Happened(f"Could not finish the machine. {record.error}", EventKind.FAILURE), _ANOTHER_TRY)
         return
     yield do.Happened(boot.happened)
     if boot.awaited or first is None or first.instance_id is None:
@@ -199,9 +200,10 @@ def decide_launch_deadline(seen: Observed, wait: Wait, now: datetime) -> Actions
     """Gives up or goes on waiting. It comes after the look: a machine bought before an outage may run pods by now."""
     claim, deadline, record = seen.claim, seen.timing.launch_deadline, launch_record(seen.claim)
     # A machine that was bought late, or may have been, has the whole time to come up. Three failed calls end that.
-    recent = record and record.outcome != "refused" and record.sent_at and now < record.sent_at + deadline
-    if recent or seen.node or wait == CREATE_QUEUED or seen.time_left(deadline, now, after=LAUNCHED) > NO_TIME:
-        yield wait
+    sent_at = record.sent_at if record and record.outcome != "refused" else None
+    due = max(filter(None, (now + seen.time_left(deadline, now, after=LAUNCHED), sent_at and sent_at + deadline)))
+    if seen.node or wait == CREATE_QUEUED or now < due:
+        yield wait if seen.node or wait == CREATE_QUEUED else wait.until(due, do.GIVEN_UP)
         return
     why = f"not launched within {format_duration(deadline)}; it was waiting for {wait.message}"
     if record and record.outcome == "created":
@@ -230,9 +232,8 @@ def _bought(record: LaunchRecord, machine: Machine, catalog: Catalog) -> Actions
     update = {"plan": machine.instance_type, "node_name": node_name, "settles_at": None, "failures": 0}
     record = record.naming(machine.mode, machine.id).model_copy(update=update)
     yield _rewrite(record)
-    yield do.Happened(
-        f"Bought {machine.title}: one {record.plan}" + (f" at {dollars_per_hour(price)}" if price else "")
-    )
+    at_price = f" at {dollars_per_hour(price)}" if price else ""
+    yield do.Happened(f"Bought {machine.title}: one {record.plan}{at_price}", EventKind.PURCHASE)
     yield BringUp(record, machine)
 
 

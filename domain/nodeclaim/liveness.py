@@ -26,9 +26,11 @@ def after_loss(seen: Observed, reason: DeletionReason, now: datetime) -> Actions
 def after_failed_step(seen: Observed, failure: Failure, now: datetime) -> Actions:
     """Waits to try again, or gives the claim up if the deadline of its phase has passed."""
     claim, wait = seen.claim, failing_step(failure.message)
-    # After an outage the deadline may be long past, and one more try may find a node that works.
-    if claim.leaving or claim.initialized or now - failure.since < seen.timing.safety_net:
-        yield wait
+    if claim.leaving or claim.initialized:
+        yield wait.until(None, "the step is tried again until it works")
+    elif now < (patience := failure.since + seen.timing.safety_net):
+        # After an outage the deadline may be long past, and one more try may find a node that works.
+        yield wait.until(patience, "the deadline of its phase applies, if the step still fails")
     elif not claim.launched:
         yield from decide_launch_deadline(seen, wait, now)
     else:
@@ -40,4 +42,4 @@ def after_failed_step(seen: Observed, failure: Failure, now: datetime) -> Action
         for action in decided:
             # The status may be the very thing that cannot be written.
             if not isinstance(action, SetStatus):
-                yield replace(wait, recheck=action.recheck) if isinstance(action, Wait) else action
+                yield replace(action, reason=wait.reason, polling=True) if isinstance(action, Wait) else action

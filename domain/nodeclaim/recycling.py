@@ -1,10 +1,12 @@
 """LKE can replace a pool's machine by itself. The claim then follows its pool, rather than paying for a third."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 from domain.apis import conditions, names
 from domain.apis.launch_record import launch_record
 from domain.apis.nodeclaim import CONSISTENT_STATE_FOUND, CONSOLIDATABLE, NodeClaim
+from domain.apis.records import EventKind
 from domain.cloudprovider.machine import Machine, instance_id
 from domain.cloudprovider.tags import claim_key
 from domain.nodeclaim import actions as do
@@ -28,12 +30,13 @@ def has_lost_its_linode(claim: NodeClaim, lke_pool: Machine, claims: Iterable[No
     return own and lost and not lke_pool.serves_another(claim, claims)
 
 
-def await_new_linode(claim: NodeClaim, lke_pool: Machine) -> Actions:
+def await_new_linode(claim: NodeClaim, lke_pool: Machine, now: datetime) -> Actions:
     """Sends the claim back to the start of its life, in the same pool."""
     message = f"LKE replaced Linode {instance_id(claim.status.provider_id)} in pool {lke_pool.id}"
     yield do.RemoveNode()
     if record := launch_record(claim):
-        yield do.annotate({**record.model_copy(update={"node_name": ""}).to_annotation(), names.TAGGED: None})
+        record = record.model_copy(update={"node_name": "", "replaced_at": now})
+        yield do.annotate({**record.to_annotation(), names.TAGGED: None})
     # The status last: until it is written, a retry finds the same old Linode and comes here again.
     yield do.SetStatus(
         [conditions.unknown(kind, RECYCLED, message) for kind in conditions.CLAIM_READY_WHEN],
@@ -42,4 +45,4 @@ def await_new_linode(claim: NodeClaim, lke_pool: Machine) -> Actions:
         if_provider_id=claim.status.provider_id,
     )
     yield do.RecordEvent(claim, RECYCLED, message, warning=False)
-    yield do.Happened("LKE replaced the machine, so the claim awaits the new one")
+    yield do.Happened("LKE replaced the machine, so the claim awaits the new one", EventKind.REMOVAL)

@@ -28,6 +28,9 @@ _CLAIM_ONLY = (
     names.SIGNALLED_PAUSE,
     names.LKE_TAINTS,
     names.TRACE,
+    names.DELETE_LOCK,
+    names.POOL_FIELDS,
+    names.CLASS_FIELDS,
 )
 
 
@@ -56,7 +59,7 @@ def decide_registration(seen: Observed, cluster: Cluster, now: datetime) -> Acti
 def await_node(seen: Observed, awaited: str, now: datetime) -> Actions:
     deadline = seen.timing.registration_deadline
     if (left := seen.time_left(deadline, now, after=LAUNCHED)) > NO_TIME:
-        yield Wait(WaitReason.NOT_REGISTERED, awaited, recheck=left)
+        yield Wait(WaitReason.NOT_REGISTERED, awaited, recheck=left).until(now + left, do.GIVEN_UP)
         return
     why = f"not registered within {format_duration(deadline)}; it was waiting for {awaited}"
     yield do.UpdateHealth(lambda health: health.after_registration(seen.claim.name, why))

@@ -9,14 +9,16 @@ from datetime import datetime
 
 from domain.apis import conditions, names, nodeclaim
 from domain.apis.core import Node
-from domain.apis.decision import is_moving
+from domain.apis.decision import decision_of, is_moving
 from domain.apis.deletion_reason import DeletionCause, DeletionReason, deletion_reason, leaving_because
+from domain.apis.duration import format_duration
 from domain.apis.formatting import some_of
 from domain.apis.launch_record import LaunchRecord, launch_record
 from domain.apis.meta import format_time
 from domain.apis.nodeclaim import NodeClaim, deadline_once_running, run_clock, stop_clock, termination_deadline
 from domain.apis.patches import finalizer_patch
 from domain.apis.pod import Pod
+from domain.apis.records import EventKind
 from domain.apis.taints import reopening_patch
 from domain.cloudprovider.machine import Machine, Search, instance_id
 from domain.cloudprovider.tags import claim_key
@@ -26,6 +28,7 @@ from domain.nodeclaim.drain import Drain, DrainKind, DrainResult
 from domain.state.learned import Abandoned
 
 _DRAIN_MARKS = (names.TERMINATION_TIMESTAMP, names.GRACE_LEFT, names.MOVING)
+DRAINED = "The node is drained"
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,9 @@ def after_drain(seen: Observed, result: DrainResult | None, now: datetime) -> Ac
     if not claim.leaving:
         yield from return_to_service()
     elif result is None and is_moving(claim):
-        yield Wait(WaitReason.PODS_MOVING, "its decision to move its pods to their new nodes")
+        wait = Wait(WaitReason.PODS_MOVING, "its decision to move its pods to their new nodes")
+        patience = format_duration(seen.timing.moving_patience)
+        yield wait.until(None, f"once no pod could be evicted for {patience}, an ordinary drain takes over")
     elif result and result.wait:
         yield from keep_clock(claim, seen.node, result, now)
         if not result.pauses:
@@ -82,7 +87,7 @@ def after_drain(seen: Observed, result: DrainResult | None, now: datetime) -> Ac
         if seen.node:
             yield do.SetStatus([conditions.true(nodeclaim.DRAINED)])
         if result and not claim.status.is_true(nodeclaim.DRAINED):
-            yield do.Happened("The node is drained")
+            yield do.Happened(DRAINED, EventKind.DRAIN)
         # Only now, since a deletion cannot be taken back, and a drain can.
         yield do.DeleteClaim(DeletionReason(DeletionCause.DRAINED, leaving_because(claim)), if_retiring=True)
 
@@ -97,6 +102,22 @@ def keep_clock(claim: NodeClaim, node: Node | None, result: DrainResult, now: da
         yield from (do.RecordEvent(about, "TerminationGracePeriodExpiring", message) for about in (claim, node))
 
 
+def heeds_lock(claim: NodeClaim) -> bool:
+    """Whether to ask Linode for a delete lock: before a voluntary drain of the node's own, and once one is known."""
+    begins = claim.status.condition(nodeclaim.DRAINED) is None and decision_of(claim) is None
+    return bool(claim.retiring) and not claim.deleting and (begins or names.DELETE_LOCK in claim.annotations)
+
+
+def call_off_for_lock() -> Actions:
+    yield do.annotate({names.RETIRING: None})
+    yield do.Happened("Linode has a delete lock on the machine, so the node stays", EventKind.DRAIN)
+
+
+def awaiting_unlock(lock: str) -> Wait:
+    wait = Wait(WaitReason.MACHINE_LOCKED, f"someone to lift Linode's lock on the machine: {lock}")
+    return wait.until(None, "only a person can lift the lock, and the machine is billed until then")
+
+
 def shows_a_drain(claim: NodeClaim) -> bool:
     return claim.status.condition(nodeclaim.DRAINED) is not None or any(
         key in claim.annotations for key in _DRAIN_MARKS
@@ -108,7 +129,7 @@ def return_to_service() -> Actions:
     yield do.PatchNode(reopening_patch)
     yield do.annotate(dict.fromkeys((*_DRAIN_MARKS, names.DECISION)))
     yield do.SetStatus(without=(nodeclaim.DRAINED, nodeclaim.DISRUPTION_REASON))
-    yield do.Happened(f"The drain was called off: {names.RETIRING} was removed")
+    yield do.Happened(f"The drain was called off: {names.RETIRING} was removed", EventKind.DRAIN)
 
 
 def decide_detachment(seen: Observed, attached: Sequence[str], now: datetime) -> Actions:
@@ -117,14 +138,15 @@ def decide_detachment(seen: Observed, attached: Sequence[str], now: datetime) ->
         yield do.SetStatus([conditions.true(nodeclaim.VOLUMES_DETACHED)])
     elif deadline and now >= deadline:
         yield do.SetStatus([conditions.false(nodeclaim.VOLUMES_DETACHED, "TerminationGracePeriodElapsed", volumes)])
-        yield do.Happened(f"The grace period ended with volumes still attached: {volumes}")
+        yield do.Happened(f"The grace period ended with volumes still attached: {volumes}", EventKind.FAILURE)
     else:
         yield do.SetStatus([conditions.unknown(nodeclaim.VOLUMES_DETACHED, "AwaitingVolumeDetachment", volumes)])
         yield do.RecordEvent(
             seen.node, "AwaitingVolumeDetachment", f"Awaiting the detachment of {volumes}", warning=False
         )
         recheck = deadline - now if deadline else None
-        yield Wait(WaitReason.VOLUMES_ATTACHED, f"volumes to detach: {volumes}", recheck, polling=True)
+        wait = Wait(WaitReason.VOLUMES_ATTACHED, f"volumes to detach: {volumes}", recheck, polling=True)
+        yield wait.until(deadline, "the machine is deleted with its volumes attached") if deadline else wait
 
 
 def decide_deletion(claim: NodeClaim, search: Search, nodes: Sequence[Node], instance_status: str | None) -> Actions:
@@ -135,10 +157,12 @@ def decide_deletion(claim: NodeClaim, search: Search, nodes: Sequence[Node], ins
     record = launch_record(claim)
     if search.machines:
         yield from _record_machine(record, search.machines[0], nodes)
-        yield DeleteMachine(search.machines[0])
+        lock = search.machines[0].delete_lock
+        yield awaiting_unlock(lock) if lock else DeleteMachine(search.machines[0])
     elif not search.is_conclusive(record):
         awaited = "a create call with no clear reply to show, so that it leaves nothing behind"
-        yield Wait(WaitReason.CREATE_UNRESOLVED, awaited, polling=True)
+        wait = Wait(WaitReason.CREATE_UNRESOLVED, awaited, polling=True)
+        yield wait.until(record.settles_at if record else None, "the call counts as having bought nothing")
     elif instance_status is not None:
         why = "" if instance_status == "deleting" else ", which is not tagged as this claim's or in a pool that is"
         awaited = f"Linode {instance_id(claim.status.provider_id)} to go{why}"
@@ -157,7 +181,7 @@ def decide_deletion(claim: NodeClaim, search: Search, nodes: Sequence[Node], ins
 
 def after_deletion(deleted: str) -> Actions:
     yield do.SetStatus([conditions.true(nodeclaim.INSTANCE_TERMINATING)])
-    yield do.Happened(f"Deleted {deleted}")
+    yield do.Happened(f"Deleted {deleted}", EventKind.REMOVAL)
     yield Wait(WaitReason.MACHINE_DELETING, "Linode to confirm the deletion", polling=True)
 
 

@@ -12,6 +12,7 @@ from domain.scheduling.capacity_buffers import buffer_key
 from domain.scheduling.nodes.offerings import pool_labels
 from domain.scheduling.pods.waiting import count_by_key
 from domain.scheduling.results import Launch
+from domain.state import made_from
 from domain.state.cluster import Cluster
 from domain.state.hashes import class_hash_annotations, pool_hash_annotations
 
@@ -29,6 +30,8 @@ def claim_manifest(launch: Launch, name: str, cluster: Cluster) -> Json:
         **template.metadata.annotations,
         **pool_hash_annotations(pool, cluster.gates),
         **(class_hash_annotations(node_class) if node_class else {}),
+        **made_from.to_annotation(names.POOL_FIELDS, made_from.pool_fields(pool, cluster.gates)),
+        **(made_from.to_annotation(names.CLASS_FIELDS, made_from.class_fields(node_class)) if node_class else {}),
         **planned_pods_annotation(PlannedPods(count_by_key(launch.pods), _elsewhere(launch, cluster), buffers)),
         names.MIN_VALUES_RELAXED: "true" if launch.min_values_relaxed else "false",
         **_assumptions(launch),

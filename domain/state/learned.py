@@ -15,6 +15,7 @@ from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import Kubelet
 from domain.apis.nodepool import NodePool
 from domain.apis.pause import Pause, PauseRequest, after_requests, annotated_pauses
+from domain.apis.records import Event
 from domain.apis.sleep_record import SleepRecord
 from domain.cloudprovider.capacity import Observation, observe, predicted_capacity
 from domain.cloudprovider.instance_types import Catalog
@@ -25,6 +26,7 @@ from domain.state.late_labels import expected_labels, observe_labels, selected_k
 
 STATE_NAME = "tenon-state"
 _MOST_ABANDONED = 200
+_MOST_UNRECORDED = 200
 # How long after an avoidance has ended its failures still count towards the next one.
 _FAILURES_REMEMBERED = timedelta(days=1)
 _MOST_DOUBLINGS = 4
@@ -77,6 +79,9 @@ class State(WireModel):
     # By NodePool with `tenon/max-disruptions`, and then by claim: when its drain began.
     disruptions: Mapping[str, Mapping[str, Time]] = Field(default_factory=dict)
     sleep: Mapping[str, SleepRecord] = Field(default_factory=dict)
+    # The pauses by annotation that the history knows of, and the events that have yet to reach it.
+    annotated_pauses: tuple[Pause, ...] = ()
+    unrecorded: tuple[Event, ...] = ()
 
     @classmethod
     def from_config_map(cls, config_map: ConfigMap | None) -> "State":
@@ -118,6 +123,12 @@ class State(WireModel):
     def abandoning(self, claim: Abandoned) -> "State":
         others = (each for each in self.abandoned if each.key != claim.key)
         return self.model_copy(update={"abandoned": (*others, claim)[-_MOST_ABANDONED:]})
+
+    def with_unrecorded(self, events: Iterable[Event]) -> "State":
+        return self.model_copy(update={"unrecorded": (*self.unrecorded, *events)[-_MOST_UNRECORDED:]})
+
+    def without_unrecorded(self, events: Sequence[Event]) -> "State":
+        return self.model_copy(update={"unrecorded": tuple(each for each in self.unrecorded if each not in events)})
 
     def health_of(self, pool: NodePool, cluster: Cluster) -> PoolHealth:
         revision = revision_of(pool, cluster.node_class(pool.class_name))

@@ -5,12 +5,19 @@ from unittest.mock import Mock
 
 import pytest
 
-from activities.housekeeping.delete_locks import note_delete_locks
-from domain.cloudprovider.delete_locks import DELETE_LOCK
+from activities.nodeclaim.delete_locks import DeleteLocks
+from domain.apis.names import DELETE_LOCK
 from domain.cloudprovider.errors import AccountError, LockedError
-from domain.state.timing import Timing
+from domain.nodeclaim.actions import PatchClaim
 from tests.support.lifecycle import ApiServer
 from tests.support.providers import MODES, open_account
+
+
+def locks_of(account, api):
+    async def update(_kind, _seen, change):
+        api.apply([PatchClaim(change)])
+
+    return DeleteLocks(Mock(update=update), account.providers, Mock(isolated=lambda *_: nullcontext()))
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -18,9 +25,11 @@ from tests.support.providers import MODES, open_account
 async def test_a_lock_is_read_and_its_refusal_is_an_error_of_its_own(mode, reply):
     async with open_account(locked_reply=reply) as account:
         (claim, read_earlier), provider = await account.buy(mode), account.providers.of(mode)
-        assert await account.providers.delete_lock(claim) == ""
+        locks = locks_of(account, api := ApiServer(claim))
+        assert not await locks.reread(claim)
         account.held(read_earlier).locks = ["cannot_delete"]
-        assert await account.providers.delete_lock(claim) == "cannot_delete"
+        assert await locks.reread(claim)
+        assert api.claim.annotations[DELETE_LOCK] == "cannot_delete"
 
         for machine in (read_earlier, await provider.get(read_earlier.id)):
             with pytest.raises(LockedError, match=f"{machine.title} has the lock cannot_delete"):
@@ -60,14 +69,10 @@ async def test_the_annotation_follows_the_lock_and_outlasts_a_short_listing(mode
         claim, machine = await account.buy(mode)
         api = ApiServer(claim)
 
-        async def apply(_, actions):
-            api.apply(actions)
-
         async def noted(locks, *, listed=True):
             account.held(machine).locks = locks
             machines = await account.providers.of(mode).everything() if listed else []
-            failures = Mock(isolated=lambda *_: nullcontext())
-            await note_delete_locks(machines, [api.claim], Mock(apply=apply), failures, Timing())
+            await locks_of(account, api).note(machines, [api.claim])
             return api.claim.annotations.get(DELETE_LOCK)
 
         assert await noted(["cannot_delete_with_subresources"]) == "cannot_delete_with_subresources"

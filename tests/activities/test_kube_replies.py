@@ -111,7 +111,7 @@ async def test_a_throttled_watch_counts_as_interrupted_while_it_waits(server, ku
 async def drain(kube):
     events, timing = mock.Mock(), Timing()
     failures = Failures(events, None, timing)
-    drainer = Drainer(kube, None, events, Surge(kube, None, events, failures), failures, timing)
+    drainer = Drainer(kube, None, events, Surge(kube, None, events, failures), failures, mock.AsyncMock(), timing)
     node = Node.model_validate({"metadata": {"name": "node"}})
     return await drainer.drain(Drain(node, DrainKind.FORCED, "a test", just_closed=True))
 

@@ -154,6 +154,7 @@ async def test_a_pause_holds_expiry_until_it_runs_out_but_not_a_persons_delete(w
 async def test_a_pause_holds_a_machine_that_joined_and_took_a_pod_after_its_launch_was_given_up(world):
     await world.start(waits={"launch_deadline": "2s"})
     await world.signal("scheduling", "pause-disruption")
+    await world.after_sweeps(1)
     world.linode.lose_reply("create_pool")
     world.linode.fail("list_pools", status=500, times=None)
     await world.apply(node_claim("lone", terminationGracePeriod="1h"), deployment())

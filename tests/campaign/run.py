@@ -12,6 +12,7 @@ from pathlib import Path
 from sandbox.commits import UnpackedCommit
 from tests.campaign.faults import PASSING_FAULTS, Blow
 from tests.campaign.judge import reading as read
+from tests.campaign.judge.billing import judge_cost
 from tests.campaign.judge.ending import Ending, loose_ends
 from tests.campaign.judge.recorder import Recorder
 from tests.campaign.judge.safety import Breach, Safety
@@ -192,6 +193,10 @@ class _Run:
         outcome.exercised = dict(counted + safety.exercised + Counter(outcome.exercised))
         outcome.breaches += [*safety.breaches, *spending.breaches, *await self._leaks(), *self._crashes()]
         outcome.breaches += starved_pods(changes)
+        if not self._script.commit:
+            cost, wiped = await stage.tenon("cost"), "Temporal wiped" in outcome.faults
+            outcome.breaches += judge_cost(cost, stage.linode, foreign_ids=self._foreign_ids, wiped=wiped)
+            stage.note(f"tenon cost: ${cost.get('billed')} for {cost.get('machines')} machines")
         outcome.breaches += wasted_machines(changes, spending.claims, stop_seconds=FIRST_STOP_SECONDS)
         outcome.breaches += [Breach("idle", f"no {each}") for each in _NEEDED if each not in outcome.exercised]
         if len(outcome.faults) < self._script.fewest_faults:

@@ -48,3 +48,16 @@ async def test_the_worker_of_0_1_0_breaks_the_rules_that_were_added_since(sandbo
 
     print(describe(outcome))
     assert rule in {each.rule for each in outcome.breaches}
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.slow
+async def test_tenon_cost_gives_the_stand_ins_bill_with_surplus_and_recycled_machines(sandbox, tmp_path):
+    hand = ("write too late", "machine recycled", "workflows terminated", "node never joins", "claims restored")
+    hand += ("worker killed while buying", "machine deleted")
+
+    outcome = await run(sandbox, tmp_path, Script(seed=1, faults=hand, seconds=40, fewest_faults=len(hand)))
+
+    print((tmp_path / "diary.log").read_text())
+    assert not outcome.breaches, describe(outcome)
+    assert outcome.surplus_beyond

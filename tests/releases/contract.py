@@ -9,7 +9,7 @@ from temporalio import activity, workflow
 from activities import contract
 from worker.runtime.temporal_worker import WORKFLOWS
 
-SIGNALS = ("PAUSE", "RESUME", "CHANGED", "PODS_PENDING", "CONFIGURE", "ADMIT", "ADMITTED")
+SIGNALS = ("PAUSE", "RESUME", "CHANGED", "PODS_PENDING", "CONFIGURE", "ADMIT", "ADMITTED", "EVICTED")
 
 
 def todays_contract():
@@ -25,7 +25,7 @@ def todays_contract():
             f"{each.name} {name}": _signature(query) for each in workflows for name, query in each.queries.items()
         },
         "signals": {getattr(contract, name): {} for name in SIGNALS},
-        "searchAttributes": {key.name: {} for key in contract.SEARCH_ATTRIBUTES},
+        "searchAttributes": {key.name: {} for key in (*contract.SEARCH_ATTRIBUTES, *contract.LIST_ATTRIBUTES)},
     }
 
 

@@ -39,6 +39,7 @@ PHASES = {
         "handing over": CONTINUED,
         "taking over": TAKEN_OVER,
     },
+    "record": {"ending": ENDED},
     "scheduling": {
         "waiting": "Waiting for pods that need a node",
         "batching": "Gathering a batch of pods",

@@ -6,8 +6,10 @@ import sys
 import typer
 
 from worker.cli import sandbox
+from worker.cli.cost import cost
 from worker.cli.demo import demo
 from worker.cli.doctor import doctor
+from worker.cli.history import history
 from worker.cli.migrate import migrate
 from worker.cli.pause import pause, resume
 from worker.cli.plan import plan
@@ -27,7 +29,7 @@ commands = typer.Typer(
 )
 
 
-for command in (worker, savings, plan, demo, status, why, pause, resume, replace, migrate, doctor):
+for command in (worker, savings, plan, demo, status, why, history, cost, pause, resume, replace, migrate, doctor):
     commands.command()(command)
 commands.add_typer(sandbox.app, name="sandbox")
 

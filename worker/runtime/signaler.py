@@ -42,6 +42,7 @@ _WAKING_ANNOTATIONS = (
     names.SIGNALLED_PAUSE,
     names.DECISION,
     names.MOVING,
+    names.DELETE_LOCK,
     names.TERMINATION_TIMESTAMP,
 )
 
@@ -233,10 +234,11 @@ def _claim_signs(claim: NodeClaim | None) -> object:
         return None
     # The sweep, too, can find that LKE has replaced the machine.
     recycled = any(condition.reason == RECYCLED for condition in claim.status.conditions)
+    drifted = claim.status.condition(DRIFTED)
     return (
         claim.deleting,
         recycled,
-        claim.status.is_true(DRIFTED),
+        drifted and drifted.message,
         list(map(claim.annotations.get, _WAKING_ANNOTATIONS)),
     )
 

@@ -2,11 +2,14 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import structlog
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities import contract
@@ -17,7 +20,6 @@ from worker.errors import UnreachableError, UserError
 
 log = structlog.get_logger()
 
-_KEYWORD = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
 _NEVER_ALLOWED = (
     RPCStatusCode.PERMISSION_DENIED,
     RPCStatusCode.UNAUTHENTICATED,
@@ -83,19 +85,15 @@ class Supervisor:
         """Starts any standing workflow that is missing. Raises UserError if the namespace is another cluster's."""
         configured = self._configured
         found = {name: await self._is_running(name) for name in (contract.SCHEDULING, contract.HOUSEKEEPING)}
-        self._workflows.searchable = await self._register_attributes()
+        self._workflows.searchable = await self._register(contract.SEARCH_ATTRIBUTES)
+        # Apart from the others, so that a namespace whose administrator registered only those still uses them.
+        self._workflows.lists_searchable = await self._register(contract.LIST_ATTRIBUTES)
         timing = self._timing
         starts = {
-            contract.SCHEDULING: (
-                contract.SchedulingInput(timing=timing),
-                "Buys nodes for waiting pods, and chooses nodes to disrupt",
-            ),
-            contract.HOUSEKEEPING: (
-                contract.HousekeepingInput(timing=timing),
-                "Keeps statuses true, resumes lost work and sweeps orphans",
-            ),
+            contract.SCHEDULING: contract.SchedulingInput(timing=timing),
+            contract.HOUSEKEEPING: contract.HousekeepingInput(timing=timing),
         }
-        for name, (start, summary) in starts.items():
+        for name, start in starts.items():
             # The signal hands this worker's settings to a workflow that an earlier worker started.
             if not found[name] or not configured:
                 await self._client.start_workflow(
@@ -104,7 +102,7 @@ class Supervisor:
                     id=name,
                     task_queue=self._workflows.task_queue,
                     memo={contract.CLUSTER_MEMO: self._cluster},
-                    static_summary=summary,
+                    static_summary=contract.SUMMARIES[name],
                     start_signal=contract.CONFIGURE,
                     start_signal_args=[timing],
                     rpc_timeout=RPC_TIMEOUT,
@@ -127,30 +125,31 @@ class Supervisor:
             raise UserError(f"the workflows in Temporal's namespace {namespace!r} use another task queue; {fix}")
         return True
 
-    async def _register_attributes(self) -> bool:
+    async def _register(self, keys: Sequence[SearchAttributeKey[Any]]) -> bool:
+        """Registers the search attributes, and returns whether they can be used."""
         operator, namespace = self._client.operator_service, self._client.namespace
+        wanted = {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in keys}
         try:
             listed = await operator.list_search_attributes(
                 ListSearchAttributesRequest(namespace=namespace), timeout=RPC_TIMEOUT
             )
             known = listed.custom_attributes
-            if clashing := [
-                key.name for key in contract.SEARCH_ATTRIBUTES if known.get(key.name, _KEYWORD) != _KEYWORD
-            ]:
-                return self._do_without(f"{clashing[0]} exists with a type other than Keyword")
-            if missing := {key.name: _KEYWORD for key in contract.SEARCH_ATTRIBUTES if key.name not in known}:
+            if clashing := [name for name, kind in wanted.items() if known.get(name, kind) != kind]:
+                return self._do_without(keys, f"{clashing[0]} exists with another type")
+            if missing := {name: kind for name, kind in wanted.items() if name not in known}:
                 request = AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
                 await operator.add_search_attributes(request, timeout=RPC_TIMEOUT)
         except RPCError as error:
             if error.status in _NEVER_ALLOWED:
                 # An administrator may have registered them.
-                return await is_searchable(self._client, _NEVER_ALLOWED) or self._do_without(str(error))
+                return await is_searchable(self._client, _NEVER_ALLOWED, keys) or self._do_without(keys, str(error))
             if error.status != RPCStatusCode.ALREADY_EXISTS:
                 raise
         return True
 
-    def _do_without(self, why: str) -> bool:
+    def _do_without(self, keys: Sequence[SearchAttributeKey[Any]], why: str) -> bool:
         if not self._warned:
-            log.warning("running without search attributes, so nodes cannot be searched in the Temporal UI", why=why)
+            message = "running without search attributes, so nodes cannot be searched in the Temporal UI"
+            log.warning(message, attributes=[key.name for key in keys], why=why)
         self._warned = True
         return False

@@ -14,7 +14,13 @@ import structlog
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor, Worker
+from temporalio.worker import (
+    ActivityInboundInterceptor,
+    ExecuteActivityInput,
+    Interceptor,
+    Worker,
+    WorkflowInterceptorClassInput,
+)
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from activities.clients.failures import Failures, describe
@@ -33,11 +39,20 @@ from workflows.disruption import DisruptionWorkflow
 from workflows.housekeeping import HousekeepingWorkflow
 from workflows.migration import MigrationWorkflow
 from workflows.nodeclaim import NodeClaimWorkflow
+from workflows.pages import SignalMenu
+from workflows.record import RecordWorkflow
 from workflows.scheduling import SchedulingWorkflow
 
 log = structlog.get_logger()
 
-WORKFLOWS = (SchedulingWorkflow, HousekeepingWorkflow, NodeClaimWorkflow, DisruptionWorkflow, MigrationWorkflow)
+WORKFLOWS = (
+    SchedulingWorkflow,
+    HousekeepingWorkflow,
+    NodeClaimWorkflow,
+    DisruptionWorkflow,
+    MigrationWorkflow,
+    RecordWorkflow,
+)
 # These hold no state, and importing them afresh for every workflow would cost five times its start.
 WORKFLOW_RUNNER = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules(
@@ -64,6 +79,9 @@ class StepInterceptor(Interceptor):
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _Inbound(next, self)
+
+    def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> type[SignalMenu]:
+        return SignalMenu
 
 
 class _Inbound(ActivityInboundInterceptor):

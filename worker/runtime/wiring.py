@@ -19,6 +19,7 @@ from activities.clients.kube.leader_election import LeaderElector, OtherControll
 from activities.clients.kube.state_store import StateStore
 from activities.clients.linode.instances import InstanceClient
 from activities.clients.linode.lke import LkeClient
+from activities.clients.recorder import Recorder
 from activities.clients.temporal import WorkflowClient
 from activities.cloudprovider.catalog import CatalogSource, ClassChecks
 from activities.cloudprovider.providers import CloudProviders
@@ -27,11 +28,13 @@ from activities.disruption.activities import DisruptionActivities
 from activities.disruption.marks import DecisionMarks
 from activities.disruption.migration import Migrator
 from activities.disruption.mover import PodMover
+from activities.disruption.pauses import PauseSaver
 from activities.disruption.search import DisruptionSearch, SearchThrottle
 from activities.drain.drainer import Drainer
 from activities.drain.surge import Surge
 from activities.housekeeping.activities import Housekeeper, NodeRepairer
 from activities.housekeeping.garbage_collection import GarbageCollector
+from activities.housekeeping.history import HistoryKeeper
 from activities.housekeeping.instance_tags import InstanceTagger
 from activities.housekeeping.resumption import WorkResumer
 from activities.housekeeping.statuses import PredictionAnnouncer, StatusWriter
@@ -39,6 +42,9 @@ from activities.housekeeping.taint_propagation import TaintPropagator
 from activities.nodeclaim.activities import NodeClaimActivities
 from activities.nodeclaim.adoption import Adopter
 from activities.nodeclaim.applier import Applier
+from activities.nodeclaim.bills import MachineBills
+from activities.nodeclaim.delete_locks import DeleteLocks
+from activities.nodeclaim.kept import KeptNodes
 from activities.nodeclaim.launch import Launcher
 from activities.nodeclaim.startup_gate import StartupGate
 from activities.nodeclaim.termination import Terminator
@@ -120,35 +126,43 @@ async def _start_acting(
     marks = DecisionMarks(kube, cache, failures)
     providers = CloudProviders(lke, instances, discovery.bootstrap_for(kube, settings), cache.node_claims, timing)
     applier, surge = Applier(kube, reader, store, events, providers, failures), Surge(kube, reader, events, failures)
-    drainer, adopter = Drainer(kube, reader, events, surge, failures, timing), Adopter(cache, applier, providers)
+    recorder, kept = Recorder(workflows), KeptNodes(workflows, options, timing)
+    bills, locks = MachineBills(reader, instances, recorder), DeleteLocks(kube, providers, failures)
+    drainer = Drainer(kube, reader, events, surge, failures, recorder, timing)
+    adopter = Adopter(cache, applier, providers)
     call_timeout = timedelta(seconds=settings.linode_client_timeout)
     launcher = Launcher(kube, reader, applier, providers, checks, settings.karpenter_mode, call_timeout)
     gate = StartupGate(kube, cache, reader, failures, options, timing, nominate=settings.nominate_pods)
-    terminator = Terminator(kube, cache, reader, applier, providers, drainer)
+    terminator = Terminator(kube, cache, reader, applier, providers, drainer, bills, locks)
     provisioner = Provisioner(kube, reader, events, workflows, failures, options, timing)
     resumer = WorkResumer(kube, reader, store, workflows, marks, failures, options)
     mover = PodMover(cache.pods, reader, marks, drainer, failures, options, timing)
     linode = lke, instances, providers
-    collector = GarbageCollector(cache, reader, store, events, *linode, applier, adopter, drainer, failures, timing)
+    collector = GarbageCollector(
+        cache, reader, store, events, *linode, applier, adopter, drainer, bills, locks, failures, timing
+    )
     chores = (
         StatusWriter(kube, cache, store, events, failures, timing),
         NodeRepairer(kube, events, applier, timing),
         TaintPropagator(kube, reader, events, lke, providers),
         PredictionAnnouncer(events),
         InstanceTagger(kube, events, instances, lke.cluster, failures),
+        kept,
     )
+    lifecycle = applier, adopter, launcher, gate, terminator
     groups = (
-        NodeClaimActivities(kube, reader, applier, adopter, launcher, gate, terminator, failures, options, timing),
-        DisruptionSearch(kube, reader, store, events, workflows, SearchThrottle(cache.pods, timing), failures, options),
-        DisruptionActivities(kube, reader, store, events, workflows, marks, applier, failures, options, timing),
+        NodeClaimActivities(kube, reader, *lifecycle, kept, recorder, failures, options, timing),
+        DisruptionSearch(kube, reader, events, workflows, SearchThrottle(cache.pods, timing), failures, options),
+        DisruptionActivities(kube, reader, store, events, workflows, marks, applier, locks, failures, options, timing),
         Migrator(kube, reader, events, lke, marks, mover, drainer, failures, options),
         Housekeeper(cache.node_claims, reader, store, surge, *chores, failures, options, timing),
-        *(mover, provisioner, resumer, collector),
+        *(mover, provisioner, resumer, collector, PauseSaver(reader, store, recorder)),
     )
     activities = [getattr(group, name) for group in groups for name in vars(type(group)) if _is_activity(group, name)]
     leading: list[Loop] = [
         partial(failures.keep_stored, lambda: cache.state.failures, cache.still_has),
         WatchSignaler(cache, source, workflows, resumer, supervisor, timing).run,
+        HistoryKeeper(kube, cache, store, recorder, timing).run,
         partial(gate.close_new_nodes, lambda: not other.in_charge),
         partial(resumer.resume_periodically, timing.supervision_period, lambda: not other.in_charge),
         partial(source.follow, timing),

@@ -17,12 +17,15 @@ from activities.clients.telemetry.instruments import PROVISIONER, REGISTRY
 from activities.cloudprovider.catalog import CatalogSource
 from activities.housekeeping.garbage_collection import GarbageCollector
 from activities.provisioning.provisioner import Provisioner
+from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pod import Pod
+from domain.cost.namespaces import hourly_shares
 from domain.state.cluster import Cluster
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
 from worker.runtime.observer import Observer
 from worker.runtime.supervisor import Supervisor
+from worker.telemetry.cost_counters import CostCounters
 from worker.telemetry.karpenter_gauges import describe_as_karpenter, describe_nodes
 from worker.telemetry.lifecycle_counters import LifecycleCounters, time_pod
 from worker.telemetry.page import Page
@@ -58,12 +61,15 @@ class Metrics:
         self._watched: tuple[ClusterCache, CatalogSource, SchedulingOptions] | None = None
         self._acting: Acting | None = None
         self._counters: LifecycleCounters | None = None
+        self._costs: CostCounters | None = None
         # Scrapes that pile up must not take the threads that planning needs.
         self._lock = asyncio.Lock()
 
     def watch(self, cache: ClusterCache, source: CatalogSource, options: SchedulingOptions) -> None:
         self._watched, self._counters = (cache, source, options), LifecycleCounters(cache, source.catalog.region)
+        self._costs = CostCounters(lambda: source.catalog)
         cache.pods.on_change(self._time_pod)
+        cache.node_claims.on_change(self._count_bill)
 
     def follow(self, kube: KubeClient, acting: Acting) -> None:
         self._acting = acting
@@ -86,6 +92,21 @@ class Metrics:
         if self._acting and self._acting.reports:
             time_pod(old, new, datetime.now(UTC))
 
+    def _count_bill(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
+        # A machine can come and go between two scrapes.
+        if (
+            (costs := self._leading_costs())
+            and old
+            and (new is None or new.status.provider_id != old.status.provider_id)
+        ):
+            costs.count(old, gone=True)
+
+    def _leading_costs(self) -> CostCounters | None:
+        leading = self._acting is not None and self._acting.reports
+        if self._costs:
+            self._costs.lead(leading)
+        return self._costs if leading else None
+
     def _describe_replica(self, page: Page) -> None:
         watched, acting = self._watched, self._acting
         page.family("tenon_build_info", "Always 1.")(1, version=self._version)
@@ -105,8 +126,10 @@ class Metrics:
         for pool in cache.node_pools.objects.values():
             if self._counters and pool.ours:
                 self._counters.start_series(pool)
-        if not acting.reports:
+        if (costs := self._leading_costs()) is None:
             return False
+        for claim in cache.node_claims.objects.values():
+            costs.count(claim)
         behind = max(
             time.monotonic() - acting.elector.holds_until, *(each.interrupted_seconds for each in cache.informers)
         )
@@ -139,6 +162,8 @@ class Metrics:
             # An observer runs beside a Karpenter, whose own series these would double.
             if not self._observe_only:
                 describe_as_karpenter(page, cluster, state)
+                if self._costs:
+                    self._costs.share(hourly_shares(cluster), cluster.now)
                 if self._each_node:
                     describe_nodes(page, cluster)
 

@@ -4,7 +4,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
-from domain.apis.meta import Json, Taint
+from domain.apis.meta import Json, Taint, Time
 from domain.cloudprovider.errors import UnknownOutcomeError
 
 _NULL_IS_EMPTY = BeforeValidator(lambda value: value or ())
@@ -65,6 +65,7 @@ class Instance(BaseModel, frozen=True):
     status: str = ""
     lke_cluster_id: int | None = None
     interface_generation: str | None = None
+    created: Time | None = None
     locks: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
     tags: Annotated[tuple[str, ...], _NULL_IS_EMPTY] = ()
 

@@ -63,6 +63,9 @@ def decision_labels(decision: Decision) -> tuple[str, str, str]:
     return action, decision.reason.lower(), consolidation_type(decision.reason, len(decision.candidates))
 
 
+BILLED_DOLLARS = counter(
+    "tenon_billed_dollars_total", "What Linode has billed, as each hour began.", "nodepool", "instance_type"
+)
 PLANNING_SECONDS = histogram(
     "karpenter_scheduler_scheduling_duration_seconds", "Time to plan one round.", SECONDS, "controller"
 ).labels(PROVISIONER)

@@ -124,7 +124,7 @@ def test_why_warns_of_the_expiry_that_will_remove_a_kept_node(of_node, of_pod, w
     def said(node_pool, expire_after):
         claim, its_node = machine("old", expireAfter=expire_after)
         made = cluster(node_pool, claim, changed(its_node, metadata=of_node), running("old", **of_pod), **LOCAL)
-        return list(notes.about_expiry(claim, made))
+        return [*notes.expiry_time(claim, made), *notes.expiry_warnings(claim, made)]
 
     expiry, warned = said(pool(), "48h")
     assert (expiry, warning in warned) == ("It expires at 2026-01-06T12:00:00Z", True)

@@ -36,7 +36,7 @@ def test_every_kind_that_a_cluster_holds_can_come_from_a_file():
 
     lists = [each.name for each in dataclasses.fields(Cluster) if get_origin(each.type) is Sequence]
     assert "pods" in lists
-    assert [name for name in lists if not getattr(cluster, name)] == []
+    assert [name for name in lists if not getattr(cluster, name)] == ["pauses"], "only the state holds those"
 
 
 def test_without_a_pool_one_is_assumed_and_uses_the_class_that_was_given():

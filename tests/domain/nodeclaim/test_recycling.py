@@ -6,6 +6,7 @@ from domain.apis.launch_record import launch_record
 from domain.nodeclaim.recycling import await_new_linode, has_lost_its_linode, pool_to_check
 from tests.domain.nodeclaim.scenes import RETIRING, SERVING, bought, claim, lke_pool, node
 from tests.support.lifecycle import ApiServer
+from tests.support.objects import NOW
 
 OWNER, OTHER = claim(SERVING, bought(node_name="lke-1")), claim(name="other", instance=2)
 
@@ -47,7 +48,7 @@ def test_linode_is_asked_only_about_a_launched_claim_without_a_ready_node(its_cl
 
 def test_a_recycled_claim_starts_again_in_the_same_pool():
     api = ApiServer(OWNER, node(ready=False))
-    api.apply(await_new_linode(OWNER, lke_pool(2)))
+    api.apply(await_new_linode(OWNER, lke_pool(2), NOW))
 
     status, record = api.claim.status, launch_record(api.claim)
     assert (api.node, status.provider_id, status.node_name, record.node_name, record.pool_id) == (None, "", "", "", 5)
@@ -56,5 +57,5 @@ def test_a_recycled_claim_starts_again_in_the_same_pool():
 
 def test_a_late_attempt_keeps_the_status_of_a_claim_that_has_its_new_machine():
     api = ApiServer(claim(SERVING, bought(), instance=2))
-    api.apply(await_new_linode(OWNER, lke_pool(2)))
+    api.apply(await_new_linode(OWNER, lke_pool(2), NOW))
     assert (api.claim.status.provider_id, api.claim.initialized) == ("linode://2", True)

@@ -17,7 +17,7 @@ TimeoutOption = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Ho
 def pause(
     reason: Annotated[str, typer.Option(help="Shown wherever the pause is.")] = "",
     duration: Annotated[
-        str, typer.Option("--for", metavar="DURATION", help="Such as 2h. Otherwise until resumed.")
+        str, typer.Option("--for", metavar="DURATION", help="Such as 2h or 3d. Otherwise until resumed.")
     ] = "",
     node_pool: PoolOption = None,
     node: NodeOption = None,
@@ -25,12 +25,12 @@ def pause(
     output: OutputOption = Output.TABLE,
 ) -> None:
     """Stop consolidation, drift and expiry. Nodes are still bought for pending pods."""
-    from domain.apis.duration import parse_duration
+    from domain.apis.duration import parse_period
     from worker.cli.pause import pausing
 
     try:
-        if duration and not parse_duration(duration):
-            raise ValueError("a pause needs some length")
+        if duration:
+            parse_period(duration)
     except ValueError as error:
         raise UserError(f"--for: {error}") from None
     request = pausing.Request(*_scope(node_pool, node), timeout, reason, duration)

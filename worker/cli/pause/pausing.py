@@ -16,7 +16,7 @@ from activities.contract import PAUSE, RESUME, SCHEDULING, claim_workflow_id, de
 from domain.apis import names
 from domain.apis.decision import Decision, decision_of, is_candidate, is_moving
 from domain.apis.deletion_reason import DeletionCause, deletion_reason, leaving_because
-from domain.apis.duration import parse_duration
+from domain.apis.duration import parse_period
 from domain.apis.formatting import some_of
 from domain.apis.launch_record import expected_node_name
 from domain.apis.meta import Json
@@ -55,7 +55,7 @@ async def pause(request: Request) -> Json:
         )
         await _until(request, "pause", lambda: _is_saved(session, scope), lambda: _is_heeded(session, scope))
         claims, outcome = await _claims(session, scope), await _outcome(session, scope)
-        ran_out = request.duration and datetime.now(UTC) >= sent_at + parse_duration(request.duration)
+        ran_out = request.duration and datetime.now(UTC) >= sent_at + parse_period(request.duration)
         if not outcome["paused"] and not ran_out and (claims or not scope.node_claim):
             raise UnreachableError("the pause is not in force: Temporal lost it, or someone has resumed; pause again")
         draining = _decisions(claims)

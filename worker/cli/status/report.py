@@ -22,6 +22,7 @@ from domain.explain.capacity_buffers import buffer_reports
 from domain.explain.notes import feature_notes
 from domain.explain.pool_controls import controls_json
 from domain.explain.statuses import pool_conditions
+from domain.explain.unpriced import unpriced_note
 from domain.nodeclaim.phases import phase_of
 from domain.scheduling.limits import cap_notes
 from domain.scheduling.pods.waiting import pending_pods
@@ -43,6 +44,9 @@ async def gather_status() -> Json:
     cluster, pauses = look.cluster, look.state.all_pauses(look.cluster)
     decisions = {decision.id: decision for claim in cluster.node_claims if (decision := decision_of(claim))}
     unread = [pause.not_understood for pause in pauses if pause.not_understood]
+    unpriced = unpriced_note(
+        {each.name: each.instance_type for each in cluster.node_claims if each.launched}, cluster.catalog
+    )
     buffers = buffer_reports(cluster, plan_provisioning(cluster, look.options)) if cluster.buffers else []
     return {
         "paused": any(pause.cluster_wide for pause in pauses),
@@ -59,7 +63,12 @@ async def gather_status() -> Json:
         "avoidedPlans": [each.to_wire() for each in look.state.avoided if cluster.now < each.until],
         "failures": [each.to_wire() for each in look.state.failures],
         "duplicatesRemoved": look.state.duplicates_removed,
-        "notes": [*session.notes, *feature_notes(cluster), *cap_notes(cluster, look.options)],
+        "notes": [
+            *session.notes,
+            *feature_notes(cluster),
+            *cap_notes(cluster, look.options),
+            *filter(None, [unpriced]),
+        ],
     }
 
 
@@ -157,7 +166,7 @@ def show_status(status: Json) -> Iterator[RenderableType]:
 
 
 def show_pauses(pauses: Sequence[Json]) -> Iterator[RenderableType]:
-    for pause in map(str, map(Pause.model_validate, pauses)):
+    for pause in (Pause.model_validate(each).with_remedy() for each in pauses):
         yield plain(pause[0].upper() + pause[1:], "yellow")
 
 

@@ -231,9 +231,9 @@ spec:
                             maxItems: 50
                             items: {type: string, enum: [Underutilized, Empty, Drifted]}
                           schedule:
-                            description: When the budget becomes active, as five cron fields in UTC or a name like @daily.
+                            description: When the budget becomes active, as five cron fields or a name like @daily, in UTC or the pool's tenon/time-zone.
                             type: string
-                            pattern: '^\s*(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|\S+(\s+\S+){4})\s*$'
+                            pattern: '^\s*((CRON_)?TZ=\S*\s+)?(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|\S+(\s+\S+){4})\s*$'
                           duration:
                             description: How long it then stays active, in hours and minutes.
                             type: string

@@ -1,0 +1,103 @@
+"""Writes to Temporal what `tenon history` and `tenon cost` read. A record that cannot be written holds nothing up."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import groupby
+
+import structlog
+from temporalio import activity
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from activities import contract
+from activities.clients.temporal import RPC_TIMEOUT, WorkflowClient
+from activities.contract import Records, as_memo, as_summary
+from domain.apis.formatting import literal
+from domain.apis.pause import PauseRequest
+from domain.apis.records import Event, EventKind
+from domain.explain import pauses
+from domain.explain.claim_view import ClaimView
+from domain.explain.timeline import message_of
+
+log = structlog.get_logger()
+
+_MOST_EVENTS = 100
+_LONGEST_IDENTITY = 100
+_LOGGED = {EventKind.PAUSE.value: "disruption paused", EventKind.RESUME.value: "disruption resumed"}
+
+
+class Recorder:
+    def __init__(self, workflows: WorkflowClient) -> None:
+        self._workflows, self._client = workflows, workflows.client
+
+    async def record(self, records: Records, key: str = "") -> bool:
+        """Starts a `record` workflow, once for each key, and returns whether that is new. Raises RPCError."""
+        first = next(iter(records.events), None)
+        key = key or hashlib.sha256(records.model_dump_json().encode()).hexdigest()[:12]
+        summary = f"{first.object}: {message_of(first)}" if first else "The bill of a machine that no NodeClaim names"
+        try:
+            await self._client.start_workflow(
+                contract.RECORD,
+                id=f"{contract.RECORD}/{first.kind if first else 'bill'}-{key}",
+                task_queue=self._workflows.task_queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                memo=as_memo(records),
+                static_summary=as_summary(literal(summary)),
+                rpc_timeout=RPC_TIMEOUT,
+            )
+        except WorkflowAlreadyStartedError:
+            return False
+        return True
+
+    async def events(self, events: Sequence[Event]) -> None:
+        """Records the events, and logs the pauses and resumes among them. Raises RPCError."""
+        for first in range(0, len(events), _MOST_EVENTS):
+            if await self.record(Records(events=tuple(batch := events[first : first + _MOST_EVENTS]))):
+                _log(batch)
+
+    async def evictions(self, event: Event) -> None:
+        """Tells the node's workflow of the evictions, or records them apart if it has none."""
+        try:
+            is_claim = event.object.startswith(f"{contract.NODE_CLAIM}/")
+            if not (is_claim and await self._workflows.signal(event.object, contract.EVICTED, event)):
+                await self.events([event])
+        except RPCError as error:
+            log.warning("evictions were not recorded", pods=event.pods, error=str(error))
+
+    async def signalled(self, requests: Sequence[PauseRequest], claim: ClaimView | None = None) -> None:
+        """Records the pauses and resumes that the running activity's workflow has received."""
+        now, senders = datetime.now(UTC), [""] * len(requests)
+        with suppress(RPCError):
+            senders = await self._senders(requests)
+        events = [pauses.requested(request, by, now) for request, by in zip(requests, senders, strict=True)]
+        if claim:
+            events = [each.model_copy(update={"node_pools": (claim.node_pool,)}) for each in events]
+        try:
+            await self.events(events)
+        except RPCError as error:
+            log.warning("pauses were not recorded", error=str(error))
+            _log(events)
+
+    async def _senders(self, requests: Sequence[PauseRequest]) -> list[str]:
+        """Returns what each request's sender called itself. Only the history has that, and nothing verifies it."""
+        info, signals = activity.info(), []
+        handle = self._client.get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
+        async for event in handle.fetch_history_events(rpc_timeout=RPC_TIMEOUT):
+            signal = event.workflow_execution_signaled_event_attributes
+            if signal.signal_name in (contract.PAUSE, contract.RESUME):
+                signals.append((event.event_time.ToDatetime(UTC), signal.identity[:_LONGEST_IDENTITY]))
+        senders = []
+        # A request's time is that of the workflow task that read it, so its signal is among the last ones before.
+        for read_at, group in groupby(requests, key=lambda each: each.pause.since):
+            count, before = len(list(group)), [who for time, who in signals if read_at and time <= read_at]
+            senders += ([""] * count + before)[-count:]
+        return senders
+
+
+def _log(events: Sequence[Event]) -> None:
+    for event in events:
+        if event.kind in _LOGGED:
+            log.info(_LOGGED[event.kind], object=event.object, what=event.message)

@@ -1,0 +1,1 @@
+"""What Linode has billed, and who used it."""
