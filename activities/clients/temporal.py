@@ -36,6 +36,10 @@ from domain.state.timing import Timing
 
 RPC_TIMEOUT = timedelta(seconds=20)
 _LONGEST_ATTRIBUTE = 1900
+_DETAILS = (
+    "Current Details says how this workflow stands and what you can do. It needs a running worker. "
+    "Without one, `tenon history` still tells what has happened."
+)
 
 
 async def running(client: Client, workflow_id: str) -> WorkflowExecutionDescription | None:
@@ -164,6 +168,7 @@ class WorkflowClient:
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             search_attributes=TypedSearchAttributes(attributes),
             memo=as_memo(records) if records else None,
+            static_details=_DETAILS,
             static_summary=as_summary(literal(summary)),
             rpc_timeout=RPC_TIMEOUT,
         )

@@ -11,6 +11,7 @@ from domain.apis import names
 from sandbox.machines import Boot
 from tests.behaviour.test_disruption import drift, until_revisions, until_unmarked
 from tests.support.manifests import deployment, node_claim, node_pool, pdb
+from tests.support.telemetry import scrape
 from tests.support.world import annotations_of, name_of
 
 SECRET = "annotation-value-4711"
@@ -69,6 +70,7 @@ async def test_history_tells_of_a_rollout_a_pause_and_a_forced_drain_without_eve
     await world.signal("scheduling", "resume-disruption")
     await world.until(lambda: world.logged("disruption resumed"))
     await world.until_initialized()
+    assert (await scrape(worker)).sum("tenon_billed_dollars_total") == pytest.approx(0.108)
     await worker.stop()
     for event in await world.kube.list("Event", "default"):
         await world.kube.delete("Event", name_of(event), "default")
@@ -168,3 +170,23 @@ async def test_a_pause_that_is_sent_to_a_decision_pauses_its_nodes(world):
     assert [cost["rows"][place]["name"] for place in (0, -1)] == ["default", "(idle)"]
     assert sum(each["hourlyPrice"] for each in cost["rows"]) == pytest.approx(0.036, abs=1e-5)
     assert (await report(world, "why", "deploy/web"))["state"] == "Running"
+
+
+@pytest.mark.slow
+async def test_a_duplicate_and_an_orphan_are_in_the_bill_and_in_the_history(world):
+    await world.start()
+    late = world.linode.hold_request("create_pool")
+    await world.apply(node_claim("lone"))
+    await world.until_initialized()
+    late.release()
+    await world.until_event("DuplicateMachineRemoved")
+    [instance] = (world.linode.instances[each.nodes[0].instance_id] for each in world.pools)
+    instance.created -= 2.5 * 3600
+    await world.kube.patch("NodeClaim", "lone", {"metadata": {"finalizers": None}})
+    await world.kube.delete("NodeClaim", "lone")
+    await world.until_nothing_is_left()
+
+    cost, history = await report(world, "cost"), await report(world, "history")
+
+    assert (cost["machines"], cost["billed"], cost["neverServed"]) == (2, 0.144, 0.036)
+    assert sum(each["object"].startswith("machine/") for each in history["events"]) == 2

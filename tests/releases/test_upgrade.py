@@ -9,6 +9,7 @@ from sandbox.machines import Boot
 from sandbox.machines.pods import READY_SECONDS
 from tests.behaviour.test_consolidation import AT_ONCE, LARGE, until_settled
 from tests.behaviour.test_disruption import ONE_AT_A_TIME, WHEN_EMPTY, drift, until_revisions, until_unmarked
+from tests.behaviour.test_history import report
 from tests.behaviour.test_pause import pod_ids
 from tests.support.chart import ROOT
 from tests.support.commits import RELEASE_0_1_0, assert_workflows_run_in, settings_of, unpack_or_skip
@@ -241,3 +242,26 @@ async def test_both_workers_may_run_for_a_while_as_in_a_rolling_update(release, 
     await until_unmarked(world)
     assert (await pod_ids(world, "new"), creates_and_deletes(world), len(world.pools)) == (bystanders, (8, 3), 5)
     await assert_the_same_workflows_went_on(world, runs, old)
+
+
+async def test_history_and_cost_have_the_nodes_that_the_release_removed_and_those_that_it_left(release, world):
+    pools = node_pool("gone", disruption=WHEN_EMPTY), node_pool("stays")
+    old = await start_old_worker(world, release, *pools, *map(app_in_its_own_pool, ("gone", "stays")))
+    gone, stays = sorted(map(name_of, await world.until_initialized(2)))
+    await world.scale("gone", 0)
+    await (await world.workflow(f"nodeclaim/{gone}")).result()
+    await old.stop()
+
+    await world.start_worker()
+    await world.scale("stays", 0)
+    await world.kube.delete("NodeClaim", stays)
+    await (await world.workflow(f"nodeclaim/{stays}")).result()
+
+    events = (await report(world, "history"))["events"]
+    for name in (gone, stays):
+        kinds = [each["kind"] for each in events if each["object"] == f"nodeclaim/{name}"]
+        assert [kind for kind in kinds if kind in ("purchase", "ready", "removal")] == ["purchase", "ready", "removal"]
+    assert any(each["kind"] == "decision" and "Empty" in each["message"] for each in events)
+    cost = await report(world, "cost")
+    assert cost["billed"] == pytest.approx(0.036 * len(world.creates))
+    assert any("Release 0.1.0" in note for note in cost["notes"])
