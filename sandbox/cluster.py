@@ -12,7 +12,7 @@ from sandbox import baseline
 from sandbox.bootstrap import bootstrap_objects
 from sandbox.directory import OWNER_VARIABLE, Directory
 from sandbox.errors import SandboxError
-from sandbox.linode import Linode
+from sandbox.linode import Linode, Pool
 from sandbox.linode.account import Cluster
 from sandbox.machines import Boot, Machines
 from sandbox.servers.binaries import Binaries, Report, ensure_binaries, toolset_for
@@ -53,8 +53,14 @@ class Sandbox:
         self.env: dict[str, str] = {}
         self.kubernetes_version = ""
         """That of the API server, such as v1.34.3."""
-        self.system_node = ""
-        """The name of the node that the cluster starts with. It changes at each reset."""
+        self._system_pool: Pool | None = None
+        self._first_system_node = ""
+
+    @property
+    def system_node(self) -> str:
+        """The name of the node that the cluster starts with. It changes at each reset, and when it is recycled."""
+        nodes = self._system_pool.nodes if self._system_pool else []
+        return self.linode.instances[nodes[0].instance_id].label if nodes else self._first_system_node
 
     async def __aenter__(self) -> Self:
         try:
@@ -154,7 +160,8 @@ class Sandbox:
         usual_boot, self.machines.boot = self.machines.boot, AT_ONCE
         pool = self.linode.add_pool(baseline.SYSTEM_INSTANCE_TYPE, taints=[baseline.SYSTEM_TAINT])
         self.machines.boot = usual_boot
-        self.system_node = self.linode.instances[pool.nodes[0].instance_id].label
+        self._system_pool = pool
+        self._first_system_node = self.linode.instances[pool.nodes[0].instance_id].label
         await together(*map(self.kube.create, baseline.daemon_sets()))
         await self._processes.wait_until(lambda: baseline.is_settled(self.kube, self.system_node), *CONTROLLERS)
 

@@ -69,9 +69,9 @@ class CatalogSource:
             (self._fetch_availability, timing.avoid_plan),
             *([(self._check_cluster, timing.dry_run_period)] if self._dry_run else []),
         ]
-        # In lke mode, the dry run reads the version too.
-        if self._cluster.id and not (self._dry_run and self.mode == "lke"):
-            due.append((self._fetch_version, timing.dry_run_period))
+        if self._cluster.id:
+            # In every round, since nothing in Kubernetes announces an upgrade.
+            due.append((self._fetch_version, timedelta(0)))
         for fetch, period in due:
             last = self._fetched_at.get(fetch.__name__)
             if last is not None and time.monotonic() - last < period.total_seconds():
@@ -183,8 +183,7 @@ class ClassChecks:
     async def _look_up(self, reference: Reference) -> None:
         try:
             if reference == CLUSTER:
-                await self._bootstrap.control_plane()
-                finding = Finding()
+                finding = Finding(version=(await self._bootstrap.control_plane()).version)
             else:
                 path = f"{_PATHS[reference.kind]}/{quote(reference.id, safe='')}"
                 finding = _finding(await self._linode.call("get", path))

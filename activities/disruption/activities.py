@@ -32,7 +32,8 @@ from domain.apis.nodeclaim import NodeClaim
 from domain.apis.patches import annotations_patch
 from domain.disruption.rate import counts_towards_rate, with_drain_started
 from domain.disruption.sleep import sleep_undoing
-from domain.disruption.validation import review
+from domain.disruption.upgrades import was_bought_in_vain
+from domain.disruption.validation import is_out_of_service, review
 from domain.nodeclaim.actions import annotate
 from domain.scheduling.limits import overdrawn
 from domain.state.breakers import PoolHealth, Streak
@@ -43,6 +44,7 @@ from domain.state.timing import Timing
 log = structlog.get_logger()
 
 OVER_LIMIT = "OverLimit"
+UPGRADE_STOPPED = "UpgradeStopped"
 
 Stage = Literal["new", "replacing", "draining"]
 
@@ -112,12 +114,13 @@ class DisruptionActivities:
         if pauses := await self._reader.pauses(await self._candidates(decision)):
             return Verdict(decision=decision, undo=str(pauses[0]))
         claims = {claim.name: claim for claim in await self._replacements(decision)}
-        if why := sleep_undoing(decision, await self._reader.snapshot(even_if_stale=True)):
+        cluster = await self._reader.snapshot(even_if_stale=True)
+        if why := sleep_undoing(decision, cluster):
             return Verdict(decision=decision, undo=why)
         for member in decision.replacements:
             if member.claim not in claims or claims[member.claim].leaving:
                 return self._replacement_lost(decision, member, claims.get(member.claim))
-        awaited = [claim for claim in claims.values() if not claim.initialized]
+        awaited = [claim for claim in claims.values() if is_out_of_service(claim, cluster)]
         for claim in awaited:
             self._events.normal(claim, "DisruptionLaunching", f"Launching NodeClaim: {decision.reason}")
             self._events.normal(claim, "DisruptionWaitingReadiness", "Waiting on readiness to continue disruption")
@@ -202,6 +205,8 @@ class DisruptionActivities:
         elif not claim.leaving and await self._is_over_limit(claim):
             # Drained rather than deleted, since it may have pods by now, and a pause must protect them.
             await self._annotate(claim, {names.RETIRING: OVER_LIMIT})
+        elif not claim.leaving and was_bought_in_vain(claim, verdict.decision, await self._reader.snapshot()):
+            await self._annotate(claim, {names.RETIRING: UPGRADE_STOPPED})
         await self._marks.forget(claim)
 
     def _replacement_lost(self, decision: Decision, member: Member, claim: NodeClaim | None) -> Verdict:
@@ -230,6 +235,10 @@ class DisruptionActivities:
         cluster = replace(cluster, node_claims=[*cluster.node_claims, *drafts])
         state = state.model_copy(update={"pauses": (*state.pauses, *pauses)})
         outcome = await asyncio.to_thread(review, decision, cluster, state, self._options, committed=committed)
+        for pool_name, stop in outcome.upgrade_stops.items():
+            # Before the candidates are released, or the next search would choose them again.
+            with self._failures.isolated(cluster.node_pool(pool_name) or pool_name, Chore.REMEMBER):
+                await self._store.update_health(pool_name, cluster, partial(PoolHealth.with_upgrade, stop=stop))
         kept = tuple(each for each in decision.candidates if each.claim in outcome.keep)
         if failed := len(decision.candidates) - len(kept):
             kind = instruments.consolidation_type(decision.reason, len(decision.candidates))

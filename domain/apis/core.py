@@ -30,7 +30,12 @@ class NodeSpec(WireModel):
     unschedulable: bool = False
 
 
+class NodeInfo(WireModel):
+    kubelet_version: str = ""
+
+
 class NodeStatus(Conditioned):
+    node_info: NodeInfo = NodeInfo()
     capacity: ResourceList = Field(default_factory=dict)
     allocatable: ResourceList = Field(default_factory=dict)
 
@@ -42,6 +47,10 @@ class Node(KubeObject):
     @property
     def ready(self) -> bool:
         return self.status.is_true("Ready")
+
+    @property
+    def kubelet_version(self) -> str:
+        return self.status.node_info.kubelet_version
 
     def has_taint(self, key: str) -> bool:
         return any(taint.key == key for taint in self.spec.taints)

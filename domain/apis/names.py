@@ -116,6 +116,7 @@ TIME_ZONE = "tenon/time-zone"
 MAX_DISRUPTIONS = "tenon/max-disruptions"
 SLEEP_SCHEDULE = "tenon/sleep-schedule"
 SLEEP_DURATION = "tenon/sleep-duration"
+UPGRADE = "tenon/upgrade"
 # Tenon's own record on a pod that it moves, or has tried to.
 SURGE_RECORD = "tenon/surge"
 # What a pod's deletion cost was before the undo of a surge set it. Empty if it had none.

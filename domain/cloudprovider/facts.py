@@ -39,6 +39,8 @@ class Finding(BaseModel, frozen=True):
     size: int = 0
     capabilities: tuple[str, ...] = ()
     subnets: tuple[Subnet, ...] = ()
+    # Of the cluster's API server.
+    version: str = ""
 
 
 class InstanceFacts(BaseModel, frozen=True):
@@ -74,7 +76,7 @@ class InstanceFacts(BaseModel, frozen=True):
 
 class LkeFacts(BaseModel, frozen=True):
     enterprise: bool = False
-    # The control plane's, such as 1.34 or v1.33.6+lke7, read each `dry_run_period`. Empty if the cluster is not LKE's.
+    # The control plane's, such as 1.34 or v1.33.6+lke7. Empty if the cluster is not LKE's.
     k8s_version: str = ""
     # False with DISABLE_DRY_RUN.
     dry_run: bool = True

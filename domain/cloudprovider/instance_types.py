@@ -7,6 +7,7 @@ from typing import NamedTuple
 from domain.apis import names
 from domain.apis.nodeclass import InstanceSettings, Kubelet, LinodeNodeClass, instance_settings
 from domain.apis.quantity import MEMORY, MIB, STORAGE, Resources
+from domain.apis.upgrade_stop import UpgradeStop
 from domain.cloudprovider.capacity import (
     CLAIMED_GPUS,
     LINODE_CSI_DRIVER,
@@ -88,6 +89,8 @@ class Catalog:
     failures: Mapping[tuple[str, str], int] = field(default_factory=dict)
     # By NodePool and instance type. Those under the empty type are for the types that have no entry.
     late_labels: Mapping[tuple[str, str], Mapping[str, str]] = field(default_factory=dict)
+    # By NodePool: the new node that showed that what is bought is no newer than the pool's outdated nodes.
+    upgrade_stops: Mapping[str, UpgradeStop] = field(default_factory=dict)
 
     def instance_types(self, node_class: LinodeNodeClass, pool_name: str = "") -> list[InstanceType]:
         """Every instance type that LKE accepts and that holds the class's disks, cheapest first."""

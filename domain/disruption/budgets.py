@@ -6,6 +6,7 @@ from datetime import UTC, datetime, tzinfo
 
 from domain.apis.decision import REASONS, Reason, is_candidate
 from domain.apis.duration import parse_duration
+from domain.apis.launch_record import launch_record
 from domain.apis.nodeclaim import INSTANCE_TERMINATING, NodeClaim
 from domain.apis.nodepool import Budget, NodePool
 from domain.apis.pool_controls import controls_of
@@ -74,7 +75,7 @@ def allowance(pool: NodePool, cluster: Cluster) -> Allowance:
         for claim in cluster.node_claims
         if claim.pool_name == pool.name and not claim.status.is_true(INSTANCE_TERMINATING)
         # One that was restored from a backup has no status, and if it is draining it never gets one.
-        if claim.initialized or is_candidate(claim)
+        if claim.initialized or is_candidate(claim) or _is_recycled(claim)
     ]
     nodes, busy = len(counted), sum(_is_busy(claim, cluster) for claim in counted)
     controls, rules = controls_of(pool), []
@@ -88,9 +89,16 @@ def allowance(pool: NodePool, cluster: Cluster) -> Allowance:
     return Allowance(nodes, busy, tuple(rules))
 
 
+def _is_recycled(claim: NodeClaim) -> bool:
+    """Whether the claim awaits the machine that LKE gives it in place of its own. Until then a node is missing."""
+    record = None if claim.initialized else launch_record(claim)
+    return record is not None and record.replaced_at is not None
+
+
 def _is_busy(claim: NodeClaim, cluster: Cluster) -> bool:
     node = cluster.node_of(claim)
-    return claim.leaving or is_candidate(claim) or node is None or node.deleting or not node.ready
+    down = node is None or node.deleting or not node.ready or _is_recycled(claim)
+    return claim.leaving or is_candidate(claim) or down
 
 
 def _parse(budget: Budget, zone: tzinfo) -> _Rule:

@@ -13,7 +13,7 @@ from domain.apis.nodepool import NodePool
 from domain.apis.pause import Pause, pauses_covering
 from domain.apis.pod import Pod
 from domain.disruption.budgets import allowance
-from domain.disruption.drift import drift_of, yields_to_pods
+from domain.disruption.drift import drift_of, outdated_kubelet, yields_to_pods
 from domain.disruption.keeping import KeepCause as KeepCause
 from domain.disruption.keeping import KeptNode as KeptNode
 from domain.disruption.keeping import Obstacle as Obstacle
@@ -168,6 +168,8 @@ def _judge(
         if consolidation == "Empty" and movable and pool.spec.disruption.consolidation_policy != "WhenEmpty":
             reasons.append("Underutilized")
     elif not reasons:
+        if pool.name in cluster.catalog.upgrade_stops and outdated_kubelet(claim, pool, cluster):
+            return KeptNode(KeepCause.UPGRADE_STOPPED, str(cluster.catalog.upgrade_stops[pool.name]), blocked=True)
         return consolidation
     if why := pinned.on(node):
         return KeptNode(KeepCause.POD_PINNED, why, blocked=True)

@@ -18,12 +18,14 @@ from domain.state import made_from
 from domain.state.cluster import Cluster
 from domain.state.gates import TAINT_PROPAGATION
 from domain.state.hashes import class_hash_annotations, pool_hash_annotations
+from domain.state.upgrades import AUTO, is_older, kubelet_version, target_version, upgrades_itself
 from domain.validation.instance_fields import class_hash_to_stamp
 from domain.validation.node_pool import pool_problem
 
 # A catalogue that briefly lacks a new instance type must not make its nodes churn.
 _UNLISTED_TYPE_GRACE = timedelta(hours=1)
 _REQUESTED = "ReplacementRequested"
+_OUTDATED = "KubeletVersionOutdated"
 
 
 def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
@@ -51,7 +53,26 @@ def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
         return Problem("NodeClassDrift", _changed(f"LinodeNodeClass {node_class.name}", changes))
     if (shortfall := cluster.daemon_shortfalls.get(claim.name)) and shortfall.reason == NO_ROOM:
         return shortfall
-    return expiry_drift(claim, pool, cluster.now) or _requested(claim, cluster) or _no_room_for_group(claim, cluster)
+    return (
+        expiry_drift(claim, pool, cluster.now)
+        or _requested(claim, cluster)
+        or (None if pool.name in cluster.catalog.upgrade_stops else outdated_kubelet(claim, pool, cluster))
+        or _no_room_for_group(claim, cluster)
+    )
+
+
+def outdated_kubelet(claim: NodeClaim, pool: NodePool, cluster: Cluster) -> Problem | None:
+    if not upgrades_itself(pool):
+        return None
+    kubelet, target = kubelet_version(claim, cluster), target_version(pool, cluster)
+    message = f"its kubelet is {kubelet}, an older minor version than {target} ({names.UPGRADE}: {AUTO})"
+    return Problem(_OUTDATED, message) if is_older(kubelet, target) else None
+
+
+def is_only_outdated(claim: NodeClaim, cluster: Cluster) -> bool:
+    """Whether the node is to be replaced for its version, so that a replacement on the same one would be no use."""
+    drift = drift_of(claim, cluster)
+    return drift is not None and drift.reason == _OUTDATED
 
 
 def _changed(what: str, changes: str) -> str:

@@ -32,6 +32,8 @@ class KeepCause(StrEnum):
     STEP_FAILING = "StepFailing"
     HOUR_PAID = "HourAlreadyPaid"
     RATE = "MaxDisruptionsReached"
+    UPGRADE_STOPPED = "UpgradeStopped"
+    FIRST_UPGRADE = "AwaitingFirstUpgrade"
     # The rest are found only by simulating the node's removal.
     NO_PLACE = "PodsUnschedulable"
     TARGET_NOT_READY = "TargetNodeNotReady"

@@ -19,8 +19,10 @@ from domain.disruption.candidates import (
     find_candidates,
 )
 from domain.disruption.consolidation import consolidate
+from domain.disruption.drift import is_only_outdated
 from domain.disruption.hourly_billing import in_paid_time, most_urgent_first
 from domain.disruption.simulation import Simulation
+from domain.disruption.upgrades import awaiting_first_upgrade, is_version_untried
 from domain.scheduling.capacity_buffers import sized_buffers
 from domain.scheduling.limits import exceeded_limit, node_count
 from domain.scheduling.nodes.offerings import NewNode
@@ -37,7 +39,8 @@ _TRIED_IN_TURN = 20
 
 def eligible_candidates(cluster: Cluster, state: State, options: SchedulingOptions) -> Candidates:
     """Returns what a search may choose from. A decision already made is judged by `find_candidates` alone."""
-    return in_paid_time(with_capacity_buffers(find_candidates(cluster, state), cluster), cluster, options)
+    nodes = awaiting_first_upgrade(find_candidates(cluster, state), cluster)
+    return in_paid_time(with_capacity_buffers(nodes, cluster), cluster, options)
 
 
 def propose(
@@ -146,6 +149,8 @@ def replace_static(drifted: list[Candidate], nodes: Candidates, simulation: Simu
         why = f"MAX_NODES or the limits of NodePool {pool.name} leave no room for a replacement"
         return Obstacle(KeepCause.LIMIT, why)
     chosen = nodes.within_budget(drifted, "Drifted")[:room]
+    if is_version_untried(pool, cluster) and any(is_only_outdated(each.claim, cluster) for each in chosen):
+        del chosen[1:]
     price = launch.instance_type.billed_price
     while chosen and (cap := inputs.spending.funds([c.name for c in chosen]).exceeded(pool.name, price * len(chosen))):
         chosen.pop()

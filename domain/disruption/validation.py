@@ -1,16 +1,18 @@
 """Checks that a decision is still valid, before each step that is harder to undo."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.decision import Decision, decision_of
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
 from domain.apis.taints import DISRUPTED
+from domain.apis.upgrade_stop import UpgradeStop
 from domain.disruption.candidates import Candidate, Candidates, KeepCause, Obstacle, find_candidates
 from domain.disruption.simulation import Simulation, reannotated
 from domain.disruption.sleep import sleep_undoing
+from domain.disruption.upgrades import upgrade_stops
 from domain.scheduling.limits import overdrawn
 from domain.state.cluster import Cluster
 from domain.state.learned import State
@@ -25,6 +27,23 @@ class Review:
     why: str = ""
     # The replacements were bought, and could take no candidate's pods. The same move would fail the same way.
     wasted: bool = False
+    # By NodePool, the replacement that came up no newer.
+    upgrade_stops: Mapping[str, UpgradeStop] = field(default_factory=dict)
+
+
+def is_out_of_service(replacement: NodeClaim, cluster: Cluster) -> bool:
+    """Whether a replacement has yet to come up, or LKE may be recycling it: it cordons a node and then replaces it."""
+    node = cluster.node_of(replacement)
+    return not replacement.initialized or node is None or node.deleting or not node.ready or node.spec.unschedulable
+
+
+def _replacements_objection(decision: Decision, cluster: Cluster) -> Review | None:
+    if stops := upgrade_stops(decision, cluster):
+        return Review((), str(next(iter(stops.values()))), upgrade_stops=stops)
+    for claim in filter(None, (cluster.node_claim(each.claim) for each in decision.replacements)):
+        if is_out_of_service(claim, cluster):
+            return Review((), f"the replacement {claim.name} has gone out of service", wasted=True)
+    return None
 
 
 def review(
@@ -36,6 +55,8 @@ def review(
     """
     if sleep := sleep_undoing(decision, cluster):
         return Review((), sleep)
+    if committed and (objection := _replacements_objection(decision, cluster)):
+        return objection
     cluster = as_if_undecided(decision, cluster)
     nodes = find_candidates(cluster, state, committed=committed)
     valid, why = _still_eligible(decision, nodes)

@@ -1,4 +1,4 @@
-"""What `tenon status`, `why` and `plan` say about a pool's time zone, disruption rate and sleep."""
+"""What `tenon status`, `why` and `plan` say about a pool's time zone, disruption rate, sleep and upgrades."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,6 +12,7 @@ from domain.apis.pool_controls import controls_of
 from domain.disruption.budgets import allowance
 from domain.disruption.rate import rate_use
 from domain.disruption.sleep import kept_awake
+from domain.explain.upgrades import about_kubelet, about_upgrade, skew_outside_pools, upgrade_json
 from domain.state.cluster import Cluster
 from domain.state.sleep import sleep_of
 
@@ -19,6 +20,7 @@ from domain.state.sleep import sleep_of
 def about_controls(pool: NodePool, cluster: Cluster) -> Iterator[str]:
     """Yields a sentence for each that the pool has, with the next time that it changes."""
     controls, name = controls_of(pool), f"NodePool {pool.name}"
+    yield from filter(None, [about_upgrade(pool, cluster)])
     if controls.problem:
         return
     if TIME_ZONE in pool.annotations:
@@ -38,6 +40,7 @@ def about_controls(pool: NodePool, cluster: Cluster) -> Iterator[str]:
 def controls_notes(cluster: Cluster) -> Iterator[str]:
     for pool in cluster.node_pools:
         yield from (f"{sentence}." for sentence in about_controls(pool, cluster))
+    yield from (f"{sentence}." for sentence in skew_outside_pools(cluster))
     for claim, kept in kept_awake(cluster, cluster.pauses):
         yield f"NodeClaim {claim.name} is kept awake: {kept.why}."
 
@@ -46,6 +49,7 @@ def controls_of_claim(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
     yield from (
         f"It is kept awake: {kept.why}" for each, kept in kept_awake(cluster, cluster.pauses) if each.name == claim.name
     )
+    yield from about_kubelet(claim, cluster)
     if pool := cluster.node_pool(claim.pool_name):
         yield from about_controls(pool, cluster)
         if problem := controls_of(pool).problem:
@@ -60,6 +64,7 @@ def controls_json(pool: NodePool, cluster: Cluster) -> Json:
         "budgetsChangeAt": _time(allowance(pool, cluster).changes_at(cluster.now)),
         "maxDisruptions": rate,
         "sleep": _sleep_json(pool, cluster),
+        "upgrade": upgrade_json(pool, cluster),
     }
 
 

@@ -29,6 +29,8 @@ def pool_conditions(pool: NodePool, cluster: Cluster, state: State) -> list[Cond
         disruption_problem = Problem(reason, f"{unreadable}, so no node is disrupted{no_sleep}")
     elif stop := health.disruption_stop(cluster.now):
         disruption_problem = Problem("ReplacementsFailing", stop)
+    elif upgrade := cluster.catalog.upgrade_stops.get(pool.name):
+        disruption_problem = Problem("UpgradeStopped", str(upgrade))
     return [
         conditions.unless(conditions.VALIDATION_SUCCEEDED, pool_spec_problem(pool, cluster.gates)),
         conditions.unless(

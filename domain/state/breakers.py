@@ -11,6 +11,7 @@ from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
 from domain.apis.nodepool import NodePool
 from domain.apis.planned_pods import planned_pods
+from domain.apis.upgrade_stop import UpgradeStop
 from domain.state.late_labels import LateLabels
 
 FAILURES_IN_A_ROW = 3
@@ -97,6 +98,7 @@ class PoolHealth(WireModel):
     # join, or no initialization.
     initializations: Mapping[str, Streak] = Field(default_factory=dict)
     replacements: Streak = Streak()
+    upgrade: UpgradeStop | None = None
     # By planned-pod key: the machines that were bought for such pods in vain, whatever the cause.
     workloads: Mapping[str, Streak] = Field(default_factory=dict)
     # The claims that have been counted there and still exist. It outlasts a reset, which they would otherwise undo.
@@ -146,7 +148,11 @@ class PoolHealth(WireModel):
         return self.model_copy(update={"workloads": workloads, "wasted": wasted})
 
     def with_breakers_closed(self) -> "PoolHealth":
-        return self.model_copy(update={"initializations": {}, "replacements": Streak(), "workloads": {}})
+        closed = {"initializations": {}, "replacements": Streak(), "workloads": {}, "upgrade": None}
+        return self.model_copy(update=closed)
+
+    def with_upgrade(self, stop: UpgradeStop | None) -> "PoolHealth":
+        return self.model_copy(update={"upgrade": stop})
 
     def with_replacements(self, streak: Streak) -> "PoolHealth":
         return self.model_copy(update={"replacements": streak})

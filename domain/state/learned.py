@@ -17,12 +17,14 @@ from domain.apis.nodepool import NodePool
 from domain.apis.pause import Pause, PauseRequest, after_requests, annotated_pauses
 from domain.apis.records import Event
 from domain.apis.sleep_record import SleepRecord
+from domain.apis.upgrade_stop import UpgradeStop
 from domain.cloudprovider.capacity import Observation, observe, predicted_capacity
 from domain.cloudprovider.instance_types import Catalog
 from domain.state.breakers import FAILURES_IN_A_ROW, PoolHealth, Streak, revision_of
 from domain.state.cluster import Cluster
 from domain.state.failures import Chore, Failure, subject_of
 from domain.state.late_labels import expected_labels, observe_labels, selected_keys
+from domain.state.upgrades import has_ended, is_in_force
 
 STATE_NAME = "tenon-state"
 _MOST_ABANDONED = 200
@@ -155,8 +157,12 @@ class State(WireModel):
                 del stops[""]
         return stops
 
+    def _upgrade_stops(self, cluster: Cluster) -> dict[str, UpgradeStop]:
+        stops = ((pool, self.health_of(pool, cluster).upgrade) for pool in cluster.node_pools)
+        return {pool.name: stop for pool, stop in stops if stop and is_in_force(stop, pool, cluster)}
+
     def observing(self, cluster: Cluster) -> "State":
-        """Returns the state with what the cluster's nodes show of their capacity and their late labels."""
+        """Returns the state with what the cluster's nodes show of their capacity, late labels and versions."""
         nodes, keys = defaultdict(list), selected_keys(cluster.daemon_sets)
         for claim in cluster.node_claims if keys else ():
             if claim.instance_type and (node := cluster.node_of(claim)):
@@ -164,6 +170,8 @@ class State(WireModel):
         healths = dict(self.pool_health)
         for pool in cluster.node_pools:
             health = self.health_of(pool, cluster)
+            if health.upgrade and has_ended(health.upgrade, pool, cluster):
+                health = healths[pool.name] = health.with_upgrade(None)
             labels = observe_labels(health.late_labels, nodes[pool.name], keys, cluster.now)
             if labels != health.late_labels:
                 healths[pool.name] = health.model_copy(update={"late_labels": labels})
@@ -199,6 +207,7 @@ class State(WireModel):
             unavailable=cluster.catalog.unavailable.union(avoided, self._stopped_types(stops, cluster.catalog)),
             observed=seen.observed,
             undelivered=stops,
+            upgrade_stops=self._upgrade_stops(cluster),
             failures={(pool.name, name): n for pool in pools for name, n in self._failures(pool, cluster).items()},
             late_labels={
                 (pool.name, name): labels

@@ -10,6 +10,7 @@ from domain.apis.meta import KubeObject
 from domain.apis.names import BILLING, EXPIRY, MAKE_ROOM, MAX_HOURLY_PRICE, MOVE, SURGE_RECORD
 from domain.apis.pod import Pod
 from domain.state.cluster import Cluster
+from domain.state.upgrades import AUTO
 
 _PREFIX = "tenon/"
 _LONGEST_SHOWN = 60
@@ -34,6 +35,7 @@ ON_POOLS: Mapping[str, Values] = {
     EXPIRY: _one_of("graceful", "forceful"),
     MAKE_ROOM: _one_of("true", "false"),
     BILLING: _one_of("hourly"),
+    names.UPGRADE: _one_of(AUTO),
     MAX_HOURLY_PRICE: Values('dollars, such as "1.50"', re.compile(r"[0-9]+(\.[0-9]+)?").fullmatch),
     # A value of these that cannot be read is reported in the pool's condition DisruptionHealthy.
     **{key: Values(described, _ANYTHING.allow) for key, described in pool_controls.VALID.items()},

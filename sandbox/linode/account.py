@@ -4,7 +4,7 @@ import itertools
 import secrets
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
@@ -108,6 +108,8 @@ class Datacenter(Protocol):
 
     def pool_changed(self, pool: Pool) -> None: ...
 
+    def recycle(self, nodes: Sequence[tuple[Pool, PoolNode]]) -> None: ...
+
 
 class Account:
     def __init__(self, cluster: Cluster, *, instance_id_seconds: float) -> None:
@@ -145,6 +147,8 @@ class Account:
         self.interface_generations = ["legacy_config", "linode"]
         """What new Linodes may use, with the default first."""
         self.network_helper = True
+        self.awaiting_recycle: list[PoolNode] = []
+        """The nodes that a recycle of a pool or of the cluster has not finished with."""
 
     def known_tags(self) -> list[str]:
         owners: list[Pool | Instance] = [*self.pools.values(), *self.instances.values()]
@@ -229,6 +233,27 @@ class Account:
     def recycle_node(self, pool: Pool, node: PoolNode) -> None:
         self.remove_node(pool, node)
         self._add_node(pool, node.id if self.assume.recycle_keeps_node_id else "")
+
+    def recycle_pools(self, pools: Iterable[Pool]) -> None:
+        nodes = [(pool, node) for pool in pools for node in pool.nodes]
+        if self.datacenter:
+            self.awaiting_recycle += [node for _, node in nodes]
+            self.datacenter.recycle(nodes)
+        else:
+            for pool, node in nodes:
+                self.recycle_node(pool, node)
+
+    def upgrade(self, version: str) -> None:
+        for pool in self.pools.values() if self.cluster.enterprise else ():
+            pool.k8s_version = pool.k8s_version or self.cluster.k8s_version
+        self.cluster = replace(self.cluster, k8s_version=version)
+
+    def upgraded_kubelet(self, pool: Pool | None) -> str | None:
+        """The version of a new machine's kubelet, if it is not that of the real API server, which never changes."""
+        version = (pool and pool.k8s_version) or self.cluster.k8s_version
+        if not self.assume.upgrades_new_nodes or minor_of(version) == minor_of(self.cluster.release):
+            return None
+        return version.partition("+")[0] if version.startswith("v") else f"v{version}.0"
 
     def _add_node(self, pool: Pool, node_id: str = "") -> None:
         node_id, now = node_id or f"{pool.id}-{secrets.token_hex(4)}0000", time.time()

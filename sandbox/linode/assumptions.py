@@ -23,6 +23,8 @@ class Assumptions:
     """Whether a new Node has the cloud controller's taint."""
     needs_pool_version: bool = True
     """Whether an Enterprise pool must name its `k8s_version`."""
+    upgrades_new_nodes: bool = True
+    """Whether a machine that is made after an upgrade of the cluster gets the new version."""
     encrypts_pools_by_default: bool = False
     shows_default_firewall: bool = False
     """Whether an Enterprise pool that names no firewall shows the ID of the one that LKE gives it."""

@@ -8,6 +8,7 @@ from sandbox.linode.plain_operations import PLAIN_OPERATIONS
 from sandbox.linode.refusals import ACCOUNT_LIMIT, SOLD_OUT, Refusal, check_not_gated, check_unlocked, invalid
 from sandbox.linode.routing import INSTANCE, Json, Operation, Request, found
 from sandbox.linode.validation import (
+    checked_cluster_version,
     checked_count,
     checked_encryption,
     checked_labels,
@@ -53,6 +54,19 @@ def list_clusters(request: Request) -> list[Json]:
 def get_cluster(request: Request) -> Json:
     request.check_cluster()
     return replies.cluster_json(request.account)
+
+
+def update_cluster(request: Request) -> Json:
+    request.check_cluster()
+    if "k8s_version" in request.body:
+        request.account.upgrade(checked_cluster_version(request.body["k8s_version"], request.account.cluster))
+    return replies.cluster_json(request.account)
+
+
+def recycle_cluster(request: Request) -> Json:
+    request.check_cluster()
+    request.account.recycle_pools(request.account.pools.values())
+    return {}
 
 
 def list_pools(request: Request) -> list[Json]:
@@ -113,9 +127,7 @@ def delete_pool(request: Request) -> Json:
 
 
 def recycle_pool(request: Request) -> Json:
-    pool = request.pool()
-    for node in list(pool.nodes):
-        request.account.recycle_node(pool, node)
+    request.account.recycle_pools([request.pool()])
     return {}
 
 
@@ -193,6 +205,8 @@ OPERATIONS = (
     Operation("GET", "/regions/{region}/availability", get_availability, public=True),
     Operation("GET", "/lke/clusters", list_clusters, ("label", "region", "tier", "k8s_version", "tags")),
     Operation("GET", CLUSTER, get_cluster),
+    Operation("PUT", CLUSTER, update_cluster),
+    Operation("POST", CLUSTER + "/recycle", recycle_cluster),
     Operation("GET", CLUSTER + "/pools", list_pools, ("id", "tags")),
     Operation("POST", CLUSTER + "/pools", create_pool),
     Operation("GET", POOL, get_pool),

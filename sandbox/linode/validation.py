@@ -11,6 +11,7 @@ NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 RESERVED_DOMAINS = ("kubernetes.io", "linode.com")
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 POOL_SIZES = range(1, 101)
+VERSION = re.compile(r"1\.([1-9][0-9]?)|v1\.([1-9][0-9]?)\.([0-9]{1,3})\+lke([0-9]{1,3})")
 
 
 def checked_count(count: object) -> int:
@@ -69,6 +70,21 @@ def checked_upgrades(body: Mapping[str, object], cluster: Cluster, assume: Assum
     if strategy not in (None, "on_recycle", "rolling_update"):
         raise invalid("update_strategy", "Must be one of on_recycle, rolling_update")
     return str(version or ""), str(strategy or "rolling_update")
+
+
+def checked_cluster_version(version: object, cluster: Cluster) -> str:
+    """An upgrade goes forward, by one minor version at most. Only Enterprise names patch versions."""
+    found = VERSION.fullmatch(version) if isinstance(version, str) else None
+    if found is None or (found[2] and not cluster.enterprise):
+        raise invalid("k8s_version", "k8s_version is not valid")
+    wanted, current = (tuple(map(int, re.findall("[0-9]+", each))) for each in (found[0], cluster.k8s_version))
+    if wanted == current[: len(wanted)]:
+        return cluster.k8s_version
+    if wanted < current:
+        raise invalid("k8s_version", "A cluster cannot be downgraded")
+    if wanted[1] > current[1] + 1:
+        raise invalid("k8s_version", "A cluster can only be upgraded to the next minor version")
+    return f"v{found[0]}.0+lke1" if cluster.enterprise and found[1] else found[0]
 
 
 def checked_encryption(body: Mapping[str, object], assume: Assumptions) -> str:

@@ -1,15 +1,17 @@
 """All the machines that the simulated account pays for."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from sandbox.kube import Kube, persistently
 from sandbox.linode import Instance, Linode, Pool
+from sandbox.linode.account import PoolNode
 from sandbox.machines.boot import Boot
 from sandbox.machines.machine import Machine
 from sandbox.machines.plain_machine import PlainMachine
 from sandbox.machines.pods import Pods
+from sandbox.machines.recycling import Recycler
 from sandbox.tasks import Tasks, together
 
 
@@ -34,6 +36,7 @@ class Machines:
         self._kubelets: dict[str, asyncio.Task[None]] = {}
         self._nodes: set[str] = set()
         self._pods = Pods(self._kube, self._machines, self._nodes, self._tasks)
+        self._recycler = Recycler(self._kube, self._linode, lambda name: self._machines[name].ready)
 
     def start(self) -> None:
         self._linode.datacenter = self
@@ -70,6 +73,7 @@ class Machines:
             boot=(self.boot_for(pool or instance) if self.boot_for else None) or self.boot,
             allocatable=dict(self.allocatable.get(plan.id, {})),
             kubelet_version=self._kubelet_version,
+            upgraded_version=self._linode.upgraded_kubelet(pool),
             on_ready=self._pods.attend_node,
             enterprise=self._linode.cluster.enterprise,
             taints_uninitialized=self._linode.assume.taints_uninitialized,
@@ -94,6 +98,9 @@ class Machines:
     def pool_changed(self, pool: Pool) -> None:
         for node in pool.nodes:
             self._tasks.spawn(self._machines[self._linode.instances[node.instance_id].label].follow_pool())
+
+    def recycle(self, nodes: Sequence[tuple[Pool, PoolNode]]) -> None:
+        self._tasks.spawn(self._recycler.recycle(nodes))
 
     def _silence(self, machine: Machine) -> None:
         machine.kubelet_alive = False

@@ -37,6 +37,9 @@ class Machine:
     enterprise: bool
     taints_uninitialized: bool
     kubelet_version: str
+    """That of the real API server."""
+    upgraded_version: str | None = None
+    """What it reports instead, once the stand-in's cluster has been upgraded and the real API server has not."""
     kubelet_alive: bool = True
     ready: bool = False
     powered: bool = True
@@ -76,7 +79,8 @@ class Machine:
         cloud = [CLOUD_TAINT] if self.taints_uninitialized else []
         taints = [dict(taint) for taint in (*self._lke_taints, *cloud, NETWORK_TAINT, *self.boot.extra_taints)]
         allocatable = {**hardware.allocatable(self.plan), **self.allocatable}
-        node = objects.new_node(self.name, taints, hardware.capacity(self.plan), allocatable, self.kubelet_version)
+        version = self.upgraded_version or self.kubelet_version
+        node = objects.new_node(self.name, taints, hardware.capacity(self.plan), allocatable, version)
         # A recycled machine can have the name of one whose Node is still on its way out.
         while (old := await self._node()) and old["spec"].get("providerID"):
             await asyncio.sleep(0.2)

@@ -46,7 +46,9 @@ class PlainMachine(Machine):
         capacity, allocatable = hardware.configured(self.plan, root.size if root else 0, configuration)
         cloud = [CLOUD_TAINT] if join.external_cloud else []
         taints = [dict(taint) for taint in (*join.taints, *cloud, NETWORK_TAINT, *self.boot.extra_taints)]
-        node = objects.new_node(self.name, taints, capacity, {**allocatable, **self.allocatable}, f"v{join.version}")
+        # It has installed the API server's version, and that API server stands for the upgraded one.
+        version = self.upgraded_version or f"v{join.version}"
+        node = objects.new_node(self.name, taints, capacity, {**allocatable, **self.allocatable}, version)
         node["metadata"]["labels"] |= join.labels
         node["status"]["nodeInfo"] |= {"osImage": self.plain.image}
         return node
