@@ -76,6 +76,20 @@ async def test_skew_is_reported_until_the_annotation_has_the_node_replaced(world
 
 
 @pytest.mark.slow
+async def test_a_cluster_that_is_not_lkes_has_the_version_of_its_api_server(world):
+    await world.start(upgrading(), deployment(), KARPENTER_MODE="instance", CLUSTER_NAME="self-managed")
+    [old] = await world.until_initialized()
+    await world.until_running(1)
+
+    outdated = {"status": {"nodeInfo": {"kubeletVersion": "v1.30.0"}}}
+    await world.kube.patch("Node", old["status"]["nodeName"], outdated, subresource="status")
+    await world.until_gone("NodeClaim", name_of(old))
+
+    told = (await answer(world, "status"))["nodePools"][0]["upgrade"]
+    assert (told["state"], f"v{told['clusterVersion']}") == ("Current", world.sandbox.kubernetes_version)
+
+
+@pytest.mark.slow
 async def test_one_replacement_that_is_no_newer_stops_the_rollout_until_the_pool_is_resumed(world):
     world.linode.assume = replace(world.linode.assume, upgrades_new_nodes=False)
     worker = await world.start(upgrading(), deployment(replicas=3, cpu="1200m"))
@@ -113,8 +127,11 @@ async def follow_ready_pods(world, counts):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("tier", "nodes"), [("standard", "1"), ("standard", "100%"), ("enterprise", "2")])
-async def test_lke_recycles_the_whole_cluster_during_the_rollout(world, tier, nodes):
+@pytest.mark.parametrize(
+    ("tier", "nodes", "after"),
+    [("standard", "1", "purchase"), ("standard", "100%", "eviction"), ("enterprise", "2", "purchase")],
+)
+async def test_lke_recycles_the_whole_cluster_during_the_rollout(world, tier, nodes, after):
     world.linode.change_tier(tier)
     await world.start(upgrading(nodes), deployment(replicas=4, cpu="1200m"), pdb(minAvailable=3))
     await world.until_running(4)
@@ -124,7 +141,7 @@ async def test_lke_recycles_the_whole_cluster_during_the_rollout(world, tier, no
 
     try:
         version = await upgrade(world)
-        await world.until(lambda: len(world.creates) > 4, "the first replacement to be bought")
+        await world.until(lambda: world.creates[4:] if after == "purchase" else ready_counts, f"the first {after}")
         await api.post(f"{api.cluster}/recycle")
         await world.until(lambda: not world.linode.awaiting_recycle, "LKE's recycle to end")
         claims = await until_upgraded(world, version, pods=4)
