@@ -157,6 +157,8 @@ class Verdict(BaseModel, frozen=True):
     # Why the decision is undone. Empty while it stands.
     undo: str = ""
     replacement_failed: bool = False
+    # Once the drains are over: the candidates whose drain was called off.
+    stayed: tuple[str, ...] = ()
 
 
 class Progress(BaseModel, frozen=True):

@@ -1,7 +1,7 @@
 """`disruption/<id>`: one decision to remove or replace nodes, undone if any step before the drain fails."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -14,6 +14,7 @@ from activities.nodeclaim.activities import NodeClaimActivities
 from domain.apis.decision import Member
 from domain.apis.duration import format_duration
 from domain.apis.formatting import dollars_per_hour, literal
+from domain.apis.meta import format_time
 from domain.apis.pause import Pause
 from domain.explain import timeline
 from domain.nodeclaim.actions import WaitReason
@@ -49,6 +50,9 @@ class DisruptionWorkflow:
         self._admitted = False
         self._inbox = PauseInbox(())
         self._pauses: Sequence[Pause] = ()
+        self._pause_signals = 0
+        self._stayed: Sequence[str] = ()
+        self._deadline: datetime | None = None
 
     @workflow.run
     async def run(self, start: DisruptionInput) -> dict[str, object]:
@@ -76,15 +80,17 @@ class DisruptionWorkflow:
     def on_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         self._woken = True
         self._admitted |= name == contract.ADMITTED
-        # Release 0.1.0 ignored these two here, and its histories show no step for them.
-        if name not in (contract.PAUSE, contract.RESUME) or workflow.patched("pausable-decision"):
+        # Release 0.1.0 ignored a pause here. An answer of `patched` holds for the run, so each signal asks anew.
+        self._pause_signals += (pausing := name in (contract.PAUSE, contract.RESUME))
+        if not pausing or workflow.patched(f"pause-signal-{self._pause_signals}"):
             self._inbox.node_claims = [each.claim for each in self._decision.candidates]
             self._inbox.receive(name, arguments)
             self._show(self._phase, self._note)
 
     @workflow.query(name=contract.STATUS, description="The decision and how far it has come")
     def status(self) -> dict[str, object]:
-        progress = {"phase": self._phase, "note": self._note, "waitReason": self._wait_reason}
+        progress: dict[str, object] = {"phase": self._phase, "note": self._note, "waitReason": self._wait_reason}
+        progress["deadline"] = self._replacement_deadline()
         about_pauses = self._inbox.status(self._inbox.in_force(self._pauses))
         return {**progress, "summary": self._decision.summary, **self._decision.to_wire(), **about_pauses}
 
@@ -116,7 +122,7 @@ class DisruptionWorkflow:
             await wait_until(lambda: self._admitted, at_most=longest, summary="Waiting for scheduling to create them")
 
     async def _await_replacements(self) -> None:
-        deadline = workflow.now() + self._timing.replacement_deadline
+        deadline = self._deadline = workflow.now() + self._timing.replacement_deadline
         while awaited := await self._check(
             DisruptionActivities.check_replacements, self._decision, "Check the replacements"
         ):
@@ -164,7 +170,7 @@ class DisruptionWorkflow:
         verdict = await self._call(step, argument, summary)
         if verdict.undo:
             raise _UndoError(verdict)
-        self._decision = verdict.decision
+        self._decision, self._stayed = verdict.decision, verdict.stayed
         return verdict.waiting_for
 
     async def _await_change(self, phase: str, awaited: str, at_most: timedelta) -> None:
@@ -195,15 +201,20 @@ class DisruptionWorkflow:
         await self._save_pauses()
         self._show(phase, undone_because)
         if workflow.patched("memo"):
-            ended = timeline.ended(self._decision, workflow.now(), undone_because)
+            ended = timeline.ended(self._decision, workflow.now(), undone_because, self._stayed)
             workflow.upsert_memo(contract.as_memo(Records(events=(ended,)), first_number=2))
         return self.status()
+
+    def _replacement_deadline(self) -> str | None:
+        return format_time(self._deadline) if self._deadline and self._phase == "Replacing" else None
 
     def _show(self, phase: str, note: str) -> None:
         self._phase, self._note, pauses = phase, note, self._inbox.in_force(self._pauses)
         lines = [f"**{phase}**" + (f": {literal(note)}" if note else ""), "", literal(self._decision.summary), ""]
         lines += [_member("Removes", each) for each in self._decision.candidates]
         lines += [_member("Adds", each) for each in self._decision.replacements]
+        if deadline := self._replacement_deadline():
+            lines.append(f"- At {deadline} the decision is undone, unless its replacements are ready by then")
         lines += bullets(f"Paused: {pause}" for pause in pauses)
         lines += bullets(f"Not understood: {text}" for text in self._inbox.not_understood(pauses))
         workflow.set_current_details("\n".join([*lines, *(() if phase in ("Done", "Undone") else _GUIDE)]))

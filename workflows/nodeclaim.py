@@ -81,6 +81,8 @@ class NodeClaimWorkflow:
         if name == contract.EVICTED and (event := read_model(arguments, Event)):
             self._story.add_evictions(event)
             self._write_memo()
+            # During an upgrade a worker of 0.1.0 may have taken this signal, and any signal wakes that one.
+            self._woken |= not self._keeps_memo
         else:
             self._inbox.receive(name, arguments)
             self._woken = True

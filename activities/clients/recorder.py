@@ -1,8 +1,9 @@
-"""Writes to Temporal what `tenon history` and `tenon cost` read. A record that cannot be written holds nothing up."""
+"""Writes to Temporal what `tenon history` and `tenon cost` read."""
 
+import asyncio
 import hashlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from itertools import groupby
 
@@ -24,9 +25,20 @@ from domain.explain.timeline import message_of
 
 log = structlog.get_logger()
 
+_PATIENCE_SECONDS = 5
 _MOST_EVENTS = 100
 _LONGEST_IDENTITY = 100
 _LOGGED = {EventKind.PAUSE.value: "disruption paused", EventKind.RESUME.value: "disruption resumed"}
+
+
+@asynccontextmanager
+async def best_effort(what: str) -> AsyncIterator[None]:
+    """Gives up a record that is refused or slow, rather than hold up a pause, a drain or a deletion."""
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            yield
+    except (RPCError, TimeoutError) as error:
+        log.warning("not recorded for tenon history", what=what, error=str(error))
 
 
 class Recorder:
@@ -60,26 +72,23 @@ class Recorder:
 
     async def evictions(self, event: Event) -> None:
         """Tells the node's workflow of the evictions, or records them apart if it has none."""
-        try:
+        async with best_effort(message_of(event)):
             is_claim = event.object.startswith(f"{contract.NODE_CLAIM}/")
             if not (is_claim and await self._workflows.signal(event.object, contract.EVICTED, event)):
                 await self.events([event])
-        except RPCError as error:
-            log.warning("evictions were not recorded", pods=event.pods, error=str(error))
 
     async def signalled(self, requests: Sequence[PauseRequest], claim: ClaimView | None = None) -> None:
         """Records the pauses and resumes that the running activity's workflow has received."""
         now, senders = datetime.now(UTC), [""] * len(requests)
-        with suppress(RPCError):
+        async with best_effort("who sent a pause or resume"):
             senders = await self._senders(requests)
         events = [pauses.requested(request, by, now) for request, by in zip(requests, senders, strict=True)]
         if claim:
             events = [each.model_copy(update={"node_pools": (claim.node_pool,)}) for each in events]
-        try:
+        async with best_effort("a pause or resume"):
             await self.events(events)
-        except RPCError as error:
-            log.warning("pauses were not recorded", error=str(error))
-            _log(events)
+            return
+        _log(events)
 
     async def _senders(self, requests: Sequence[PauseRequest]) -> list[str]:
         """Returns what each request's sender called itself. Only the history has that, and nothing verifies it."""

@@ -144,9 +144,9 @@ class WorkflowClient:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
             return []
-        except WorkflowQueryFailedError:
-            # During an upgrade a worker of 0.1.0 may answer, whose decisions take no pause.
-            if not workflow_id.startswith(f"{contract.DISRUPTION}/"):
+        except WorkflowQueryFailedError as error:
+            # During an upgrade a worker of 0.1.0 may answer for a decision. It can replay only one that has no pause.
+            if not (workflow_id.startswith(f"{contract.DISRUPTION}/") and "expected but not found" in str(error)):
                 raise
             return []
         return unsaved

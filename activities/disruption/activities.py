@@ -86,9 +86,9 @@ class DisruptionActivities:
     @activity.defn(name="taint_candidates")
     async def taint_candidates(self, decision: Decision) -> None:
         for claim in await self._candidates(decision):
-            # The validation that follows drops a node whose machine was locked since the last sweep.
-            await self._locks.reread(claim)
             with self._failures.isolated(claim, Chore.TAINT):
+                # The validation that follows drops a node whose machine was locked since the last sweep.
+                await self._locks.reread(claim)
                 await self._marks.taint(claim, decision)
             if decision.reason == "Underutilized":
                 message = f"disruption/{decision.id}: {decision.summary}"
@@ -177,7 +177,8 @@ class DisruptionActivities:
         for claim in (*candidates, *await self._replacements(decision)):
             with self._failures.isolated(claim, Chore.RELEASE):
                 await self._marks.release(claim)
-        return Verdict(decision=decision)
+        remaining = [await self._kube.get(kinds.NODE_CLAIMS, each.claim) for each in decision.candidates]
+        return Verdict(decision=decision, stayed=tuple(each.name for each in remaining if each and not each.leaving))
 
     @activity.defn(name="undo_decision")
     async def undo_decision(self, verdict: Verdict) -> None:

@@ -77,7 +77,8 @@ class GarbageCollector:
                     report = (
                         f"{found.machine.title} is not needed, but it has a {lock} lock. Lift it and Tenon removes it"
                     )
-                    await self._bills.record(found.machine, "", (), deleted=False)
+                    pool_name = found.claim.pool_name if isinstance(found, Duplicate) else ""
+                    await self._bills.record(found.machine, pool_name, await self._reader.nodes_of(found.machine))
                 elif isinstance(found, Duplicate):
                     draining |= not await self._remove_duplicate(found)
                 elif found.due:
@@ -132,7 +133,7 @@ class GarbageCollector:
         why = f"{machine.title} is a surplus machine for NodeClaim {name}, from a create call that landed late"
         drains = [Drain(node, DrainKind.SURPLUS, why, claim) for node in await self._reader.nodes_of(machine)]
         if any([(await self._drainer.drain(drain)).wait for drain in drains]):
-            await self._bills.record(machine, claim.pool_name, [each.node for each in drains], deleted=False)
+            await self._bills.record(machine, claim.pool_name, [each.node for each in drains])
             return False
         await self._delete(machine, drains, why, claim.pool_name)
         self._events.warning(
@@ -153,7 +154,7 @@ class GarbageCollector:
                 report = f"No {unnamed}, but Node {drain.node.name} runs pods. Drain it and Tenon removes it"
                 log.warning("orphan left running", machine=machine.title, node=drain.node.name)
                 self._events.warning(drain.node, "OrphanedMachine", report)
-                await self._bills.record(machine, "", [each.node for each in drains], deleted=False)
+                await self._bills.record(machine, "", [each.node for each in drains])
                 return report
             if result.wait:
                 return ""
@@ -162,7 +163,8 @@ class GarbageCollector:
 
     async def _delete(self, machine: Machine, drains: Sequence[Drain], why: str, pool_name: str = "") -> None:
         log.warning("deleting machine", machine=machine.title, why=why)
-        await self._bills.record(machine, pool_name, [each.node for each in drains], deleted=True, why=why)
+        bills = await self._bills.record(machine, pool_name, [each.node for each in drains])
         await self._providers.of(machine.mode).delete(machine)
+        await self._bills.deleted(machine, bills, why)
         for drain in drains:
             await self._applier.remove_node(drain.node)

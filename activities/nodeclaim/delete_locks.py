@@ -26,12 +26,16 @@ class DeleteLocks:
     async def note(self, machines: Sequence[Machine], claims: Collection[NodeClaim]) -> None:
         for claim, lock in list(lock_changes(machines, claims)):
             with self._failures.isolated(claim, Chore.NOTE_LOCK):
-                await self._kube.update(kinds.NODE_CLAIMS, claim, annotate({names.DELETE_LOCK: lock}).change)
+                await self._write(claim, lock)
 
     async def reread(self, claim: NodeClaim) -> bool:
         """Returns whether the claim's machine is locked. While Linode does not answer, the last sweep's word stands."""
         with suppress(LinodeError):
-            machines = (await self._providers.find(claim)).machines
-            await self.note(machines, [claim])
-            return any(each.delete_lock for each in machines)
+            for _, lock in lock_changes((await self._providers.find(claim)).machines, [claim]):
+                # A write that fails must fail the step, or expiry would start the same drain again at once.
+                await self._write(claim, lock)
+                return lock is not None
         return names.DELETE_LOCK in claim.annotations
+
+    async def _write(self, claim: NodeClaim, lock: str | None) -> None:
+        await self._kube.update(kinds.NODE_CLAIMS, claim, annotate({names.DELETE_LOCK: lock}).change)

@@ -80,13 +80,13 @@ class Terminator:
             if wait := result.wait:
                 wait = wait if result.pauses else replace(wait, message=f"{wait.message} (Node {node.name})")
                 return await self._applier.apply(seen, [*termination.keep_clock(seen.claim, node, result, now), wait])
-        if machine.instance_ids != {instance_id(seen.claim.status.provider_id)}:
-            # The node's own workflow bills only the Linode that its claim names.
-            await self._bills.record(machine, seen.claim.pool_name, nodes, deleted=True)
+        # The node's own workflow bills only the Linode that its claim names.
+        own = machine.instance_ids == {instance_id(seen.claim.status.provider_id)}
+        bills = [] if own else await self._bills.record(machine, seen.claim.pool_name, nodes)
         log.info("deleting machine", nodeclaim=seen.claim.name, machine=machine.title)
-        return await self._applier.apply(
-            seen, termination.after_deletion(await self._providers.of(machine.mode).delete(machine))
-        )
+        deleted = await self._providers.of(machine.mode).delete(machine)
+        await self._bills.deleted(machine, bills)
+        return await self._applier.apply(seen, termination.after_deletion(deleted))
 
     async def _machine_is_gone(self, seen: Observed) -> bool:
         """Whether Linode says so. A Ready Node is believed over Linode, since its pods are still running somewhere."""

@@ -54,8 +54,10 @@ def consolidation_savings(events: Iterable[Event], bills: Iterable[Bill], since:
     for bill in sorted(bills, key=lambda each: each.start):
         if not bill.replacement:
             purchases[bill.node_pool].append(bill.start)
-    done, saved = [event for event in events if event.hourly_saving is not None and event.time >= since], 0.0
-    for event in done:
+    # By decision, since one whose workflow was started again ends twice.
+    done = {event.object: event for event in events if event.hourly_saving is not None and event.time >= since}
+    saved = 0.0
+    for event in done.values():
         later = (time for name in event.node_pools for time in _first_after(purchases[name], event.time))
         saved += (event.hourly_saving or 0) * max(0, (min(later, default=now) - event.time) / timedelta(hours=1))
     return Savings(len(done), round(saved, 6))

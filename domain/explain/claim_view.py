@@ -117,12 +117,18 @@ def describe_eviction(pods: Sequence[str], *, forced: bool) -> str:
 def _wait(view: ClaimView, waiting: Waiting) -> Iterator[str]:
     if not waiting.waiting_for:
         return
-    if waiting.wait_reason != WaitReason.IN_SERVICE or view.drift or view.decision:
+    serving, chosen = waiting.wait_reason == WaitReason.IN_SERVICE, bool(view.decision) and not view.replaces
+    if not serving or view.drift or chosen:
         yield f"It is waiting for {awaited(view, waiting)}"
+    if serving and chosen:
+        yield "The decision is undone if a replacement is not ready by the deadline on the decision's page"
+    elif serving and view.drift:
+        yield "Its replacement has no deadline"
     if waiting.deadline:
         yield f"At {format_time(waiting.deadline)} {waiting.at_deadline}"
     else:
-        yield "This wait has no deadline" + (f": {waiting.at_deadline}" if waiting.at_deadline else "")
+        what = "Its service" if serving else "This wait"
+        yield f"{what} has no deadline" + (f": {waiting.at_deadline}" if waiting.at_deadline else "")
 
 
 def _evictions(evicted: Sequence[EvictedPod]) -> Iterator[str]:

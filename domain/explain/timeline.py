@@ -5,7 +5,7 @@ from datetime import datetime
 
 from domain.apis import conditions
 from domain.apis.decision import Decision
-from domain.apis.formatting import workload_of
+from domain.apis.formatting import some_of, workload_of
 from domain.apis.meta import Json
 from domain.apis.nodepool import NodePool
 from domain.apis.pod import Pod
@@ -110,13 +110,18 @@ def decided(decision: Decision) -> Event:
     return _of_decision(decision, decision.decided_at, message)
 
 
-def ended(decision: Decision, time: datetime, undone_because: str = "") -> Event:
+def ended(decision: Decision, time: datetime, undone_because: str = "", stayed: Sequence[str] = ()) -> Event:
     if undone_because:
         return _of_decision(decision, time, f"Undone: {undone_because}")
+    went = tuple(each for each in decision.candidates if each.claim not in stayed)
+    called_off = f"The drain of {some_of(stayed)} was called off" if stayed else ""
+    if not went:
+        return _of_decision(decision, time, called_off)
     adds = f", replaced by {member_names(decision.replacements)}" if decision.replacements else ""
-    done = _of_decision(decision, time, f"Done with {member_names(decision.candidates)}{adds}")
+    done = _of_decision(decision, time, f"Done with {member_names(went)}{adds}. {called_off}".removesuffix(". "))
     consolidated = decision.reason in ("Empty", "Underutilized")
-    return done.model_copy(update={"hourly_saving": decision.hourly_saving}) if consolidated else done
+    saving = decision.model_copy(update={"candidates": went}).hourly_saving
+    return done.model_copy(update={"hourly_saving": saving}) if consolidated else done
 
 
 def _of_decision(decision: Decision, time: datetime, message: str) -> Event:

@@ -60,3 +60,4 @@ async def test_tenon_cost_gives_the_stand_ins_bill_with_surplus_and_recycled_mac
 
     print((tmp_path / "diary.log").read_text())
     assert not outcome.breaches, describe(outcome)
+    assert "is a surplus machine" in (tmp_path / "worker.log").read_text()

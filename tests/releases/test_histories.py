@@ -1,8 +1,10 @@
 """A workflow that any release started goes on under today's code, whatever phase the upgrade finds it in."""
 
 import base64
+import copy
 import json
 import re
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
+from domain.apis.records import Event
 from domain.nodeclaim import phases
 from tests.releases.phases import PHASES, cuts, missing_phases
 from tests.releases.sets import contract_of, histories_of, releases, stored_by
@@ -72,3 +75,16 @@ def test_a_set_says_nothing_of_the_machine_that_recorded_it(release):
     payloads = {base64.b64decode(each).decode() for each in re.findall(r'"data": "([^"]*)"', text)}
 
     assert not re.findall(r"\d+@[\w.-]+|/(?:tmp|home|Users|root)/|site-packages", " ".join([text, *payloads]))
+
+
+async def test_a_run_replays_whose_signal_about_evictions_a_worker_of_0_1_0_took_during_an_upgrade():
+    def renamed(history):
+        event = Event(time=datetime.now(UTC), kind="eviction", object="nodeclaim/a", message="", pods=("default/a",))
+        data = base64.b64encode(event.model_dump_json().encode()).decode()
+        payloads = {"payloads": [{"metadata": {"encoding": base64.b64encode(b"json/plain").decode()}, "data": data}]}
+        for each in (history := copy.deepcopy(history))["events"]:
+            if (signal := each.get("workflowExecutionSignaledEventAttributes", {})).get("signalName") == "changed":
+                signal |= {"signalName": "evicted", "input": payloads}
+        return history
+
+    await replay(renamed(each) for each in histories_of("0.1.0") if each["workflowId"].startswith("nodeclaim/"))

@@ -14,13 +14,15 @@ _NAMESPACE_DOLLARS = counter(
     "tenon_namespace_dollars_total", "The nodes' price over time, split by pods' requests.", "workload_namespace"
 )
 _IDLE_DOLLARS = counter("tenon_idle_dollars_total", "The part of that price that no pod requests.", "nodepool")
+# Several times the nodes that a cluster can have.
+_MOST_REMEMBERED = 5000
 
 
 class CostCounters:
     def __init__(self, catalog: Callable[[], Catalog]) -> None:
         self._catalog = catalog
-        # By Linode, the time up to which its hours are counted.
-        self._counted: dict[int | None, datetime] = {}
+        # By Linode: when it began, and up to when its hours are counted. It outlasts a claim, which may be restored.
+        self._counted: dict[int | None, tuple[datetime, datetime]] = {}
         self._leading_since: datetime | None = None
         self._shared_until: datetime | None = None
 
@@ -31,13 +33,15 @@ class CostCounters:
         elif self._leading_since is None:
             self._leading_since = self._shared_until = datetime.now(UTC)
 
-    def count(self, claim: NodeClaim, *, gone: bool = False) -> None:
+    def count(self, claim: NodeClaim) -> None:
         """Counts the hours that the claim's Linode has begun since it was last counted."""
         if self._leading_since and (bill := bill_of(claim, self._catalog())):
-            since, now = self._counted.pop(bill.instance, self._leading_since), datetime.now(UTC)
+            start, since = self._counted.pop(bill.instance, (bill.start, self._leading_since))
+            bill, now = bill.model_copy(update={"start": start}), datetime.now(UTC)
             BILLED_DOLLARS.labels(bill.node_pool, bill.instance_type).inc(max(0, billed_between(bill, since, now)))
-            if not gone:
-                self._counted[bill.instance] = now
+            self._counted[bill.instance] = start, now
+            if len(self._counted) > _MOST_REMEMBERED:
+                del self._counted[next(iter(self._counted))]
 
     def share(self, shares: Shares, now: datetime) -> None:
         """Counts the time since the last scrape at the present shares."""

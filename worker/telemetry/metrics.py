@@ -94,12 +94,8 @@ class Metrics:
 
     def _count_bill(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
         # A machine can come and go between two scrapes.
-        if (
-            (costs := self._leading_costs())
-            and old
-            and (new is None or new.status.provider_id != old.status.provider_id)
-        ):
-            costs.count(old, gone=True)
+        if (costs := self._leading_costs()) and (claim := new or old):
+            costs.count(claim)
 
     def _leading_costs(self) -> CostCounters | None:
         leading = self._acting is not None and self._acting.reports

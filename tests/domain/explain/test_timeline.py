@@ -6,8 +6,9 @@ from datetime import timedelta
 
 import pytest
 
+from domain.apis.decision import Decision, Member
 from domain.apis.records import Event
-from domain.explain.timeline import breaker_events, old_bill, old_decision_events, old_node_events, timeline
+from domain.explain.timeline import breaker_events, ended, old_bill, old_decision_events, old_node_events, timeline
 from tests.releases.sets import histories_of
 from tests.support import objects
 from tests.support.lifecycle import patched
@@ -77,3 +78,12 @@ def test_what_release_0_1_0_recorded_becomes_events_and_bills():
 
     assert {bill.served for bill in bills} == {True, False}
     assert set(endings) == {"Done", "Undone:"}
+
+
+@pytest.mark.parametrize(("stayed", "saving"), [((), 0.2), (("a",), 0.1), (("a", "b"), None)])
+def test_a_node_whose_drain_was_called_off_saves_nothing(stayed, saving):
+    candidates = [Member(claim=name, node_pool="web", plan="g6-standard-4", hourly_price=0.1) for name in "ab"]
+
+    event = ended(Decision(id="1", reason="Empty", decided_at=NOW, candidates=candidates), NOW, stayed=stayed)
+
+    assert (event.hourly_saving, "called off" in event.message) == (saving, bool(stayed))
