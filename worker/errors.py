@@ -1,10 +1,14 @@
 """The one kind of error that the command line reports without a traceback."""
 
+from collections.abc import Sequence
+
 
 class UserError(Exception):
     """Something that the user can put right. The message is one line that names the cause and the fix."""
 
     exit_code = 2
+    # Lines that are printed unchanged after the message, such as commands to copy.
+    advice: Sequence[str] = ()
 
 
 class UnreachableError(UserError):

@@ -99,12 +99,19 @@ def after_requests(pauses: Iterable[Pause], requests: Iterable[PauseRequest], no
     """The pauses in force once the requests are applied in order. Each scope has at most one."""
     by_scope = {pause.scope: pause for pause in pauses}
     for request in requests:
+        if _is_older(request.pause, by_scope.get(request.pause.scope)):
+            # Temporal held this signal while `tenon pause` wrote to Kubernetes.
+            continue
         if not request.resume:
             by_scope[request.pause.scope] = _replacing(by_scope.get(request.pause.scope), request.pause)
         elif not request.pause.not_understood:
             # A misspelt `nodePool` must not lift the pause of the whole cluster.
             by_scope.pop(request.pause.scope, None)
     return tuple(pause for pause in by_scope.values() if pause.active(now))
+
+
+def _is_older(asked: Pause, stored: Pause | None) -> bool:
+    return bool(stored and stored.since and asked.since and asked.since < stored.since)
 
 
 def _replacing(old: Pause | None, new: Pause) -> Pause:

@@ -83,8 +83,8 @@ async def test_status_shows_pools_nodes_prices_and_pauses_even_without_temporal(
         "no answer from Temporal",
     ):
         assert words in table
-    code, _, errors = await world.tenon("resume")
-    assert (code, errors.count("\n")) == (1, 1)
+    code, output, _ = await world.tenon("resume")
+    assert (code, "Nothing to lift" in output, "tenon resume --node-pool default" in output) == (0, True, True)
 
 
 @pytest.mark.slow

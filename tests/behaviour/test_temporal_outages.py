@@ -87,15 +87,15 @@ async def test_while_temporal_is_down_nothing_is_disrupted_the_worker_says_so_an
 
 
 @pytest.mark.slow
-async def test_the_pause_command_fails_if_its_signal_is_lost_before_it_is_saved(world):
-    (await world.start()).kill()
-    pausing = asyncio.create_task(world.tenon("pause", "--timeout", "300"))
-    await until_a_pause_is_stored(world)
+async def test_a_pause_that_no_worker_answers_for_holds_even_if_its_signal_is_lost(world):
+    await (await world.start()).stop()
+    code, output, _ = await world.tenon("pause", "-o", "json")
+    assert (code, json.loads(output)["confirmed"]) == (0, False)
+
     await (await world.workflow("scheduling")).terminate()
     await world.start_worker()
 
-    code, _, errors = await pausing
-    assert (code, "not in force" in errors) == (1, True)
+    await world.until_status("scheduling", paused=True)
 
 
 @pytest.mark.slow

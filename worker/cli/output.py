@@ -10,10 +10,17 @@ import typer
 
 class Output(StrEnum):
     TABLE = "table"
+    # The table with every column, however narrow the terminal is.
+    WIDE = "wide"
     JSON = "json"
+    YAML = "yaml"
+
+    @property
+    def is_for_programs(self) -> bool:
+        return self in (Output.JSON, Output.YAML)
 
 
-OutputOption = Annotated[Output, typer.Option("--output", "-o", help="For people, or for programs.")]
+OutputOption = Annotated[Output, typer.Option("--output", "-o", metavar="FORMAT", help="table, wide, json or yaml.")]
 
 
 def print_report(
@@ -25,11 +32,20 @@ def print_report(
     from worker.cli.display import print_parts
 
     report = asyncio.run(gathering)
-    if output is Output.JSON:
-        print(json.dumps(report, indent=2))
+    if output.is_for_programs:
+        print_document(report, output)
     else:
         print_parts(show(report))
     return report
+
+
+def print_document(document: dict[str, Any], output: Output) -> None:
+    if output is Output.JSON:
+        print(json.dumps(document, indent=2), flush=True)
+    else:
+        from worker.cli.yaml_output import as_yaml
+
+        print(as_yaml(document), end="", flush=True)
 
 
 def printable(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sized
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -11,20 +11,24 @@ from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
 from activities import contract
+from activities.clients.kube.state_store import Installation
 from activities.clients.temporal import RPC_TIMEOUT
 from domain.apis.duration import format_duration, parse_period
 from domain.apis.formatting import counted
 from domain.apis.meta import Json, format_time
 from domain.apis.records import Bill, Event, joined_bills
 from domain.explain.timeline import old_bill, old_decision_events, old_node_events
+from worker.cli import temporal_access
+from worker.cli.session import open_session
 from worker.errors import UnreachableError, UserError
-from worker.runtime.connections import connect_temporal_quietly
+from worker.kube_flags import KUBE_FLAGS
 from worker.telemetry.logs import configure_logs
 
 _RECORDING = ", ".join(f"'{name}'" for name in (contract.NODE_CLAIM, contract.DISRUPTION, contract.RECORD))
 # A node with 110 pods has a memo of about 15 kB, and Temporal limits a reply to 4 MB.
 _PAGE_SIZE = 200
 _READS_AT_ONCE = 20
+_KUBE_SECONDS, _CONNECT_SECONDS = 4, 10
 _QUERY_TIMEOUT = timedelta(seconds=5)
 _LONGEST_PERIOD = timedelta(days=3650)
 _SHORTER = "The history is shorter than the period"
@@ -56,12 +60,39 @@ def period_start(text: str, now: datetime) -> datetime:
 
 
 @asynccontextmanager
-async def open_temporal() -> AsyncIterator[Client]:
+async def open_temporal(notes: list[str]) -> AsyncIterator[Client]:
+    """Connects for a command that needs Temporal. A kubeconfig is not needed, but helps to find the right one."""
     configure_logs("error", "stderr")
+    chosen, installation = bool(KUBE_FLAGS.get().arguments), Installation()
+    with _looking_at_kubernetes(needed=chosen):
+        async with asyncio.timeout(None if chosen else _KUBE_SECONDS), open_session(temporal="unused") as session:
+            await session.read_installation()
+            installation = session.installation
     try:
-        yield await connect_temporal_quietly()
+        client = await temporal_access.connect(installation, _CONNECT_SECONDS)
+        try:
+            await temporal_access.check_cluster(client, installation)
+        except temporal_access.OtherClusterError as error:
+            # TEMPORAL_ADDRESS says more of what the user wants than a context that happens to be current.
+            if chosen or not temporal_access.has_address():
+                raise
+            notes.append(f"{error}.")
+    except UnreachableError as error:
+        error.advice = await temporal_access.how_to_reach(None, installation)
+        with _looking_at_kubernetes(needed=False):
+            async with asyncio.timeout(_KUBE_SECONDS), open_session(temporal="unused") as session:
+                session.installation = installation
+                error.advice = await session.how_to_reach_temporal()
+        raise
+    try:
+        yield client
     except RPCError as error:
         raise UnreachableError(f"Temporal did not list its workflows ({error}); check its health") from None
+
+
+def _looking_at_kubernetes(*, needed: bool) -> AbstractContextManager[None]:
+    """Lets a look at Kubernetes fail, unless the user has named the cluster."""
+    return nullcontext() if needed else suppress(UserError, TimeoutError)
 
 
 async def read_records(client: Client, since: datetime | None) -> Recorded:

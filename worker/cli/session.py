@@ -1,9 +1,10 @@
 """One command's connections, and its look at the cluster."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryFailedError
@@ -13,20 +14,35 @@ from activities.clients.kube import kinds
 from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
+from activities.clients.kube.leader_election import can_act
+from activities.clients.kube.state_store import Installation
 from activities.contract import STATUS
+from domain.apis.core import Lease
 from domain.apis.formatting import some_of
-from domain.apis.meta import Json
+from domain.apis.meta import Json, KubeObject
 from domain.cloudprovider.instance_types import Catalog
 from domain.cloudprovider.linode_types import RECORDED_ON, recorded_types
 from domain.state.cluster import Cluster
 from domain.state.learned import State
+from domain.state.leases import LEADER_LEASE
 from domain.state.options import WORKER_CONFIG_NAME, SchedulingOptions, WorkerConfig
+from worker.cli import temporal_access
 from worker.errors import UserError
-from worker.runtime.connections import connect_kube, connect_temporal_quietly, explain_kube
+from worker.runtime.connections import connect_kube, explain_kube
 from worker.settings import ConnectionSettings, load_settings
 from worker.telemetry.logs import configure_logs
 
-_QUERY_TIMEOUT = timedelta(seconds=8)
+NO_WORKER = "No worker is running and reaching Temporal"
+BRIEF_QUERY = timedelta(seconds=3)
+# The API server tells its time in whole seconds.
+_ROUNDING = timedelta(seconds=1)
+
+
+class _SelfReview(KubeObject):
+    status: Json
+
+
+_SELF_REVIEWS = kinds.Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", _SelfReview)
 
 
 @dataclass(frozen=True)
@@ -43,6 +59,12 @@ class Session:
     # None when Temporal cannot be reached and the command can do without it.
     temporal: Client | None
     notes: list[str] = field(default_factory=list)
+    temporal_problem: str = ""
+    installation: Installation = field(default_factory=Installation)
+    # The Kubernetes user. Empty if the API server does not tell.
+    user: str = ""
+    clock_offset: timedelta = timedelta(0)
+    query_timeout: timedelta = timedelta(seconds=8)
 
     async def look(self) -> Look:
         cache, worker_config = await self.watched()
@@ -56,10 +78,14 @@ class Session:
         self.notes += cache.notes
         return cache, worker_config
 
+    async def published_config(self) -> WorkerConfig | None:
+        stored = await self.kube.get(kinds.CONFIG_MAPS, f"{self.settings.system_namespace}/{WORKER_CONFIG_NAME}")
+        self.installation = Installation.from_config_map(stored)
+        return WorkerConfig.from_config_map(stored)
+
     async def _worker_config(self) -> WorkerConfig:
         settings = self.settings
-        stored = await self.kube.get(kinds.CONFIG_MAPS, f"{settings.system_namespace}/{WORKER_CONFIG_NAME}")
-        if worker_config := WorkerConfig.from_config_map(stored):
+        if worker_config := await self.published_config():
             return worker_config
         self.notes.append(
             f"No worker has run with SYSTEM_NAMESPACE={settings.system_namespace}, so prices are those of {RECORDED_ON}"
@@ -67,32 +93,89 @@ class Session:
         catalog = Catalog(recorded_types(), settings.region, settings.vm_memory_overhead_percent)
         return WorkerConfig.of(catalog, settings.scheduling_options(), settings.gates)
 
-    async def workflow_status(self, workflow_id: str) -> Json | None:
+    def now(self) -> datetime:
+        """Returns the time by the cluster's clock, which a laptop's may be far from."""
+        return datetime.now(UTC) + self.clock_offset
+
+    async def lease(self) -> Lease | None:
+        return await self.kube.get(kinds.LEASES, f"{self.settings.system_namespace}/{LEADER_LEASE}")
+
+    async def has_worker(self) -> bool:
+        """Whether a worker leads and reaches Temporal, by its Lease. One that has just died still seems to."""
+        try:
+            lease = await self.lease()
+        except KubeError as error:
+            if error.status != 403:
+                raise
+            # A user who may not look must not be told that there is none.
+            return True
+        if lease is None or lease.spec.renew_time is None or not can_act(lease):
+            return False
+        if not self.user:
+            await self.identify()
+        return self.now() - lease.spec.renew_time < timedelta(seconds=lease.spec.lease_duration_seconds) + _ROUNDING
+
+    async def workflow_status(self, workflow_id: str, patience: timedelta | None = None) -> Json | None:
         """None if there is no such workflow, or no worker to answer for it."""
         if self.temporal is None:
             return None
-        handle = self.temporal.get_workflow_handle(workflow_id)
-        with suppress(RPCError, WorkflowQueryFailedError):
-            ended = (await handle.describe(rpc_timeout=_QUERY_TIMEOUT)).status == WorkflowExecutionStatus.COMPLETED
-            status: Json = await (handle.result() if ended else handle.query(STATUS, rpc_timeout=_QUERY_TIMEOUT))
-            return status
+        handle, patience = self.temporal.get_workflow_handle(workflow_id), patience or self.query_timeout
+        with suppress(RPCError, WorkflowQueryFailedError, TimeoutError):
+            async with asyncio.timeout(patience.total_seconds()):
+                ended = (await handle.describe(rpc_timeout=patience)).status == WorkflowExecutionStatus.COMPLETED
+                status: Json = await (handle.result() if ended else handle.query(STATUS, rpc_timeout=patience))
+                return status
         return None
+
+    async def notes_on_workers(self, unconfirmed: str) -> list[str]:
+        """Says what is not known without Temporal, and whether the Lease shows that no worker is acting."""
+        if self.temporal:
+            return []
+        alone = f"Read from Kubernetes alone ({self.temporal_problem}). Could not confirm {unconfirmed}"
+        return [alone] if await self.has_worker() else [alone, f"{NO_WORKER}, so nothing is being bought or disrupted"]
+
+    async def how_to_reach_temporal(self) -> list[str]:
+        return await temporal_access.how_to_reach(self.kube, self.installation, self.settings.system_namespace)
+
+    async def read_installation(self) -> None:
+        with suppress(KubeError):
+            await self.published_config()
+
+    async def identify(self) -> None:
+        """Asks the API server who the user is. Its reply also tells its time."""
+        with suppress(KubeError):
+            if review := await self.kube.create(_SELF_REVIEWS, {"metadata": {}}):
+                self.user, now = review.status.get("userInfo", {}).get("username", ""), datetime.now(UTC)
+                offset = (review.metadata.creation_timestamp or now) - now
+                self.clock_offset = timedelta(0) if -_ROUNDING < offset <= timedelta(0) else offset
+
+    async def try_temporal(self) -> None:
+        named = temporal_access.has_address()
+        try:
+            client = await temporal_access.connect(self.installation, 5 if named else 2, self.user)
+            if await temporal_access.check_cluster(client, self.installation) or named:
+                self.temporal = client
+            else:
+                self.temporal_problem = "nothing shows that the Temporal on localhost serves this cluster"
+        except UserError as error:
+            # Without its remedy, since a laptop that has no Temporal is nothing to put right.
+            self.temporal_problem = str(error).partition("; ")[0]
+        if self.temporal and not await self.has_worker():
+            # It is still asked, since a worker of release 0.1.0 holds no Lease.
+            self.query_timeout = BRIEF_QUERY
 
 
 @asynccontextmanager
-async def open_session(*, temporal: Literal["needed", "wanted", "unused"]) -> AsyncIterator[Session]:
+async def open_session(*, temporal: Literal["wanted", "unused"]) -> AsyncIterator[Session]:
     # Unconfigured, a warning would go to standard output, in the middle of `-o json`. The notes say the same.
     configure_logs("error", "stderr")
     settings = load_settings(ConnectionSettings)
     session = Session(settings, await connect_kube(settings), None)
     try:
-        try:
-            session.temporal = None if temporal == "unused" else await connect_temporal_quietly()
-        except UserError as error:
-            if temporal == "needed":
-                raise
-            session.notes.append(f"Read from Kubernetes alone: {error}")
         session.settings = await _with_workers_namespace(settings, session.kube)
+        if temporal == "wanted":
+            await asyncio.gather(session.read_installation(), session.identify())
+            await session.try_temporal()
         yield session
     except KubeError as error:
         raise explain_kube(error) from None

@@ -15,14 +15,16 @@ from kubernetes.aio.config import ConfigException
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
-from temporalio.envconfig import ClientConfig
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.credentials import in_cluster
 from activities.clients.kube.errors import KubeError
+from activities.clients.kube.kubeconfig import DEFAULT_PATH, ContextError
 from worker.errors import UnreachableError, UserError
+from worker.kube_flags import KUBE_FLAGS
 from worker.settings import ConnectionSettings
 
 log = structlog.get_logger()
@@ -59,21 +61,26 @@ async def retry_until_deadline(attempt: Callable[[], Awaitable[T]], patience: ti
 
 
 async def connect_kube(settings: ConnectionSettings) -> KubeClient:
-    source = settings.kubeconfig or "~/.kube/config"
-    if settings.kubeconfig and not any(map(os.path.isfile, settings.kubeconfig.split(os.pathsep))):
-        raise UserError(f"KUBECONFIG names {source}, which is not a file; point it at your cluster's kubeconfig")
-    if not settings.kubeconfig and not in_cluster() and not Path(source).expanduser().is_file():
+    flags = KUBE_FLAGS.get()
+    given, named_by = flags.kubeconfig or settings.kubeconfig, "--kubeconfig" if flags.kubeconfig else "KUBECONFIG"
+    source = given or DEFAULT_PATH
+    exists = any(Path(each).expanduser().is_file() for each in source.split(os.pathsep))
+    if given and not exists:
+        raise UserError(f"{named_by} names {source}, which is not a file; point it at your cluster's kubeconfig")
+    if not exists and (flags.context or not in_cluster()):
         raise UserError(f"KUBECONFIG is not set and there is no {source}; point it at your cluster's kubeconfig")
     try:
         return await KubeClient.connect(
-            settings.kubeconfig, qps=settings.kube_client_qps, burst=settings.kube_client_burst
+            given, context=flags.context, qps=settings.kube_client_qps, burst=settings.kube_client_burst
         )
+    except ContextError as error:
+        raise UserError(f"the kubeconfig {source} {error}") from None
     except ConfigException as error:
-        raise UserError(f"cannot use the kubeconfig {source} ({error}); set KUBECONFIG to your cluster's") from None
+        raise UserError(f"cannot use the kubeconfig {source} ({error}); set {named_by} to your cluster's") from None
     except (yaml.YAMLError, ssl.SSLError, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         # Only the kind of error: a parser would quote the file, and that holds credentials.
         raise UserError(
-            f"cannot read the kubeconfig {source} ({type(error).__name__}); set KUBECONFIG to a valid one"
+            f"cannot read the kubeconfig {source} ({type(error).__name__}); set {named_by} to a valid one"
         ) from None
 
 
@@ -95,16 +102,25 @@ def explain_kube(error: KubeError) -> UserError:
     return UnreachableError(f"{error}; check that the cluster is up and that KUBECONFIG points at it")
 
 
-async def connect_temporal(runtime: Runtime | None = None) -> Client:
+def temporal_config() -> ClientConnectConfig:
     try:
-        config = ClientConfig.load_client_connect_config()
+        return ClientConfig.load_client_connect_config()
     except (RuntimeError, OSError, ValueError) as error:
         raise UserError(f"cannot read Temporal's settings ({error}); check the TEMPORAL_* variables") from None
+
+
+async def connect_temporal(
+    runtime: Runtime | None = None, *, namespace: str = "", identity: str = "", seconds: float = _ATTEMPT_SECONDS
+) -> Client:
+    """Connects as the TEMPORAL_* variables say. `namespace` counts only if they name none."""
+    config = temporal_config()
     address = config["target_host"] = config.get("target_host") or "localhost:7233"
-    namespace = config["namespace"] = config.get("namespace") or "default"
+    namespace = config["namespace"] = config.get("namespace") or namespace or "default"
     try:
-        async with asyncio.timeout(_ATTEMPT_SECONDS):
-            client = await Client.connect(**config, data_converter=pydantic_data_converter, runtime=runtime)
+        async with asyncio.timeout(seconds):
+            client = await Client.connect(
+                **config, data_converter=pydantic_data_converter, runtime=runtime, identity=identity or None
+            )
             await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=namespace))
     except ValueError as error:
         raise UserError(f"TEMPORAL_ADDRESS {address!r} cannot be used ({error}); write it as host:port") from None
@@ -124,9 +140,12 @@ async def connect_temporal(runtime: Runtime | None = None) -> Client:
     return client
 
 
-async def connect_temporal_quietly() -> Client:
+async def connect_temporal_quietly(
+    *, namespace: str = "", identity: str = "", seconds: float = _ATTEMPT_SECONDS
+) -> Client:
     """For a command. The SDK would print its retries on standard output, in the middle of `-o json`."""
-    return await connect_temporal(Runtime(telemetry=TelemetryConfig(logging=None)))
+    runtime = Runtime(telemetry=TelemetryConfig(logging=None))
+    return await connect_temporal(runtime, namespace=namespace, identity=identity, seconds=seconds)
 
 
 def _no_temporal(address: str) -> UnreachableError:

@@ -16,7 +16,7 @@ from activities.clients.kube.cache import ClusterCache
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.events import EventRecorder
 from activities.clients.kube.leader_election import LeaderElector, OtherController
-from activities.clients.kube.state_store import StateStore
+from activities.clients.kube.state_store import Installation, StateStore
 from activities.clients.linode.instances import InstanceClient
 from activities.clients.linode.lke import LkeClient
 from activities.clients.recorder import Recorder
@@ -122,6 +122,8 @@ async def _start_acting(
     await retry_until_deadline(lambda: load_from_kube(elector.acquire_or_renew), timing.startup_wait)
 
     events, store = EventRecorder(kube), StateStore(kube, settings.system_namespace, cache.assume)
+    address = temporal.service_client.config.target_host
+    store.installation = Installation(lke.cluster.description, address, temporal.namespace)
     failures, reader = Failures(events, store, timing), ClusterReader(kube, cache, source, store, workflows)
     marks = DecisionMarks(kube, cache, failures)
     providers = CloudProviders(lke, instances, discovery.bootstrap_for(kube, settings), cache.node_claims, timing)

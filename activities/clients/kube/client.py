@@ -66,15 +66,17 @@ class KubeClient:
         self._credentials = credentials
         self._limiter = AsyncLimiter(burst, burst / qps)
         self._no_eviction_before = 0.0
-        self.host = credentials.host
+        self.host, self.context = credentials.host, credentials.context
         # Called with an object's state before and after each create and patch that this client wins.
         self.on_write: OnWrite = lambda _old, _new: None
         # Called with each object that the API server returns to a get, list, create or patch.
         self.on_object: Callable[[Kind[Any], Any], None] = lambda _kind, _object: None
 
     @classmethod
-    async def connect(cls, kubeconfig: str | None, *, qps: float = 200, burst: int = 300) -> "KubeClient":
-        return cls(await Credentials.load(kubeconfig), qps, burst)
+    async def connect(
+        cls, kubeconfig: str | None, *, context: str | None = None, qps: float = 200, burst: int = 300
+    ) -> "KubeClient":
+        return cls(await Credentials.load(kubeconfig, context), qps, burst)
 
     async def close(self) -> None:
         await self._credentials.close()

@@ -13,6 +13,8 @@ from typing import Self
 import structlog
 from kubernetes.aio import client, config
 
+from activities.clients.kube.kubeconfig import Context, choose_context
+
 log = structlog.get_logger()
 
 # Credentials that keep being refused must not have the plugin run for every request.
@@ -30,22 +32,23 @@ class Login:
     """One reading of the credentials. It has its own connections, because a client certificate is part of them."""
 
     api: client.ApiClient
-    context: str | None = None
     expires_at: datetime | None = None
     requests_open: int = 0
 
 
 class Credentials:
-    def __init__(self, kubeconfig: str | None, login: Login) -> None:
+    def __init__(self, context: Context | None, login: Login) -> None:
         self.host: str = login.api.configuration.host
-        self._kubeconfig = kubeconfig
+        # None in a pod. It is chosen once, since the user may make another one current before a renewal.
+        self.context = context
         self._login = login
         self._renewal: asyncio.Task[None] | None = None
         self._not_before = 0.0
 
     @classmethod
-    async def load(cls, kubeconfig: str | None) -> Self:
-        return cls(kubeconfig, await _log_in(kubeconfig, None))
+    async def load(cls, kubeconfig: str | None, wanted: str | None = None) -> Self:
+        context = None if not (kubeconfig or wanted) and in_cluster() else choose_context(kubeconfig, wanted)
+        return cls(context, await _log_in(context))
 
     async def close(self) -> None:
         if self._renewal:
@@ -78,7 +81,7 @@ class Credentials:
         await asyncio.sleep(max(0, self._not_before - time.monotonic()))
         try:
             async with asyncio.timeout(_RENEWAL_SECONDS):
-                fresh = await _log_in(self._kubeconfig, stale.context)
+                fresh = await _log_in(self.context)
             if fresh.api.configuration.host != self.host:
                 raise config.ConfigException("the kubeconfig now names another server")
         except Exception as error:  # A kubeconfig that is being rewritten can fail in any way.
@@ -96,24 +99,23 @@ class Credentials:
             await login.api.close()
 
 
-async def _log_in(kubeconfig: str | None, context: str | None) -> Login:
-    """A renewal names its context, since the user may have made another one current meanwhile."""
+async def _log_in(context: Context | None) -> Login:
     configuration, expires_at = client.Configuration(), None
-    if kubeconfig is None and in_cluster():
+    if context is None:
         # This also rereads the service account's token every minute.
         config.load_incluster_config(client_configuration=configuration)
     else:
-        loader = await config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
+        loader = await config.load_kube_config(context.paths, context.name, configuration, persist_config=False)
         # The package only logs a plugin's failure, and would go on as the anonymous user.
         if "exec" in (loader._user or ()) and not (configuration.api_key or configuration.cert_file):
             raise config.ConfigException("its exec plugin gave no credentials")
-        context, expires_at = loader.current_context["name"], getattr(loader, "exec_plugin_expiry", None)
+        expires_at = getattr(loader, "exec_plugin_expiry", None)
     api = client.ApiClient(configuration)
     api.user_agent = "tenon"
     if configuration.cert_file and not expires_at:
         # A proxy that refuses an expired certificate ends the handshake, so no 401 would come.
         expires_at = _expiry_of(Path(configuration.cert_file))
-    return Login(api, context, _postponed_if_past(expires_at))
+    return Login(api, _postponed_if_past(expires_at))
 
 
 def _expiry_of(certificate: Path) -> datetime:

@@ -28,6 +28,11 @@ _LAST_WRITE_SECONDS = 1
 _OFFERED = "tenon/cannot-lead"
 
 
+def can_act(lease: Lease) -> bool:
+    """Whether the Lease names a holder, and that holder has not said that it cannot reach Temporal."""
+    return bool(lease.spec.holder_identity) and _OFFERED not in lease.annotations
+
+
 class LeaderElector:
     """A holder that cannot reach Temporal keeps the Lease for the gauges' sake, but offers it to any that can."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from dataclasses import astuple, dataclass
 
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
@@ -16,8 +17,25 @@ from domain.state.options import WORKER_CONFIG_NAME, WorkerConfig
 _CONFLICT_RETRIES = 8
 # What stops Tenon from buying in a loop, and so must count even while it cannot be written.
 _KEPT_WHILE_REFUSED = ("avoided", "pool_health", "abandoned")
+_INSTALLATION_KEYS = ("cluster", "temporalAddress", "temporalNamespace")
 
 Unsaved = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Installation:
+    """Which cluster a worker serves and where its Temporal is, so that the commands need not be told."""
+
+    cluster: str = ""
+    temporal_address: str = ""
+    temporal_namespace: str = ""
+
+    @classmethod
+    def from_config_map(cls, config_map: ConfigMap | None) -> "Installation":
+        return cls(*(config_map.data.get(key, "") for key in _INSTALLATION_KEYS)) if config_map else cls()
+
+    def to_data(self) -> dict[str, str]:
+        return {key: value for key, value in zip(_INSTALLATION_KEYS, astuple(self), strict=True) if value}
 
 
 class StateStore:
@@ -26,6 +44,7 @@ class StateStore:
     ) -> None:
         self._kube, self._on_unsaved = kube, on_unsaved
         self._unsaved: Unsaved = {}
+        self.installation = Installation()
         self._namespace = namespace
         self._key = f"{namespace}/{STATE_NAME}"
         # Writers in one process queue up rather than collide.
@@ -35,7 +54,7 @@ class StateStore:
         return State.from_config_map(await self._kube.get(CONFIG_MAPS, self._key))
 
     async def publish(self, worker_config: WorkerConfig) -> None:
-        data = worker_config.to_data()
+        data = worker_config.to_data() | self.installation.to_data()
         manifest = {"metadata": {"name": WORKER_CONFIG_NAME, "namespace": self._namespace}, "data": data}
         stored = await self._kube.get(CONFIG_MAPS, f"{self._namespace}/{WORKER_CONFIG_NAME}")
         if stored is None:

@@ -22,9 +22,10 @@ _HEADERS = {Grouping.NODE_POOL: "NodePool", Grouping.INSTANCE_TYPE: "Instance ty
 
 async def gather_cost(period: str, by: Grouping) -> Json:
     since = period_start(period, datetime.now(UTC))
-    async with open_temporal() as client:
+    notes: list[str] = []
+    async with open_temporal(notes) as client:
         recorded = await read_records(client, since)
-        notes = await shortfall(client, since, now := datetime.now(UTC))
+        notes += await shortfall(client, since, now := datetime.now(UTC))
     bills = in_period(recorded.bills, since)
     total, savings = spending(bills, since, now), consolidation_savings(recorded.events, recorded.bills, since, now)
     return {

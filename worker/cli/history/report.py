@@ -16,8 +16,10 @@ _STYLES = {EventKind.FAILURE.value: "red", EventKind.BREAKER.value: "red", Event
 
 async def gather_history(period: str, node_pool: str, node: str) -> Json:
     since = period_start(period, now := datetime.now(UTC))
-    async with open_temporal() as client:
-        recorded, notes = await read_records(client, since), await shortfall(client, since, now)
+    notes: list[str] = []
+    async with open_temporal(notes) as client:
+        recorded = await read_records(client, since)
+        notes += await shortfall(client, since, now)
     if node and not any(node in each.nodes for each in recorded.events):
         notes.append(f"No record of this period names a Node or NodeClaim {node}. Check the name, or raise --since.")
     if node_pool and not any(node_pool in each.node_pools for each in recorded.events):

@@ -2,11 +2,13 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
 from activities.clients.kube import kinds
+from activities.clients.kube.leader_election import can_act
 from activities.contract import migration_workflow_id
 from domain.apis.core import Node
 from domain.apis.formatting import dollars_per_hour, some_of, tally
@@ -23,10 +25,14 @@ from domain.disruption.migration import (
 )
 from worker.cli.display import heading, plain
 from worker.cli.output import printable
-from worker.cli.session import Look, Session, open_session
-from worker.errors import UserError
+from worker.cli.session import NO_WORKER, Look, Session, open_session
+from worker.errors import UnreachableError, UserError
 
 _SECONDS_BETWEEN_LOOKS = 3
+# Longer than a standby waits for the Lease of a leader that has died.
+_SECONDS_TO_FIND_A_WORKER = 20
+# The migration may be moving the worker's own pod, or Temporal's.
+_SECONDS_TO_RESTART = 120
 _AUTOSCALER_NOTE = "If LKE's autoscaler is on for this pool, turn it off, or it will refill the pool"
 
 
@@ -50,6 +56,8 @@ async def request_migration(pool_id: str, *, dry_run: bool, cancel: bool, wait: 
                 "notes": session.notes,
             }
         progress = await _follow(session, pool_id) if wait else migration_status(pool_id, await session.look())
+        if not wait and not await session.has_worker():
+            session.notes.append(f"{NO_WORKER}, so no pod moves until one is")
         return {**progress, **plan, "notes": list(dict.fromkeys(session.notes))}
 
 
@@ -123,10 +131,19 @@ async def _cancel(session: Session, pool_id: str, nodes: Sequence[Node]) -> None
 
 
 async def _follow(session: Session, pool_id: str) -> Json:
-    shown = ""
+    shown, lease = "", await session.lease()
+    give_up_at = time.monotonic() + _SECONDS_TO_FIND_A_WORKER
     while (status := migration_status(pool_id, await session.look()))["phase"] not in (Phase.DONE, Phase.CANCELLED):
         if (line := describe(status)) != shown:
             print(printable(shown := line), file=sys.stderr)
+        before, lease = lease, await session.lease()
+        if lease and lease != before and can_act(lease):
+            give_up_at = time.monotonic() + _SECONDS_TO_RESTART
+        elif time.monotonic() > give_up_at:
+            raise UnreachableError(
+                f"no worker is running and reaching Temporal, so the migration of LKE pool {pool_id} stands still; "
+                "the request is stored, and goes on once one is"
+            )
         await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
     return status
 

@@ -15,7 +15,7 @@ TimeoutOption = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Ho
 
 
 def pause(
-    reason: Annotated[str, typer.Option(help="Shown wherever the pause is.")] = "",
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown wherever the pause is.")] = "",
     duration: Annotated[
         str, typer.Option("--for", metavar="DURATION", help="Such as 2h or 3d. Otherwise until resumed.")
     ] = "",
@@ -27,13 +27,14 @@ def pause(
     """Stop consolidation, drift and expiry. Nodes are still bought for pending pods."""
     from domain.apis.duration import parse_period
     from worker.cli.pause import pausing
+    from worker.cli.pause.delivery import Request
 
     try:
         if duration:
             parse_period(duration)
     except ValueError as error:
         raise UserError(f"--for: {error}") from None
-    request = pausing.Request(*_scope(node_pool, node), timeout, reason, duration)
+    request = Request(*_scope(node_pool, node), timeout, reason, duration)
     print_report(pausing.pause(request), pausing.show_pause, output)
 
 
@@ -44,9 +45,10 @@ def resume(
     output: OutputOption = Output.TABLE,
 ) -> None:
     """Lift the pause of the cluster, or of one NodePool or node. Other pauses stay."""
-    from worker.cli.pause import pausing
+    from worker.cli.pause import resuming
+    from worker.cli.pause.delivery import Request
 
-    print_report(pausing.resume(pausing.Request(*_scope(node_pool, node), timeout)), pausing.show_resume, output)
+    print_report(resuming.resume(Request(*_scope(node_pool, node), timeout)), resuming.show_resume, output)
 
 
 def _scope(node_pool: str | None, node: str | None) -> tuple[str, str]:
@@ -55,4 +57,9 @@ def _scope(node_pool: str | None, node: str | None) -> tuple[str, str]:
     if "" in (node_pool, node):
         # As from an unset shell variable. It must not turn into the whole cluster.
         raise UserError("the name after --node-pool or --node is empty; give one, or leave the flag out")
-    return node_pool or "", node or ""
+    # As `kubectl get -o name` prints them.
+    return _name(node_pool or ""), _name(node or "")
+
+
+def _name(text: str) -> str:
+    return text.rpartition("/")[2] or text

@@ -1,69 +1,43 @@
-"""`tenon pause` and `tenon resume`: send the signal, wait until it is in effect, and say what was under way."""
+"""`tenon pause`: stores the pause, waits until it is in effect, and says what was under way."""
 
-import time
-from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Iterator
 
 from rich.console import RenderableType
-from temporalio.service import RPCError, RPCStatusCode
 
 from activities.clients.kube import kinds
-from activities.clients.kube.state_store import StateStore
-from activities.clients.temporal import RPC_TIMEOUT
 from activities.clients.waiting import poll_until
-from activities.contract import PAUSE, RESUME, SCHEDULING, claim_workflow_id, decision_workflow_id
-from domain.apis import names
+from activities.contract import claim_workflow_id, decision_workflow_id
 from domain.apis.decision import Decision, decision_of, is_candidate, is_moving
-from domain.apis.deletion_reason import DeletionCause, deletion_reason, leaving_because
+from domain.apis.deletion_reason import DeletionCause, deletion_reason
 from domain.apis.duration import parse_period
-from domain.apis.formatting import some_of
-from domain.apis.launch_record import expected_node_name
 from domain.apis.meta import Json
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pause import Pause
 from domain.explain.replacements import SENTENCES, replacement_outcome
 from domain.nodeclaim.actions import WaitReason
-from domain.nodeclaim.drain import AWAITING_RESUME, runs_workloads
-from domain.nodeclaim.phases import DELETED
-from domain.nodeclaim.termination import works_though_given_up
-from worker.cli.display import heading, plain
+from domain.nodeclaim.drain import AWAITING_RESUME
+from worker.cli.display import plain, show_pauses
+from worker.cli.pause.delivery import POLL_SECONDS, Delivery, Request, deliver, workflow_of
+from worker.cli.pause.scopes import claims_in, find_scope, leaving_json, outcome_json, stoppable
 from worker.cli.session import Session, open_session
-from worker.cli.status.report import show_pauses
-from worker.errors import NotFoundError, UnreachableError
+from worker.errors import UnreachableError
 
-_POLL_SECONDS = 0.25
-
-
-@dataclass(frozen=True)
-class Request:
-    node_pool: str
-    # A Node's name or a NodeClaim's.
-    node: str
-    timeout_seconds: float
-    reason: str = ""
-    duration: str = ""
+# Without Temporal, a worker's Lease is all that shows that the wait is worth it.
+_UNCONFIRMED_SECONDS = 15
 
 
 async def pause(request: Request) -> Json:
-    async with open_session(temporal="needed") as session:
-        scope = await _scope(session, request, must_exist=True)
-        under_way = _decisions(await _claims(session, scope))
-        sent_at = datetime.now(UTC)
-        await _send(
-            session, scope, PAUSE, {"reason": request.reason, "for": request.duration, "nodePool": scope.node_pool}
-        )
-        await _until(request, "pause", lambda: _is_saved(session, scope), lambda: _is_heeded(session, scope))
-        claims, outcome = await _claims(session, scope), await _outcome(session, scope)
-        ran_out = request.duration and datetime.now(UTC) >= sent_at + parse_period(request.duration)
+    async with open_session(temporal="wanted") as session:
+        scope = await find_scope(session, request, must_exist=True)
+        under_way, sent_at = _decisions(await claims_in(session, scope)), session.now()
+        delivery = await deliver(session, scope, request, resume=False)
+        await _until_heeded(session, scope, request, delivery)
+        claims, outcome = await claims_in(session, scope), await outcome_json(session, scope)
+        ran_out = request.duration and session.now() >= sent_at + parse_period(request.duration)
         if not outcome["paused"] and not ran_out and (claims or not scope.node_claim):
             raise UnreachableError("the pause is not in force: Temporal lost it, or someone has resumed; pause again")
-        draining = _decisions(claims)
-        ended = {
-            key: await session.workflow_status(decision_workflow_id(key)) for key in under_way.keys() - draining.keys()
-        }
-        stopped = await _stoppable(session, claims)
-        undone = [under_way[key] for key, status in sorted(ended.items()) if not status or status["phase"] != "Done"]
+        undone = await _undone(session, under_way, claims)
+        stopped = await stoppable(session, claims)
         # By its cause too, since a decision may have been made and undone after the first look.
         needless = {each.claim for decision in undone for each in decision.replacements}
         needless |= {claim.name for claim in claims if _was_undone(claim)}
@@ -71,112 +45,82 @@ async def pause(request: Request) -> Json:
         ahead = [claim for claim in claims if claim.deleting and claim not in stopped and claim.name not in needless]
         return {
             **outcome,
-            "rolledBack": [{"id": decision.id, "summary": decision.summary} for decision in undone],
+            "rolledBack": list(map(_decision_json, undone)),
+            "toRollBack": list(map(_decision_json, _undoable(claims).values())),
             "replacements": [await _replacement(session, name) for name in sorted(needless)],
-            "drainsStopped": list(map(_leaving, stopped)),
-            "goingAhead": list(map(_leaving, ahead)),
+            "drainsStopped": list(map(leaving_json, stopped)),
+            "goingAhead": list(map(leaving_json, ahead)),
+            "confirmed": delivery.confirmed,
+            "notes": session.notes,
         }
 
 
-async def resume(request: Request) -> Json:
-    async with open_session(temporal="needed") as session:
-        # A pause can outlive the NodePool it names, and must still be lifted.
-        scope = await _scope(session, request, must_exist=False)
-        # Before the signal, after which a drain can end at any moment.
-        stopped = await _stoppable(session, await _claims(session, scope))
-        await _send(session, scope, RESUME, {"nodePool": scope.node_pool})
-        await _until(request, "resume", lambda: _is_saved(session, scope))
-        outcome = await _outcome(session, scope)
-    pauses = list(map(Pause.model_validate, outcome["pauses"]))
-    freed = [claim for claim in stopped if not any(each.covers(claim) for each in pauses)]
-    return {**outcome, "drainsResumed": list(map(_leaving, freed))}
+async def _until_heeded(session: Session, scope: Pause, request: Request, delivery: Delivery) -> None:
+    async def is_undone() -> bool:
+        return not _undoable(await claims_in(session, scope)) or not await session.has_worker()
+
+    if not delivery.confirmed:
+        await poll_until(is_undone, seconds=min(delivery.seconds_left, _UNCONFIRMED_SECONDS), every=POLL_SECONDS)
+        session.notes.append(
+            "Could not confirm that a worker has seen the pause. A batch of evictions that had begun is finished."
+        )
+    elif not await poll_until(lambda: _is_heeded(session, scope), seconds=delivery.seconds_left, every=POLL_SECONDS):
+        raise UnreachableError(
+            "the pause is stored, and workers honour it before they evict, but not all that was under way has "
+            f"stopped within {request.timeout_seconds:g} s; `tenon status` shows what is left"
+        )
+
+
+async def _undone(session: Session, under_way: dict[str, Decision], claims: list[NodeClaim]) -> list[Decision]:
+    """Returns the decisions that have ended without being carried out."""
+    undone, staying = [], {claim.name for claim in claims if not claim.leaving}
+    for key in sorted(under_way.keys() - _decisions(claims).keys()):
+        status = await session.workflow_status(decision_workflow_id(key))
+        if status["phase"] != "Done" if status else any(each.claim in staying for each in under_way[key].candidates):
+            undone.append(under_way[key])
+    return undone
+
+
+def _undoable(claims: list[NodeClaim]) -> dict[str, Decision]:
+    return _decisions([claim for claim in claims if not claim.leaving])
+
+
+def _decision_json(decision: Decision) -> Json:
+    return {"id": decision.id, "summary": decision.summary}
 
 
 def show_pause(outcome: Json) -> Iterator[RenderableType]:
     yield from show_pauses(outcome["pauses"])
-    yield from (plain(f"Rolled back disruption/{each['id']} ({each['summary']})") for each in outcome["rolledBack"])
+    for key, label in (("rolledBack", "Rolled back"), ("toRollBack", "A worker will roll back")):
+        yield from (plain(f"{label} disruption/{each['id']} ({each['summary']})") for each in outcome[key])
     for each in outcome["replacements"]:
         yield plain(f"The replacement nodeclaim/{each['nodeClaim']} {SENTENCES[each['outcome']]}")
-    yield from _nodes("Stopped draining", outcome["drainsStopped"])
+    yield from _nodes("Stopped draining" if outcome["confirmed"] else "Will stop draining", outcome["drainsStopped"])
     yield from _nodes("Too late to stop, as it is already deleted:", outcome["goingAhead"])
-    if not any(outcome[key] for key in ("rolledBack", "replacements", "drainsStopped", "goingAhead")):
+    if not any(outcome[key] for key in ("rolledBack", "toRollBack", "replacements", "drainsStopped", "goingAhead")):
         yield plain("Nothing was under way.")
     yield plain("Nodes are still bought for pending pods.")
-
-
-def show_resume(outcome: Json) -> Iterator[RenderableType]:
-    yield heading(f"Lifted any signalled pause of {outcome['scope']}")
-    yield from _nodes("Draining again", outcome["drainsResumed"])
-    if outcome["pauses"]:
-        yield plain(f"Still in force, until resumed by name or until their {names.PAUSED} annotation is removed:")
-        yield from show_pauses(outcome["pauses"])
+    yield from map(plain, outcome["notes"])
 
 
 def _nodes(label: str, nodes: list[Json]) -> Iterator[RenderableType]:
     yield from (plain(f"{label} nodeclaim/{each['nodeClaim']} ({each['reason']})") for each in nodes)
 
 
-async def _scope(session: Session, request: Request, *, must_exist: bool) -> Pause:
-    if request.node:
-        for claim in await _claims(session, Pause()):
-            if request.node in (claim.name, claim.status.node_name, expected_node_name(claim)):
-                return Pause(node_claim=claim.name)
-        raise NotFoundError(f"Tenon has no Node or NodeClaim named {request.node!r}; `tenon status` lists them")
-    if request.node_pool:
-        known = {pool.name for pool in (await session.kube.list(kinds.NODE_POOLS, on_unreadable=lambda _: None)).items}
-        if not must_exist:
-            known |= {each.node_pool for each in await _pauses(session) if each.node_pool}
-        if request.node_pool not in known:
-            raise NotFoundError(
-                f"there is no NodePool {request.node_pool!r}; there are: {some_of(sorted(known), 10) or 'none'}"
-            )
-    return Pause(node_pool=request.node_pool)
-
-
-def _workflow_id(scope: Pause) -> str:
-    return claim_workflow_id(scope.node_claim) if scope.node_claim else SCHEDULING
-
-
-async def _send(session: Session, scope: Pause, signal: str, fields: dict[str, str]) -> None:
-    assert session.temporal is not None
-    try:
-        handle = session.temporal.get_workflow_handle(_workflow_id(scope))
-        await handle.signal(signal, {key: text for key, text in fields.items() if text}, rpc_timeout=RPC_TIMEOUT)
-    except RPCError as error:
-        cause = f"no workflow {handle.id} is running" if error.status == RPCStatusCode.NOT_FOUND else str(error)
-        fix = f"check the worker and TEMPORAL_NAMESPACE. Annotating a NodePool with {names.PAUSED} needs neither"
-        raise UnreachableError(f"the signal was not taken: {cause}; {fix}") from None
-
-
-async def _until(request: Request, action: str, *conditions: Callable[[], Awaitable[bool]]) -> None:
-    deadline = time.monotonic() + request.timeout_seconds
-    for condition in conditions:
-        if not await poll_until(condition, seconds=deadline - time.monotonic(), every=_POLL_SECONDS):
-            raise UnreachableError(
-                f"Temporal has stored the {action}, and workers honour it before they evict, but none has "
-                f"confirmed it within {request.timeout_seconds:g} s; check that one is running"
-            )
-
-
-async def _is_saved(session: Session, scope: Pause) -> bool:
-    status = await session.workflow_status(_workflow_id(scope))
-    return bool(status and (status["saved"] or status.get("phase") == DELETED))
-
-
 async def _is_heeded(session: Session, scope: Pause) -> bool:
     """Whether every decision has rolled back and every drain has finished the batch that it was in."""
-    held = await session.workflow_status(_workflow_id(scope))
+    held = await session.workflow_status(workflow_of(scope))
     if held and not any(Pause.model_validate(each).scope == scope.scope for each in held["pauses"]):
         # It has run out, or someone has resumed, already.
         return True
-    claims = await _claims(session, scope)
+    claims = await claims_in(session, scope)
     # While a decision steers its pods, it is that workflow that evicts.
     for key in _decisions([claim for claim in claims if is_moving(claim)]):
         if not _awaits_resume(await session.workflow_status(decision_workflow_id(key))):
             return False
     if any(is_candidate(claim) and not claim.leaving for claim in claims):
         return False
-    for claim in await _stoppable(session, claims):
+    for claim in await stoppable(session, claims):
         if not _awaits_resume(await session.workflow_status(claim_workflow_id(claim.name))):
             return False
     return True
@@ -189,49 +133,8 @@ def _awaits_resume(status: Json | None) -> bool:
     return status is not None and status["waitReason"] == WaitReason.PAUSED
 
 
-async def _stoppable(session: Session, claims: list[NodeClaim]) -> list[NodeClaim]:
-    """Returns the claims whose drain a pause would stop."""
-
-    async def is_stoppable(claim: NodeClaim) -> bool:
-        if not claim.deleting:
-            return bool(claim.retiring)
-        name = claim.status.node_name or expected_node_name(claim)
-        node = await session.kube.get(kinds.NODES, name) if name and not claim.initialized else None
-        return (
-            node is not None
-            and works_though_given_up(claim, node)
-            and runs_workloads(await session.kube.pods_on(node.name))
-        )
-
-    return [claim for claim in claims if await is_stoppable(claim)]
-
-
-async def _claims(session: Session, scope: Pause) -> list[NodeClaim]:
-    listing = await session.kube.list(kinds.NODE_CLAIMS, on_unreadable=lambda _: None)
-    return [claim for claim in listing.items if claim.ours and scope.covers(claim)]
-
-
-async def _pauses(session: Session) -> list[Pause]:
-    state = await StateStore(session.kube, session.settings.system_namespace).read()
-    pools = (await session.kube.list(kinds.NODE_POOLS, on_unreadable=lambda _: None)).items
-    return list(state.pauses_in_force(pools, await _claims(session, Pause()), datetime.now(UTC)))
-
-
-async def _outcome(session: Session, scope: Pause) -> Json:
-    pauses = await _pauses(session)
-    return {
-        "scope": scope.scope,
-        "paused": any(each.cluster_wide or each.scope == scope.scope for each in pauses),
-        "pauses": [each.to_wire() for each in pauses],
-    }
-
-
 def _decisions(claims: list[NodeClaim]) -> dict[str, Decision]:
     return {decision.id: decision for claim in claims if is_candidate(claim) and (decision := decision_of(claim))}
-
-
-def _leaving(claim: NodeClaim) -> Json:
-    return {"nodeClaim": claim.name, "node": claim.status.node_name, "reason": leaving_because(claim)}
 
 
 def _was_undone(claim: NodeClaim) -> bool:

@@ -1,12 +1,11 @@
 """`tenon plan`."""
 
 import gc
-import json
 from typing import Annotated
 
 import typer
 
-from worker.cli.output import Output, OutputOption
+from worker.cli.output import Output, OutputOption, print_document
 from worker.cli.planning_options import CatalogOption, MaxNodesOption, MoreFiles
 from worker.errors import UserError
 
@@ -19,14 +18,17 @@ def plan(
     more_files: MoreFiles = None,
     catalog: CatalogOption = None,
     region: Annotated[
-        str | None, typer.Option(help="Defaults to LINODE_REGION, then the region of the input's nodes, then us-east.")
+        str | None,
+        typer.Option(
+            metavar="REGION", help="Defaults to LINODE_REGION, then the region of the input's nodes, then us-east."
+        ),
     ] = None,
     max_nodes: MaxNodesOption = None,
     disrupt: Annotated[
         bool, typer.Option("--disrupt", help="Also replace drifted nodes and consolidate, until nothing improves.")
     ] = False,
     live: Annotated[
-        bool, typer.Option("--live", help="Start from the cluster in KUBECONFIG. Files then add to it, or edit it.")
+        bool, typer.Option("--live", help="Start from the live cluster. Files then add to it, or edit it.")
     ] = False,
     output: OutputOption = Output.TABLE,
 ) -> None:
@@ -49,8 +51,8 @@ def plan(
         )
     finally:
         gc.enable()
-    if output is Output.JSON:
-        print(json.dumps(report.to_json() | ({"edit": edit.to_json()} if edit else {}), indent=2))
+    if output.is_for_programs:
+        print_document(report.to_json() | ({"edit": edit.to_json()} if edit else {}), output)
     else:
         from worker.cli.display import print_parts
         from worker.cli.plan.table import show_plan

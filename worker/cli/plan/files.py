@@ -89,21 +89,23 @@ def read_instance_types(path: str) -> tuple[LinodeType, ...]:
     """Reads `--catalog`: pages of `GET /linode/types`, or the bare list that `linode-cli --json` prints."""
     found = {each.id: each for page in InputReader().documents([path]) for each in _instance_types_in(page)}
     if not found:
-        raise UserError(f"{source_name(path)}: lists no plans; --catalog takes a reply of GET /linode/types")
+        raise UserError(f"{source_name(path)}: lists no instance types; --catalog takes a reply of GET /linode/types")
     return tuple(found.values())
 
 
 def _instance_types_in(page: Document) -> Iterator[LinodeType]:
     source, entries = page.source, page.body.get("data") if isinstance(page.body, dict) else page.body
     if not isinstance(entries, list):
-        raise UserError(f"{source}: data: must be a list of plans; --catalog takes a reply of GET /linode/types")
+        raise UserError(
+            f"{source}: data: must be a list of instance types; --catalog takes a reply of GET /linode/types"
+        )
     for index, entry in enumerate(entries):
         try:
             yield LinodeType.model_validate(entry)
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
             name = entry.get("id") if isinstance(entry, dict) else None
-            title = f"plan {name}: " if isinstance(name, str) else ""
+            title = f"instance type {name}: " if isinstance(name, str) else ""
             raise UserError(f"{source}: {title}{FieldError(first['msg'], 'data', index, *first['loc'])}") from None
 
 

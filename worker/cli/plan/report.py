@@ -140,6 +140,6 @@ def _unusable_node_pools(cluster: Cluster, result: Results) -> Iterator[str]:
         if problem := pool_problem(node_pool, cluster):
             yield f"NodePool {node_pool.name} cannot launch nodes: {problem.message}."
         elif node_pool.name in result.pools_without_instance_types:
-            yield f"NodePool {node_pool.name} cannot launch nodes: no plan meets its requirements."
+            yield f"NodePool {node_pool.name} cannot launch nodes: no instance type meets its requirements."
         if unreadable := allowance(node_pool, cluster).problem:
             yield f"NodePool {node_pool.name} allows no disruption: {unreadable}."

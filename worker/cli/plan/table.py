@@ -63,7 +63,7 @@ def _launches(launches: Sequence[Launch]) -> Table:
         pods = [pod for launch in group for pod in launch.pods]
         cost = sum(map(cost_of, group), Cost())
         rows.append((*names, f"{len(group):,}", _hourly(cost), _monthly(cost), workloads_of(pods) if pods else "none"))
-    return table(("NodePool", "Plan", "Nodes", "Per hour", "Per month", "Pods"), rows, _NUMBERS)
+    return table(("NodePool", "Instance type", "Nodes", "Per hour", "Per month", "Pods"), rows, _NUMBERS)
 
 
 def _by_reason(reasons: Iterable[tuple[T, str]], named: Callable[[Sequence[T]], str]) -> Iterator[Text]:

@@ -14,7 +14,7 @@ from domain.apis.patches import annotations_patch
 from domain.explain.why_kept import why_kept
 from domain.state.cluster import Cluster
 from worker.cli.display import heading, plain
-from worker.cli.session import open_session
+from worker.cli.session import NO_WORKER, open_session
 from worker.errors import UserError
 
 
@@ -23,6 +23,8 @@ async def request_replacement(target: str) -> Json:
         node, claim = _find(target, (await session.look()).cluster)
         await session.kube.update(kinds.NODES, node, lambda it: annotations_patch(it, {names.REPLACE: "true"}))
         look = await session.look()
+        if not await session.has_worker():
+            session.notes.append(f"{NO_WORKER}, so the node is replaced only once one is")
     gone = look.cluster.node_claim(claim.name) is None
     status = "it has gone" if gone else why_kept(claim.name, look.cluster, look.state, look.options)
     return {"node": node.name, "nodeClaim": claim.name, "status": status, "notes": list(dict.fromkeys(session.notes))}
@@ -30,9 +32,11 @@ async def request_replacement(target: str) -> Json:
 
 def _find(target: str, cluster: Cluster) -> tuple[Node, NodeClaim]:
     kind, _, name = target.rpartition("/")
-    if kind.lower() not in ("", "node", "nodes", "nodeclaim", "nodeclaims"):
+    # kubectl prints a kind with its group, as in nodeclaim.karpenter.sh/web-x7k2p.
+    kind = kind.lower().partition(".")[0]
+    if kind not in ("", "no", "node", "nodes", "nodeclaim", "nodeclaims"):
         raise UserError(f"cannot replace {target!r}; name node/NAME or nodeclaim/NAME")
-    named = None if kind.lower() in ("node", "nodes") else cluster.node_claim(name)
+    named = None if kind in ("no", "node", "nodes") else cluster.node_claim(name)
     if (node := cluster.node_of(named) if named else cluster.node(name)) is None:
         raise UserError(f"NodeClaim {name} has no Node yet" if named else f"there is no {kind or 'node'} {name!r}")
     if (claim := cluster.claim_of(node.name)) is None:

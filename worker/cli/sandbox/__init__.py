@@ -10,10 +10,11 @@ from typing import Annotated
 import typer
 
 from sandbox.servers.versions import DEFAULT_VERSION, VERSIONS
+from worker.cli.parsing import Command, Group
 from worker.cli.stopping import until_signalled
 from worker.errors import UnreachableError, UserError
 
-app = typer.Typer(help="A local LKE: real Kubernetes and Temporal, simulated Linode.", no_args_is_help=True)
+app = typer.Typer(cls=Group, help="A local LKE: real Kubernetes and Temporal, simulated Linode.", no_args_is_help=True)
 
 # Only the sandbox needs these, so the Dockerfile leaves them out.
 SANDBOX_LIBRARIES = {"py-rattler": "rattler", "filelock": "filelock"}
@@ -27,14 +28,20 @@ def require_sandbox() -> None:
         )
 
 
-@app.command()
+@app.command(cls=Command)
 def up(
-    directory: Annotated[Path, typer.Option("--dir", help="Where to write `env`, logs and state. Made if missing.")],
-    tier: Annotated[str, typer.Option(help="The LKE tier: standard or enterprise.")] = "standard",
-    mode: Annotated[str, typer.Option(help="How the worker is to buy machines: lke or instance.")] = "lke",
-    join_seconds: Annotated[float, typer.Option(help="How long a new machine takes to appear as a Node.")] = 5.0,
+    directory: Annotated[
+        Path, typer.Option("--dir", metavar="DIR", help="Where to write `env`, logs and state. Made if missing.")
+    ],
+    tier: Annotated[str, typer.Option(metavar="TIER", help="The LKE tier: standard or enterprise.")] = "standard",
+    mode: Annotated[
+        str, typer.Option(metavar="MODE", help="How the worker is to buy machines: lke or instance.")
+    ] = "lke",
+    join_seconds: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long a new machine takes to appear as a Node.")
+    ] = 5.0,
     kubernetes_version: Annotated[
-        str | None, typer.Option(help=f"One of {', '.join(VERSIONS)}.", show_default=DEFAULT_VERSION)
+        str | None, typer.Option(metavar="VERSION", help=f"One of {', '.join(VERSIONS)}.", show_default=DEFAULT_VERSION)
     ] = None,
 ) -> None:
     """Run the sandbox until Ctrl-C or SIGTERM. When it is ready, DIR/env holds the settings that reach it."""

@@ -1,12 +1,11 @@
 """`tenon savings`."""
 
 import gc
-import json
 from typing import Annotated
 
 import typer
 
-from worker.cli.output import Output, OutputOption
+from worker.cli.output import Output, OutputOption, print_document
 from worker.cli.planning_options import CatalogOption, MaxNodesOption, MoreFiles
 
 
@@ -17,14 +16,16 @@ def savings(
     ] = None,
     more_files: MoreFiles = None,
     catalog: CatalogOption = None,
-    region: Annotated[str | None, typer.Option(help="Defaults to LINODE_REGION, then the region of the nodes.")] = None,
+    region: Annotated[
+        str | None, typer.Option(metavar="REGION", help="Defaults to LINODE_REGION, then the region of the nodes.")
+    ] = None,
     max_nodes: MaxNodesOption = None,
     disrupt: Annotated[
         bool, typer.Option("--disrupt", help="Also consolidate the nodes that belong to a NodePool already.")
     ] = False,
     live: Annotated[
         bool,
-        typer.Option("--live", help="Read the cluster in KUBECONFIG as well as the files. The default without -f."),
+        typer.Option("--live", help="Read the live cluster as well as the files. The default without -f."),
     ] = False,
     write_node_pool: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write the NodePool and class that the estimate assumed.")
@@ -46,8 +47,8 @@ def savings(
         report = make_report(request, load_settings(PlanningSettings), write_node_pool)
     finally:
         gc.enable()
-    if output is Output.JSON:
-        print(json.dumps(report.to_json(), indent=2))
+    if output.is_for_programs:
+        print_document(report.to_json(), output)
     else:
         from worker.cli.display import print_parts
         from worker.cli.savings.table import show_savings

@@ -15,7 +15,7 @@ from worker.cli.display import heading, plain, table
 from worker.cli.savings.report import Report, monthly_price_of
 
 _MOST_LINES = 30
-_HEADERS = ("Pool", "Plan", "Nodes", "Per month")
+_HEADERS = ("Pool", "Instance type", "Nodes", "Per month")
 _KEPT_FOR = {
     KeepCause.TENON: "stays for Tenon's own pods",
     KeepCause.BLOCKED: "kept by blockers",

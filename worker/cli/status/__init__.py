@@ -1,10 +1,20 @@
 """`tenon status`."""
 
-from worker.cli.output import Output, OutputOption, print_report
+from typing import Annotated
+
+import typer
+
+from worker.cli.output import Output, OutputOption
 
 
-def status(output: OutputOption = Output.TABLE) -> None:
-    """Show pools, nodes, their price, the disruption budgets and any pauses."""
-    from worker.cli.status.report import gather_status, show_status
+def status(
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date until Ctrl-C.")] = False,
+    output: OutputOption = Output.TABLE,
+) -> None:
+    """Show the nodes with their requests, the NodePools with their limits, any pauses, and what is stuck."""
+    import asyncio
 
-    print_report(gather_status(), show_status, output)
+    from worker.cli.status.printing import print_status, watch_status
+    from worker.cli.stopping import until_signalled
+
+    asyncio.run(until_signalled(watch_status(output)) if watch else print_status(output))

@@ -13,20 +13,13 @@ from domain.apis.deletion_reason import leaving_because
 from domain.apis.duration import format_duration
 from domain.apis.formatting import dollars_per_hour
 from domain.apis.meta import Json
-from domain.apis.nodeclaim import DRAINED, INITIALIZED, LAUNCHED, REGISTERED, VOLUMES_DETACHED, NodeClaim
+from domain.apis.nodeclaim import NodeClaim
 from domain.explain import notes
+from domain.explain.stuck import CONDITION_OF_PHASE
 from domain.explain.why_kept import why_kept
 from domain.nodeclaim import phases
 from worker.cli.session import Look, Session
 from worker.cli.why.answer import Answer, failures_of
-
-_CONDITION_OF_PHASE = {
-    phases.LAUNCHING: LAUNCHED,
-    phases.REGISTERING: REGISTERED,
-    phases.INITIALIZING: INITIALIZED,
-    phases.DRAINING: DRAINED,
-    phases.DETACHING: VOLUMES_DETACHED,
-}
 
 
 async def about_node(session: Session, look: Look, name: str) -> Answer | None:
@@ -78,7 +71,7 @@ def _gone(name: str, status: Json) -> Answer:
 def _from_conditions(claim: NodeClaim, phase: str, now: datetime) -> Iterator[str]:
     if claim.leaving:
         yield f"It is leaving because: {leaving_because(claim)}"
-    condition = claim.status.condition(_CONDITION_OF_PHASE.get(phase, ""))
+    condition = claim.status.condition(CONDITION_OF_PHASE.get(phase, ""))
     if condition is None or condition.last_transition_time is None:
         yield f"It is {phase.lower()}"
     else:
@@ -87,8 +80,8 @@ def _from_conditions(claim: NodeClaim, phase: str, now: datetime) -> Iterator[st
     yield "Its workflow did not answer, so the deadline of this wait and any evicted pods are not known"
 
 
-def _purchase(plan: str, price: float | None, bought_for: str) -> str:
-    what = f"A {plan}" + (f" at {dollars_per_hour(price)}" if price else "") if plan else "It was"
+def _purchase(instance_type: str, price: float | None, bought_for: str) -> str:
+    what = f"A {instance_type}" + (f" at {dollars_per_hour(price)}" if price else "") if instance_type else "It was"
     return (
         f"{what}, bought for {bought_for}"
         if bought_for

@@ -34,23 +34,31 @@ _KINDS = {spelt: kind for kind in ("pod", *_CLUSTER_WIDE, *CONTROLLERS) for spel
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
-async def gather_why(target: str, namespace: str) -> Json:
+async def gather_why(target: str, namespace: str | None) -> Json:
     spelt, _, name = target.partition("/")
     # kubectl prints a kind with its group, as in deployment.apps/web.
     kind = _KINDS.get(spelt.lower().partition(".")[0])
     if kind is None or not name:
         known = ", ".join(dict.fromkeys(_KINDS.values()))
         raise UserError(f"{target!r} is not something to ask about; write KIND/NAME, where KIND is one of {known}")
+    if kind not in _CLUSTER_WIDE and "/" in name:
+        # As `tenon status` and `tenon history` name a pod.
+        namespace, _, name = name.partition("/")
     for text in (name, namespace):
-        if not _NAME.fullmatch(text):
+        if text is not None and not _NAME.fullmatch(text):
             raise UserError(f"{text!r} is not a Kubernetes name; check its spelling")
     async with open_session(temporal="wanted") as session:
+        namespace = namespace or (session.kube.context and session.kube.context.namespace) or "default"
         answer = await _answer(session, await session.look(), kind, name, namespace)
+        session.notes += await session.notes_on_workers("deadlines, past events or nodes that are gone")
+        advice = await session.how_to_reach_temporal() if answer is None and session.temporal is None else []
     if answer is None:
         where = "" if kind in _CLUSTER_WIDE else f" in namespace {namespace}"
         what = f"no pod of {kind}/{name}" if kind in CONTROLLERS else f"no {kind}/{name}"
         caveats = "".join(f" ({note})" for note in session.notes)
-        raise NotFoundError(f"there is {what}{where}, and no record of one; check the name{caveats}")
+        error = NotFoundError(f"there is {what}{where}, and no record of one; check the name{caveats}")
+        error.advice = advice
+        raise error
     return {
         "kind": kind,
         "name": name,

@@ -98,7 +98,7 @@ def test_a_catalogue_replaces_the_recorded_plans(tmp_path):
         ([manifest("NodePool"), manifest("LinodeNodeClass")], "LinodeNodeClass default does not exist"),
         (
             [manifest("NodePool", {"template.spec.requirements": needs("kubernetes.io/arch", "In", "arm64")})],
-            "no plan meets its requirements",
+            "no instance type meets its requirements",
         ),
     ],
 )
@@ -111,7 +111,7 @@ def test_the_table_shows_plans_pods_and_prices():
 
     assert lines[:3] == [
         "Launch 1 node in us-east",
-        "NodePool Plan Nodes Per hour Per month Pods",
+        "NodePool Instance type Nodes Per hour Per month Pods",
         "default g6-standard-1 1 $0.018 $12.00 1 pod of default/web",
     ]
     assert "Cost: $0.018 per hour, $12.00 per month" in lines

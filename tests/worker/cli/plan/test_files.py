@@ -87,8 +87,8 @@ def test_a_catalogue_is_a_reply_or_its_list(tmp_path, reply):
     ("reply", "says"),
     [
         ({"errors": []}, "data: must be a list"),
-        ({"data": []}, "lists no plans"),
-        ({"data": [PLAN | {"vcpus": 0}]}, r"plan g6-standard-2: data\[0\].vcpus"),
+        ({"data": []}, "lists no instance types"),
+        ({"data": [PLAN | {"vcpus": 0}]}, r"instance type g6-standard-2: data\[0\].vcpus"),
     ],
 )
 def test_a_broken_catalogue_is_refused(tmp_path, reply, says):
