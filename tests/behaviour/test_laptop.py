@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 
@@ -159,3 +160,26 @@ async def test_a_watched_status_follows_the_cluster_across_an_outage_and_ends_on
         rest, errors = await watch.communicate()
     print(rest.decode())
     assert (watch.returncode, errors) == (0, b"")
+
+
+@pytest.mark.slow
+async def test_before_any_worker_has_run_the_commands_find_tenon_by_the_charts_objects(world, laptop):
+    values = {"fullnameOverride": "scaler", "temporal": {"namespace": "eu"}}
+    await world.apply(*of_kind(render(world.sandbox.env["PATH"], values, namespace="ops"), "Service", "Deployment"))
+
+    lines = await laptop.tenon("history", code=1)
+
+    assert ("-n ops svc/scaler-temporal 7233:7233\n" in lines, "TEMPORAL_NAMESPACE=eu\n" in lines) == (True, True)
+    await laptop.tenon("pause")
+    assert await world.kube.get("ConfigMap", "tenon-state", "ops")
+
+
+@pytest.mark.slow
+async def test_why_looks_in_the_namespace_of_the_context(world, laptop):
+    laptop.env["SYSTEM_NAMESPACE"] = "ops"
+    config = json.loads(Path(laptop.kubeconfig).read_text())
+    config["contexts"].append({"name": "in-ops", "context": {**config["contexts"][0]["context"], "namespace": "ops"}})
+    Path(laptop.kubeconfig).write_text(json.dumps(config))
+
+    assert "no pod/a in namespace ops" in await laptop.tenon("why", "pod", "a", "--context", "in-ops", code=1)
+    assert "in namespace shop" in await laptop.tenon("-n", "shop", "why", "po/a", "--context", "in-ops", code=1)

@@ -188,9 +188,9 @@ async def _with_workers_namespace(settings: ConnectionSettings, kube: KubeClient
     found = []
     if "system_namespace" not in settings.model_fields_set:
         with suppress(KubeError):
-            found = (await kube.list(kinds.CONFIG_MAPS, fields=f"metadata.name={WORKER_CONFIG_NAME}")).items
+            published = await kube.list(kinds.CONFIG_MAPS, fields=f"metadata.name={WORKER_CONFIG_NAME}")
+            # A worker that has never reached Temporal has published nothing.
+            found = [each.namespace for each in published.items] or list(await temporal_access.installed_workers(kube))
     if len(found) > 1:
-        raise UserError(
-            f"workers have run in {some_of([each.namespace for each in found])}; set SYSTEM_NAMESPACE to one"
-        )
-    return settings.model_copy(update={"system_namespace": found[0].namespace}) if found else settings
+        raise UserError(f"workers have run in {some_of(found)}; set SYSTEM_NAMESPACE to one")
+    return settings.model_copy(update={"system_namespace": found[0]}) if found else settings

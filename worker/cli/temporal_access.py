@@ -23,6 +23,7 @@ from worker.runtime.connections import connect_temporal_quietly, temporal_config
 from worker.settings import ConnectionSettings
 
 _COMPONENT = "app.kubernetes.io/component"
+_WORKERS_VARIABLES = {"TEMPORAL_ADDRESS", "TEMPORAL_NAMESPACE", "CLUSTER_NAME"}
 _CHART_SERVICE, _PORT = "tenon-temporal", "7233"
 _SERVICE_ADDRESS = re.compile(r"([-a-z0-9]+)\.([-a-z0-9]+)\.svc[^:]*:(\d+)")
 
@@ -90,19 +91,19 @@ async def how_to_reach(kube: KubeClient | None, installation: Installation, syst
 
 async def _from_chart(kube: KubeClient, known: Installation, system_namespace: str) -> Installation:
     """Reads the chart's objects, since a worker that has never reached Temporal has published nothing."""
-
-    def pick(objects: list[kinds.T], component: str) -> list[kinds.T]:
-        labelled = (each for each in objects if each.labels.get(_COMPONENT) == component)
-        return sorted(labelled, key=lambda each: each.metadata.namespace != system_namespace)
-
-    if not known.temporal_namespace:
-        deployments = (await kube.list(_DEPLOYMENTS)).items
-        for variables in map(_variables, pick(deployments, "worker")):
-            if variables.keys() >= {"TEMPORAL_ADDRESS", "TEMPORAL_NAMESPACE", "CLUSTER_NAME"}:
-                return Installation(known.cluster, variables["TEMPORAL_ADDRESS"], variables["TEMPORAL_NAMESPACE"])
-    for service in pick((await kube.list(kinds.SERVICES)).items, "temporal"):
+    if not known.temporal_namespace and (variables := (await installed_workers(kube)).get(system_namespace)):
+        return Installation(known.cluster, variables["TEMPORAL_ADDRESS"], variables["TEMPORAL_NAMESPACE"])
+    services = [each for each in (await kube.list(kinds.SERVICES)).items if each.labels.get(_COMPONENT) == "temporal"]
+    if service := min(services, key=lambda each: each.namespace != system_namespace, default=None):
         return replace(known, temporal_address=f"{service.name}.{service.namespace}.svc:{_PORT}")
     return known
+
+
+async def installed_workers(kube: KubeClient) -> dict[str, Mapping[str, str]]:
+    """Returns, by namespace, the environment of each worker that the chart has installed."""
+    deployments = (await kube.list(_DEPLOYMENTS, on_unreadable=lambda _: None)).items
+    found = ((each.namespace, _variables(each)) for each in deployments if each.labels.get(_COMPONENT) == "worker")
+    return {namespace: variables for namespace, variables in found if variables.keys() >= _WORKERS_VARIABLES}
 
 
 def _variables(deployment: _Deployment) -> Mapping[str, str]:

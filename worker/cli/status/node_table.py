@@ -94,7 +94,7 @@ def _cells(node: Json, page: Page, bar_cells: int) -> dict[str, Text]:
 
 def _state(node: Json) -> str:
     phase = node.get("phase", SERVING)
-    words = [phase if phase != SERVING else _READY if node["ready"] else "NotReady"]
+    words = [phase] if phase != SERVING else [] if node["ready"] else ["NotReady"]
     words += [mark for mark in ("cordoned", "drifted", "paused") if node.get(mark)]
     words += [f"paid until {node['paidUntil'][11:16]}Z"] if node.get("paidUntil") else []
-    return ", ".join(words)
+    return ", ".join(words) or _READY

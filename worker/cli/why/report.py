@@ -55,9 +55,8 @@ async def gather_why(target: str, namespace: str | None) -> Json:
     if answer is None:
         where = "" if kind in _CLUSTER_WIDE else f" in namespace {namespace}"
         what = f"no pod of {kind}/{name}" if kind in CONTROLLERS else f"no {kind}/{name}"
-        caveats = "".join(f" ({note})" for note in session.notes)
-        error = NotFoundError(f"there is {what}{where}, and no record of one; check the name{caveats}")
-        error.advice = advice
+        error = NotFoundError(f"there is {what}{where}, and no record of one; check the name")
+        error.advice = [*session.notes, *advice]
         raise error
     return {
         "kind": kind,
