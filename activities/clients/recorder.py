@@ -81,7 +81,7 @@ class Recorder:
         """Records the pauses and resumes that the running activity's workflow has received."""
         now, senders = datetime.now(UTC), [""] * len(requests)
         async with best_effort("who sent a pause or resume"):
-            senders = await self._senders(requests)
+            senders = [who for _, who in await self._signals(requests)]
         events = [pauses.requested(request, by, now) for request, by in zip(requests, senders, strict=True)]
         if claim:
             events = [each.model_copy(update={"node_pools": (claim.node_pool,)}) for each in events]
@@ -90,20 +90,32 @@ class Recorder:
             return
         _log(events)
 
-    async def _senders(self, requests: Sequence[PauseRequest]) -> list[str]:
-        """Returns what each request's sender called itself. Only the history has that, and nothing verifies it."""
-        info, signals = activity.info(), []
+    async def as_sent(self, requests: Sequence[PauseRequest]) -> list[PauseRequest]:
+        """Dates each request from when Temporal stored its signal, which may be long before a worker read it.
+
+        That orders it against a pause that `tenon pause` has written to Kubernetes meanwhile. Raises RPCError.
+        """
+        return [
+            each.model_copy(update={"pause": each.pause.model_copy(update={"since": time or each.pause.since})})
+            for each, (time, _) in zip(requests, await self._signals(requests), strict=True)
+        ]
+
+    async def _signals(self, requests: Sequence[PauseRequest]) -> list[tuple[datetime | None, str]]:
+        """Returns when each request was sent, and what its sender called itself. Only the history has these."""
+        info = activity.info()
+        signals: list[tuple[datetime, str]] = []
         handle = self._client.get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
         async for event in handle.fetch_history_events(rpc_timeout=RPC_TIMEOUT):
             signal = event.workflow_execution_signaled_event_attributes
             if signal.signal_name in (contract.PAUSE, contract.RESUME):
                 signals.append((event.event_time.ToDatetime(UTC), signal.identity[:_LONGEST_IDENTITY]))
-        senders = []
+        found: list[tuple[datetime | None, str]] = []
         # A request's time is that of the workflow task that read it, so its signal is among the last ones before.
         for read_at, group in groupby(requests, key=lambda each: each.pause.since):
-            count, before = len(list(group)), [who for time, who in signals if read_at and time <= read_at]
-            senders += ([""] * count + before)[-count:]
-        return senders
+            count, before = len(list(group)), [each for each in signals if read_at and each[0] <= read_at]
+            found += [(None, "")] * (count - len(before))
+            found += before[-count:]
+        return found
 
 
 def _log(events: Sequence[Event]) -> None:

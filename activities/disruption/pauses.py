@@ -20,6 +20,7 @@ class PauseSaver:
     @activity.defn(name="save_pauses")
     async def save_pauses(self, requests: tuple[PauseRequest, ...]) -> tuple[Pause, ...]:
         """Saves and records them, and returns every pause in force."""
-        state = await self._store.update(lambda state: state.after_pause_requests(requests, datetime.now(UTC)))
-        await self._recorder.signalled(requests)
+        sent = await self._recorder.as_sent(requests)
+        state = await self._store.update(lambda state: state.after_pause_requests(sent, datetime.now(UTC)))
+        await self._recorder.signalled(sent)
         return state.all_pauses(await self._reader.snapshot(even_if_stale=True))

@@ -81,13 +81,15 @@ class NodeClaimActivities:
 
     @activity.defn(name="save_node_pause")
     async def save_pause(self, change: NodePauseChange) -> Step:
+        sent = await self._recorder.as_sent(change.requests)
+
         def save(seen: Applied) -> Awaitable[Applied]:
-            after = after_requests(filter(None, [signalled_pause(seen.claim)]), change.requests, datetime.now(UTC))
+            after = after_requests(filter(None, [signalled_pause(seen.claim)]), sent, datetime.now(UTC))
             text = after[0].model_dump_json(by_alias=True) if after else None
             return self._applier.apply(seen, [annotate({names.SIGNALLED_PAUSE: text})])
 
         step = await self._run(change.claim, save, must_succeed=True)
-        await self._recorder.signalled(change.requests, step.claim)
+        await self._recorder.signalled(sent, step.claim)
         return step
 
     @activity.defn(name="drain_node")
