@@ -18,10 +18,10 @@ from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass, instance_settings
 from domain.cloudprovider.capacity import data_disks, root_size, shape_of, swap_device
 from domain.cloudprovider.errors import BusyError, InterfaceGenerationError, MissingError, RefusedError
-from domain.cloudprovider.instance_request import instance_label, instance_request
+from domain.cloudprovider.instance_request import instance_label, instance_request, is_a_given_label
 from domain.cloudprovider.instance_types import InstanceType
 from domain.cloudprovider.machine import Boot, Machine, instance_id, is_a_copy
-from domain.cloudprovider.tags import claim_key, claim_tag, without_claim_tag
+from domain.cloudprovider.tags import claim_key, claim_tag, distinct_tags, without_claim_tag
 from domain.cloudprovider.user_data import JoinConfig, within_the_limit
 from domain.state.cluster import Cluster
 from domain.state.timing import Timing
@@ -133,6 +133,17 @@ class InstanceProvider(CloudProvider):
 
     async def give_to(self, machine: Machine, claim: NodeClaim) -> None:
         await self._instances.tag(machine.id, [*without_claim_tag(machine.tags), claim_tag(claim)])
+
+    async def _whatever_its_tags(self, machine_id: int, record: LaunchRecord) -> Machine | None:
+        found = await self._instances.get(machine_id)
+        if found is None or found.lke_cluster_id or found.status == "deleting":
+            return None
+        same = found.label == record.node_name and is_a_given_label(found.label)
+        return self._instances.machine(found) if same else None
+
+    async def _tag_again(self, machine: Machine, claim: NodeClaim) -> None:
+        tags = [*machine.tags, *self._instances.ownership.new_tags(claim)]
+        await self._instances.tag(machine.id, distinct_tags(tags))
 
     async def _delete(self, machine: Machine) -> str:
         await self._instances.delete(machine.id)

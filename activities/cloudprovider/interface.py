@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from activities.clients.linode.instances import Turn
 from domain.apis.launch_record import LaunchRecord
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
-from domain.cloudprovider.errors import FORBIDDEN, AccountError, LockedError, RefusedError
+from domain.cloudprovider.errors import FORBIDDEN, AccountError, LinodeError, LockedError, RefusedError
 from domain.cloudprovider.instance_types import InstanceType
 from domain.cloudprovider.machine import Boot, Machine, Search
+from domain.cloudprovider.tags import claim_key, tagged_claim
 from domain.state.cluster import Cluster
 
 
@@ -27,7 +28,7 @@ class CreateRequest:
 
 
 class CloudProvider(ABC):
-    """Every method deals only with machines that have our tags for this cluster."""
+    """Deals only with machines that have our tags for this cluster, or that a claim's own create call has just made."""
 
     def turn(self) -> AbstractAsyncContextManager[Turn]:
         """Waits for the right to create, which is kept from before a request is built until its call has ended."""
@@ -57,6 +58,13 @@ class CloudProvider(ABC):
         """Tags the machine as bought for this claim."""
 
     @abstractmethod
+    async def _whatever_its_tags(self, machine_id: int, record: LaunchRecord) -> Machine | None:
+        """Returns the machine, if it looks like one that a create call of Tenon's made."""
+
+    @abstractmethod
+    async def _tag_again(self, machine: Machine, claim: NodeClaim) -> None: ...
+
+    @abstractmethod
     async def _delete(self, machine: Machine) -> str: ...
 
     async def delete(self, machine: Machine) -> str:
@@ -72,6 +80,26 @@ class CloudProvider(ABC):
     async def recorded(self, claim: NodeClaim, record: LaunchRecord) -> Machine | None:
         """Returns the machine that a successful create call bought."""
         return None if record.machine_id is None else await self.get(record.machine_id)
+
+    async def untagged(self, claim: NodeClaim, record: LaunchRecord) -> Machine | None:
+        """Returns the machine of a claim that has not launched, by its recorded ID, when no tag finds it.
+
+        Once a claim has launched, its machine did have its tags, and whoever removed them meant to keep it.
+        """
+        if record.machine_id is None or record.is_damaged or claim.status.provider_id:
+            return None
+        machine = await self._whatever_its_tags(record.machine_id, record)
+        unclaimed = machine and tagged_claim(machine.tags) in (None, claim_key(claim.metadata.uid))
+        return machine if machine and unclaimed and machine.instance_type == record.plan else None
+
+    async def retagged(self, claim: NodeClaim, record: LaunchRecord) -> Machine | None:
+        """Tags the claim's untagged machine again. If that fails, it has a fault, which ends in its deletion."""
+        if (machine := await self.untagged(claim, record)) is None:
+            return None
+        with suppress(LinodeError):
+            await self._tag_again(machine, claim)
+        fault = f"Linode made {machine.title} without its tags, and they could not be set"
+        return await self.recorded(claim, record) or replace(machine, fault=fault)
 
 
 def _check_unlocked(machine: Machine | None) -> None:

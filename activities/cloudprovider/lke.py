@@ -12,7 +12,7 @@ from domain.apis.nodeclass import LinodeNodeClass
 from domain.cloudprovider.errors import RefusedError
 from domain.cloudprovider.instance_types import InstanceType
 from domain.cloudprovider.lke_pool_request import enterprise_fields, lke_pool_request, lke_taints
-from domain.cloudprovider.machine import Boot, Machine
+from domain.cloudprovider.machine import Boot, Machine, instance_id
 from domain.cloudprovider.tags import distinct_tags, lke_pool_tags, without_claim_tag
 from domain.nodeclaim.taint_propagation import sent_to_lke
 from domain.state.cluster import Cluster
@@ -67,6 +67,16 @@ class LkeProvider(CloudProvider):
     async def give_to(self, machine: Machine, claim: NodeClaim) -> None:
         tags = [*without_claim_tag(machine.tags), *lke_pool_tags(claim, self._lke.cluster.label)]
         await self._lke.tag_pool(machine.id, distinct_tags(tags))
+
+    async def _whatever_its_tags(self, machine_id: int, record: LaunchRecord) -> Machine | None:
+        machine = await self._lke.any_pool(machine_id)
+        alone = machine and machine.count == 1 and len(machine.nodes) <= 1
+        # One with our tags and no owner may be the Go provider's, which another claim names by its Linode.
+        named = {instance_id(each.status.provider_id) for each in self._claims.objects.values()}
+        return machine if machine and alone and named.isdisjoint(machine.instance_ids) else None
+
+    async def _tag_again(self, machine: Machine, claim: NodeClaim) -> None:
+        await self.give_to(machine, claim)
 
     async def _delete(self, machine: Machine) -> str:
         if not machine.shared:

@@ -55,6 +55,14 @@ class CloudProviders:
                 return Search(tuple(machines), began)
         return Search((), began)
 
+    async def find_to_delete(self, claim: NodeClaim) -> Search:
+        """Also finds a machine that never got its tags. The sweep cannot see it, so its claim must outlast it."""
+        search, record = await self.find(claim), launch_record(claim)
+        if search.machines or record is None or record.machine_id is None:
+            return search
+        machine = await self.of(record.mode).untagged(claim, record)
+        return Search((machine,), search.began_at) if machine else search
+
     async def instance_status(self, claim: NodeClaim) -> str | None:
         """Returns the status of the Linode that the claim names, or None if there is no such Linode."""
         number = instance_id(claim.status.provider_id)

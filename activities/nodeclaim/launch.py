@@ -57,7 +57,8 @@ class Launcher:
         if record and record.outcome == "sent":
             search = await self._providers.find(seen.claim)
         elif record and record.outcome == "created":
-            machine = await self._providers.of(record.mode).recorded(seen.claim, record)
+            provider = self._providers.of(record.mode)
+            machine = await provider.recorded(seen.claim, record) or await provider.retagged(seen.claim, record)
             search = replace(search, machines=(machine,) if machine else ())
         return await self._applier.apply(
             seen, launch.decide_launch(seen, search, self._reader.catalog, datetime.now(UTC))

@@ -60,7 +60,7 @@ class Terminator:
         if not seen.claim.deleting:
             return seen
         try:
-            search = await self._providers.find(seen.claim)
+            search = await self._providers.find_to_delete(seen.claim)
             nodes = await self._reader.nodes_of(search.machines[0]) if search.machines else []
             status = None if search.machines else await self._providers.instance_status(seen.claim)
             seen = await self._applier.apply(seen, termination.decide_deletion(seen.claim, search, nodes, status))

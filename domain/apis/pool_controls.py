@@ -1,18 +1,20 @@
-"""Reads a NodePool's time zone, disruption rate and sleep schedule from its annotations."""
+"""Reads a NodePool's budgets, and the annotations for its time zone, disruption rate and sleep schedule."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
+from difflib import get_close_matches
 from functools import cache, lru_cache
 from typing import TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
+from domain.apis.budget import BudgetRule, parse_budget
 from domain.apis.duration import format_duration, parse_duration
 from domain.apis.formatting import quoted
 from domain.apis.meta import format_time
 from domain.apis.names import MAX_DISRUPTIONS, SLEEP_DURATION, SLEEP_SCHEDULE, TIME_ZONE
-from domain.apis.nodepool import NodePool
+from domain.apis.nodepool import Budget, NodePool
 from domain.apis.schedule import Schedule, parse_cron
 
 T = TypeVar("T")
@@ -27,6 +29,12 @@ VALID = {
 _HIGHEST_RATE = 1000
 _RATE = re.compile(r"([0-9]{1,9})\s*/\s*(\S+)")
 _DAYS = re.compile(r"([0-9]{1,5})d(.*)")
+# Also as in tenon.io/time-zone or Tenon-time-zone.
+_OUR_KEY = re.compile(r"tenon(?:[a-z.]*/|[-_.])(.+)")
+_BY_LETTERS = {key.partition("/")[2].replace("-", ""): key for key in VALID}
+_SHORT_FORMS = {"tz": TIME_ZONE, "zone": TIME_ZONE, "sleep": SLEEP_SCHEDULE}
+# Low enough for two slips in "timezone". None of Tenon's other annotations comes near it.
+_LEAST_LIKENESS = 0.75
 
 
 @dataclass(frozen=True)
@@ -43,8 +51,10 @@ class Controls:
     zone: tzinfo = UTC
     rate: Rate | None = None
     sleep: Schedule | None = None
+    budgets: tuple[BudgetRule, ...] = ()
     # What cannot be read. The pool then has no voluntary disruption and no sleep.
     problem: str = ""
+    problem_is_a_budget: bool = False
 
     def show(self, moment: datetime) -> str:
         """Returns the time in UTC, and beside it on the pool's own clock."""
@@ -53,13 +63,15 @@ class Controls:
 
 
 def controls_of(pool: NodePool) -> Controls:
-    budgets = tuple(each.schedule for each in pool.spec.disruption.budgets)
-    return _controls(tuple(map(pool.annotations.get, VALID)), budgets)
+    keys = tuple(pool.annotations), tuple(pool.spec.template.metadata.annotations)
+    return _controls(tuple(map(pool.annotations.get, VALID)), *keys, tuple(pool.spec.disruption.budgets))
 
 
 @lru_cache(maxsize=256)
-def _controls(texts: tuple[str | None, ...], budget_schedules: tuple[str | None, ...]) -> Controls:
-    written, faults = dict(zip(VALID, texts, strict=True)), []
+def _controls(
+    texts: tuple[str | None, ...], keys: tuple[str, ...], template_keys: tuple[str, ...], budgets: tuple[Budget, ...]
+) -> Controls:
+    written, faults = dict(zip(VALID, texts, strict=True)), list(_key_faults(keys, template_keys))
 
     def read(key: str, parse: Callable[[str], T]) -> T | None:
         text = written[key]
@@ -74,17 +86,35 @@ def _controls(texts: tuple[str | None, ...], budget_schedules: tuple[str | None,
     for key, other in ((SLEEP_SCHEDULE, SLEEP_DURATION), (SLEEP_DURATION, SLEEP_SCHEDULE)):
         if written[key] is not None and written[other] is None:
             faults.append(f"the annotation {key} needs {other} beside it, with {VALID[other]}")
-    # A budget that cannot be read may be the freeze that was meant to keep the nodes.
-    sleeps = not faults and all(map(_is_cron, filter(None, budget_schedules)))
-    sleep = Schedule(cron, duration, zone) if cron and duration and sleeps else None
-    return Controls(zone, rate, sleep, "; ".join(faults))
+    if faults:
+        return Controls(zone, rate, problem="; ".join(faults))
+    rules = []
+    for index, budget in enumerate(budgets):
+        try:
+            rules.append(parse_budget(budget, zone))
+        except ValueError as error:
+            # No sleep either, since it may be the freeze that was meant to keep the nodes.
+            problem = f"spec.disruption.budgets[{index}] cannot be read: {error}"
+            return Controls(zone, rate, problem=problem, problem_is_a_budget=True)
+    return Controls(zone, rate, Schedule(cron, duration, zone) if cron and duration else None, tuple(rules))
 
 
-def _is_cron(text: str) -> bool:
-    try:
-        return bool(parse_cron(text))
-    except ValueError:
-        return False
+def _key_faults(keys: tuple[str, ...], template_keys: tuple[str, ...]) -> Iterator[str]:
+    """Yields the keys that are misspelt or misplaced. To ignore a time zone would drain the pool at the wrong hour."""
+    for key in keys:
+        if key not in VALID and (meant := _meant_by(key)):
+            yield f"the annotation {key} cannot be read: remove it, and write {meant}, with {VALID[meant]}"
+    for key in template_keys:
+        if (meant := _meant_by(key)) and meant not in keys:
+            yield f"the annotation {key} cannot be read in spec.template: write {meant} in the NodePool's own metadata"
+
+
+def _meant_by(key: str) -> str | None:
+    if not (ours := _OUR_KEY.fullmatch(key.lower())):
+        return None
+    letters = re.sub(r"[^a-z]", "", ours[1])
+    close = get_close_matches(letters, _BY_LETTERS, n=1, cutoff=_LEAST_LIKENESS)
+    return _BY_LETTERS[close[0]] if close else _SHORT_FORMS.get(letters)
 
 
 @cache

@@ -21,7 +21,7 @@ from domain.cloudprovider.capacity import (
     usual_reservations,
 )
 from domain.cloudprovider.facts import InstanceFacts, LkeFacts
-from domain.cloudprovider.linode_types import LinodeType, Price
+from domain.cloudprovider.linode_types import LinodeType, Price, recorded_types
 
 
 class Overlaid(NamedTuple):
@@ -29,11 +29,12 @@ class Overlaid(NamedTuple):
 
     price: float | None = None
     capacity: tuple[tuple[str, int], ...] = ()
-    # What the same overlay makes of `Price.steady`.
-    steady_price: float | None = None
 
     def steady(self, listed: Price) -> float:
-        return next(each for each in (self.steady_price, self.price, listed.steady) if each is not None)
+        """Returns the price to compare. An overlay sets an hourly price, and a month bills as many hours as before."""
+        if self.price is None:
+            return listed.steady
+        return round(self.price * listed.steady / listed.hourly, 6) if listed.hourly else self.price
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,11 @@ class Catalog:
             if (root := root_size(settings, linode_type.disk) if settings else linode_type.disk) is not None
         ]
         return sorted(types, key=_cheapest_first)
+
+    def is_withdrawn(self, instance_type: str) -> bool:
+        """Whether Linode no longer lists the type. The built-in table lacks many that it does, so it cannot tell."""
+        missing = self.hourly_price(instance_type) is None and instance_type not in self.unreadable
+        return missing and self.linode_types != recorded_types()
 
     def hourly_price(self, instance_type: str) -> float | None:
         """Returns the price that Linode bills, or None if it is not known."""

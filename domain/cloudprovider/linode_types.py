@@ -1,5 +1,7 @@
 """Instance types as `GET /linode/types` describes them, and a recorded list for planning offline."""
 
+from functools import cache
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from domain.apis import names
@@ -175,6 +177,7 @@ class LinodeType(BaseModel):
         return labels
 
 
+@cache
 def recorded_types() -> tuple[LinodeType, ...]:
     unknown = {"region_prices": tuple(RegionPrice(id=region) for region in _DEARER_REGIONS)}
     return (*_read(_TABLE), *(each.model_copy(update=unknown) for each in _read(_NEWER_TABLE)))

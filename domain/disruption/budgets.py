@@ -1,43 +1,23 @@
 """Disruption budgets: how many more nodes of a pool may be disrupted now, and when that next changes."""
 
-import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime
 
-from domain.apis.decision import REASONS, Reason, is_candidate
-from domain.apis.duration import parse_duration
+from domain.apis.budget import BudgetRule
+from domain.apis.decision import Reason, is_candidate
 from domain.apis.launch_record import launch_record
 from domain.apis.nodeclaim import INSTANCE_TERMINATING, NodeClaim
-from domain.apis.nodepool import Budget, NodePool
+from domain.apis.nodepool import NodePool
 from domain.apis.pool_controls import controls_of
-from domain.apis.schedule import FURTHEST_END, MOST_WINDOWS_FOLLOWED, Schedule, parse_cron
+from domain.apis.schedule import FURTHEST_END, MOST_WINDOWS_FOLLOWED
 from domain.state.cluster import Cluster
-
-
-@dataclass(frozen=True)
-class _Rule:
-    amount: int
-    is_percent: bool
-    reasons: tuple[str, ...]
-    schedule: Schedule | None
-
-    def limit(self, nodes: int) -> int:
-        # Rounded up, or a 10% budget would freeze every pool of fewer than ten nodes.
-        return -(-nodes * self.amount // 100) if self.is_percent else self.amount
-
-    def blocks_all(self, reason: Reason, now: datetime) -> bool:
-        return self.amount == 0 and reason in self.reasons and self.ends_after(now) is not None
-
-    def ends_after(self, now: datetime) -> datetime | None:
-        """Returns the end of the window that contains `now`, or None outside every window."""
-        return self.schedule.ends_after(now) if self.schedule else datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
 class Allowance:
     nodes: int
     busy: int
-    rules: tuple[_Rule, ...] = ()
+    rules: tuple[BudgetRule, ...] = ()
     # Set when a budget, or an annotation that bounds disruption, cannot be read. Then nothing is allowed.
     problem: str = ""
 
@@ -78,15 +58,8 @@ def allowance(pool: NodePool, cluster: Cluster) -> Allowance:
         if claim.initialized or is_candidate(claim) or _is_recycled(claim)
     ]
     nodes, busy = len(counted), sum(_is_busy(claim, cluster) for claim in counted)
-    controls, rules = controls_of(pool), []
-    if controls.problem:
-        return Allowance(nodes, busy, problem=controls.problem)
-    for index, budget in enumerate(pool.spec.disruption.budgets):
-        try:
-            rules.append(_parse(budget, controls.zone))
-        except ValueError as error:
-            return Allowance(nodes, busy, problem=f"spec.disruption.budgets[{index}] cannot be read: {error}")
-    return Allowance(nodes, busy, tuple(rules))
+    controls = controls_of(pool)
+    return Allowance(nodes, busy, controls.budgets, controls.problem)
 
 
 def _is_recycled(claim: NodeClaim) -> bool:
@@ -99,17 +72,3 @@ def _is_busy(claim: NodeClaim, cluster: Cluster) -> bool:
     node = cluster.node_of(claim)
     down = node is None or node.deleting or not node.ready or _is_recycled(claim)
     return claim.leaving or is_candidate(claim) or down
-
-
-def _parse(budget: Budget, zone: tzinfo) -> _Rule:
-    amount = re.fullmatch(r"([0-9]{1,9})(%?)", budget.nodes)
-    if amount is None or (amount[2] and int(amount[1]) > 100):
-        raise ValueError(f"nodes {budget.nodes!r} is neither a whole number nor a percentage")
-    if (budget.schedule is None) != (budget.duration is None):
-        raise ValueError("schedule and duration go together")
-    if unknown := set(budget.reasons or ()).difference(REASONS):
-        raise ValueError(f"the reason {min(unknown)!r} is not one of {', '.join(REASONS)}")
-    schedule = None
-    if budget.schedule is not None:
-        schedule = Schedule(parse_cron(budget.schedule), parse_duration(budget.duration or "0"), zone)
-    return _Rule(int(amount[1]), bool(amount[2]), budget.reasons or REASONS, schedule)

@@ -40,12 +40,7 @@ def drift_of(claim: NodeClaim, cluster: Cluster) -> Problem | None:
         if not Requirements.from_expressions([requirement]).matches(claim.labels):
             return Problem("RequirementsDrifted", _no_longer_allowed(claim, pool, requirement))
     created = claim.metadata.creation_timestamp or cluster.now
-    unpriced = cluster.catalog.hourly_price(claim.instance_type) is None
-    if (
-        unpriced
-        and cluster.now - created > _UNLISTED_TYPE_GRACE
-        and claim.instance_type not in cluster.catalog.unreadable
-    ):
+    if cluster.now - created > _UNLISTED_TYPE_GRACE and cluster.catalog.is_withdrawn(claim.instance_type):
         return Problem("InstanceTypeNotFound", f"Linode no longer lists {claim.instance_type}")
     node_class = cluster.node_class(claim.spec.node_class_ref.name)
     if node_class and _differs(claim, class_hash_annotations(node_class), names.CLASS_HASH, names.CLASS_HASH_VERSION):

@@ -9,13 +9,18 @@ from dataclasses import dataclass, replace
 from domain.apis import names
 from domain.apis.decision import Decision, decision_of, undoable_candidates
 from domain.apis.nodeclaim import SLEEP, NodeClaim
+from domain.apis.nodepool import NODES, NodePool
 from domain.apis.pause import Pause, pauses_covering
 from domain.disruption.keeping import KeepCause, KeptNode, node_protection
 from domain.disruption.simulation import reannotated
 from domain.pods.protection import Protections, is_drained
+from domain.scheduling.nodes.daemons import read_daemons
+from domain.scheduling.nodes.offerings import PoolOfferings
 from domain.scheduling.pods.pinned import PinnedPods
 from domain.state.cluster import Cluster
+from domain.state.gates import STATIC_CAPACITY
 from domain.state.sleep import asleep, sleeps
+from domain.validation.node_pool import parse_cap, pool_problem
 
 
 @dataclass(frozen=True)
@@ -26,9 +31,9 @@ class SleepChanges:
 
 def sleep_changes(cluster: Cluster, pauses: Sequence[Pause]) -> SleepChanges:
     pinned, drain, call_off = PinnedPods(cluster), [], []
-    sleeping = {name for name, sleep in sleeps(cluster).items() if not sleep.waking}
+    sleeping = _sleeping_pools(cluster)
     for claim in cluster.node_claims:
-        due = claim.pool_name in sleeping and not _never_drained(claim, cluster, pinned)
+        due = claim.pool_name in sleeping and not (sleeping[claim.pool_name] or _never_drained(claim, cluster, pinned))
         if claim.going_to_sleep and not due:
             call_off.append(claim)
         elif due and not (claim.leaving or pauses_covering(claim, pauses, cluster.now) or _awaits_undo(claim, cluster)):
@@ -47,14 +52,14 @@ def with_sleep_changes(cluster: Cluster, pauses: Sequence[Pause]) -> Cluster:
 
 def kept_awake(cluster: Cluster, pauses: Sequence[Pause]) -> Iterator[tuple[NodeClaim, KeptNode]]:
     """Yields each node of a sleeping pool that something holds, before or during its drain."""
-    pinned, protections = PinnedPods(cluster), Protections(cluster)
+    pinned, protections, sleeping = PinnedPods(cluster), Protections(cluster), _sleeping_pools(cluster)
     for claim in cluster.node_claims:
-        if claim.deleting or not asleep(cluster.node_pool(claim.pool_name), cluster):
+        if claim.deleting or claim.pool_name not in sleeping:
             continue
         blockers = map(protections.blocker, filter(is_drained, cluster.pods_on(claim.status.node_name)))
         if covering := pauses_covering(claim, pauses, cluster.now):
             yield claim, KeptNode(KeepCause.PAUSED, str(covering[0]), blocked=True)
-        elif not claim.leaving and (kept := _never_drained(claim, cluster, pinned)):
+        elif not claim.leaving and (kept := sleeping[claim.pool_name] or _never_drained(claim, cluster, pinned)):
             yield claim, kept
         elif blocker := next(filter(None, blockers), None):
             yield claim, KeptNode(KeepCause.POD_BLOCKS, blocker, blocked=True)
@@ -64,6 +69,35 @@ def sleep_undoing(decision: Decision, cluster: Cluster) -> str | None:
     """Returns why a decision that has yet to drain is undone, if a pool that it touches has gone to sleep."""
     pools = (cluster.node_pool(each.node_pool) for each in (*decision.candidates, *decision.replacements))
     return next((str(sleep) for pool in pools if (sleep := asleep(pool, cluster))), None)
+
+
+def _sleeping_pools(cluster: Cluster) -> dict[str, KeptNode | None]:
+    """Returns the pools that are asleep and have nodes, each with what keeps all of its nodes awake, if anything."""
+    with_nodes, found = {claim.pool_name for claim in cluster.node_claims}, dict[str, KeptNode | None]()
+    for name, sleep in sleeps(cluster).items():
+        if name in with_nodes and not sleep.waking:
+            why = _why_it_cannot_buy(sleep.pool, cluster)
+            message = f"NodePool {name} could buy no node after its sleep: {why}"
+            found[name] = KeptNode(KeepCause.POOL_NOT_READY, message, blocked=True) if why else None
+    return found
+
+
+def _why_it_cannot_buy(pool: NodePool, cluster: Cluster) -> str | None:
+    """Returns a cause that lasts until someone edits something. A plan that is sold out may be back by morning."""
+    if problem := pool_problem(pool, cluster):
+        return problem.message
+    if pool.static and STATIC_CAPACITY not in cluster.gates:
+        return f"it has replicas, and the gate {STATIC_CAPACITY} is off"
+    types = [each.instance_type for each in PoolOfferings(pool, cluster, read_daemons(cluster)).offerings()]
+    if not types:
+        return "no plan meets its requirements and holds the disks of its class"
+    cap = parse_cap(pool.annotations.get(names.MAX_HOURLY_PRICE, ""))
+    for each in types:
+        used = {**each.capacity, NODES: 1}
+        within_limits = all(used.get(name, 0) <= limit for name, limit in pool.spec.limits.items())
+        if within_limits and (cap is None or each.billed_price <= cap):
+            return None
+    return f"its limits or its {names.MAX_HOURLY_PRICE} allow not even one node"
 
 
 def _never_drained(claim: NodeClaim, cluster: Cluster, pinned: PinnedPods) -> KeptNode | None:

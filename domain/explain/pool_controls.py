@@ -60,7 +60,7 @@ def controls_json(pool: NodePool, cluster: Cluster) -> Json:
     controls, use = controls_of(pool), rate_use(pool, cluster)
     rate = use and {"rate": str(use.rate), "used": use.used, "allowed": use.left, "changesAt": _time(use.next_at)}
     return {
-        "timeZone": None if controls.problem else str(controls.zone),
+        "timeZone": None if controls.problem and not controls.problem_is_a_budget else str(controls.zone),
         "budgetsChangeAt": _time(allowance(pool, cluster).changes_at(cluster.now)),
         "maxDisruptions": rate,
         "sleep": _sleep_json(pool, cluster),

@@ -8,7 +8,6 @@ from domain.apis.nodeclaim import CONSISTENT_STATE_FOUND, CONSOLIDATABLE, DRIFTE
 from domain.apis.nodepool import NodePool
 from domain.apis.pool_controls import controls_of
 from domain.apis.quantity import format_amount
-from domain.disruption.budgets import allowance
 from domain.disruption.candidates import consolidatable_at
 from domain.disruption.drift import drift_of
 from domain.scheduling.results import RefusalCause
@@ -23,10 +22,10 @@ _LEAST_SHARE_OF_PREDICTION = 0.9
 def pool_conditions(pool: NodePool, cluster: Cluster, state: State) -> list[Condition]:
     health = state.health_of(pool, cluster)
     disruption_problem = None
-    if unreadable := allowance(pool, cluster).problem:
-        reason = "InvalidAnnotation" if controls_of(pool).problem else "InvalidBudget"
+    if (controls := controls_of(pool)).problem:
+        reason = "InvalidBudget" if controls.problem_is_a_budget else "InvalidAnnotation"
         no_sleep = " and the pool does not sleep" if SLEEP_SCHEDULE in pool.annotations else ""
-        disruption_problem = Problem(reason, f"{unreadable}, so no node is disrupted{no_sleep}")
+        disruption_problem = Problem(reason, f"{controls.problem}, so no node is disrupted{no_sleep}")
     elif stop := health.disruption_stop(cluster.now):
         disruption_problem = Problem("ReplacementsFailing", stop)
     elif upgrade := cluster.catalog.upgrade_stops.get(pool.name):

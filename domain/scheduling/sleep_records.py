@@ -4,7 +4,7 @@ An evicted pod's successor does not say where the pod ran, so the pool's workloa
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from itertools import islice
 
@@ -18,7 +18,7 @@ from domain.scheduling.scheduler import Simulator
 from domain.scheduling.sleeping_pods import pool_name_of, workload_of
 from domain.state.cluster import Cluster
 from domain.state.options import SchedulingOptions
-from domain.state.sleep import sleep_of
+from domain.state.sleep import sleep_of, sleeps
 
 # For each pool. It keeps `tenon-state` below the size that a ConfigMap may have.
 _MOST_WORKLOADS = 2000
@@ -29,10 +29,11 @@ _LONGEST_LAUNCH = timedelta(minutes=30)
 def sleep_records(known: Mapping[str, SleepRecord], cluster: Cluster) -> dict[str, SleepRecord]:
     """Returns the records of the pools that have a sleep schedule, with what the cluster shows now."""
     pools = (pool for pool in cluster.node_pools if controls_of(pool).sleep)
-    return {pool.name: _updated(known.get(pool.name), pool, cluster) for pool in pools}
+    return {pool.name: _updated(known, pool, cluster) for pool in pools}
 
 
-def _updated(known: SleepRecord | None, pool: NodePool, cluster: Cluster) -> SleepRecord:
+def _updated(records: Mapping[str, SleepRecord], pool: NodePool, cluster: Cluster) -> SleepRecord:
+    known = records.get(pool.name)
     if sleep_of(pool, cluster) is None:
         return SleepRecord(launch_seconds=_launch_seconds(known, pool, cluster))
     # The time stays as it is through a sleep, or a quick launch would put a waking pool back to sleep.
@@ -46,10 +47,20 @@ def _updated(known: SleepRecord | None, pool: NodePool, cluster: Cluster) -> Sle
             claim = cluster.node_claim(placement.claim)
             counts[claim.pool_name if claim else ""].update(map(workload_of, placement.pods))
     elsewhere = sum((each for name, each in counts.items() if name != pool.name), Counter[str]())
+    others = [records[name].workloads for name in sleeps(cluster) if name != pool.name and name in records]
     for key, count in counts[pool.name].items():
-        share = shares.get(key, Share(here=count, elsewhere=elsewhere[key]))
+        share = shares.get(key) or _first_share(count, elsewhere[key], [each[key] for each in others if key in each])
         shares[key] = share.model_copy(update={"here": max(count, share.here)})
     return record.model_copy(update={"workloads": dict(islice(shares.items(), _MOST_WORKLOADS))})
+
+
+def _first_share(here: int, elsewhere: int, asleep: Sequence[Share]) -> Share:
+    """Counts as elsewhere the pods of pools that are already asleep, which are on no node.
+
+    It takes the largest count and not the sum, since some of those pods may have found room and been counted there.
+    """
+    others = (each.here + each.elsewhere - here for each in asleep)
+    return Share(here=here, elsewhere=max(elsewhere, sum(each.here for each in asleep), *others))
 
 
 def _launch_seconds(known: SleepRecord | None, pool: NodePool, cluster: Cluster) -> int | None:

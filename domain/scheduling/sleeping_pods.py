@@ -1,5 +1,6 @@
 """Which pods are a sleeping NodePool's, so that no other pool buys nodes for them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -9,12 +10,17 @@ from domain.apis.surge_record import deployment_key
 from domain.state.cluster import Cluster
 from domain.state.sleep import sleeps
 
+# A CronJob's Job ends in its scheduled minute since 1970. Those before 2019 are left out, as dates look like them.
+_SCHEDULED_JOB = re.compile(r"(.+)-(?:2[6-9]|[3-9][0-9])[0-9]{6}")
+
 
 def workload_of(pod: Pod) -> str:
-    """Returns a key that outlasts the pod, and a rollout of its Deployment."""
+    """Returns a key that outlasts the pod, a rollout of its Deployment, and a run of its CronJob."""
     if deployment := deployment_key(pod):
         return deployment.replace("/", "/Deployment/")
     owner = pod.controller
+    if owner and owner.kind == "Job" and (scheduled := _SCHEDULED_JOB.fullmatch(owner.name)):
+        return f"{pod.namespace}/CronJob/{scheduled[1]}"
     return f"{pod.namespace}/{owner.kind}/{owner.name}" if owner else f"{pod.namespace}/Pod/{pod.name}"
 
 

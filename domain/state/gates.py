@@ -2,6 +2,7 @@
 
 TAINT_PROPAGATION = "MachineTaintPropagation"
 NODE_REPAIR = "NodeRepair"
+STATIC_CAPACITY = "StaticCapacity"
 NODE_OVERLAY = "NodeOverlay"
 PREDICTION = "PredictionEnabled"
 CAPACITY_BUFFER = "CapacityBuffer"

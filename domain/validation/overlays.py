@@ -95,7 +95,7 @@ def _beneath(heavier: Overlaid, spec: NodeOverlaySpec, billed: Price) -> Overlai
     capacity = tuple(sorted({**parse_resources(spec.capacity), **dict(heavier.capacity)}.items()))
     if heavier.price is not None:
         return heavier._replace(capacity=capacity)
-    return Overlaid(_price(spec, billed.hourly or 0), capacity, _price(spec, billed.steady))
+    return Overlaid(_price(spec, billed.hourly or 0), capacity)
 
 
 def _price(spec: NodeOverlaySpec, billed: float) -> float | None:

@@ -5,10 +5,12 @@ from datetime import timedelta
 from unittest.mock import AsyncMock, Mock
 
 from activities.cloudprovider.catalog import CatalogSource
+from domain.apis import names
 from domain.disruption.drift import drift_of
 from domain.state.timing import Timing
 from sandbox.linode.plans import recorded_plans
 from tests.domain.disruption.scenes import machine, pool
+from tests.support.lifecycle import patched
 from tests.support.objects import NOW, cluster
 
 TYPE = "g6-standard-2"
@@ -48,3 +50,12 @@ async def test_the_last_row_that_could_be_read_stands():
 async def test_a_row_that_was_never_readable_makes_no_node_drift_but_a_missing_one_does():
     assert drift_under(await catalog_after(garbled)) is None
     assert drift_under(await catalog_after(garbled, lambda _: None)) == "InstanceTypeNotFound"
+
+
+async def test_only_linodes_own_list_can_show_that_a_plan_is_gone():
+    plan = "g9-future-1"
+    made = cluster(pool(plans=[TYPE, plan]), machine("a", TYPE, "1"), now=NOW + timedelta(days=1))
+    its_claim = patched(made.node_claims[0], {"metadata": {"labels": {names.INSTANCE_TYPE: plan}}})
+
+    assert drift_of(its_claim, made) is None
+    assert drift_of(its_claim, replace(made, catalog=await catalog_after(dict))).reason == "InstanceTypeNotFound"

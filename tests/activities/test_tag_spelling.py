@@ -3,10 +3,11 @@
 import pytest
 
 from domain.apis.launch_record import launch_record
-from domain.cloudprovider.errors import RefusedError
+from domain.cloudprovider.errors import LinodeError, RefusedError
 from domain.cloudprovider.tags import Ownership, claim_key, retagged
 from domain.nodeclaim.garbage_collection import Inventory
 from domain.state.timing import Timing
+from tests.support.lifecycle import patched
 from tests.support.objects import NOW, claim
 from tests.support.providers import MODES, open_account
 
@@ -66,6 +67,56 @@ async def test_a_machine_that_cannot_be_tagged_is_deleted_or_else_named(mode):
         account.linode.fail("delete_pool" if mode == "lke" else "delete_instance")
         with pytest.raises(RefusedError, match=r"(LKE pool|Linode) \d+ without .* delete it by hand"):
             await launch("b")
+
+
+async def left_untagged(account, mode, **edits):
+    """Buys a machine whose tags and deletion both fail. Returns its claim, which has yet to launch, and the machine."""
+    account.linode.fail("delete_pool" if mode == "lke" else "delete_instance")
+    launched, machine = await account.buy(mode)
+    record = launch_record(launched).model_copy(update={"node_name": machine.nodes[0].name, **edits})
+    return patched(
+        launched, {"metadata": {"annotations": record.to_annotation()}, "status": {"providerID": ""}}
+    ), machine
+
+
+@pytest.mark.parametrize("mode", MODES)
+async def test_a_machine_that_was_left_untagged_is_tagged_at_a_later_look(mode):
+    async with open_account(drops_tags="always") as account:
+        (its_claim, machine), provider = await left_untagged(account, mode), account.providers.of(mode)
+        assert (await provider.retagged(its_claim, launch_record(its_claim))).fault
+
+        account.assume(drops_tags="on create")
+
+        assert not (await provider.retagged(its_claim, launch_record(its_claim))).fault
+        assert [each.id for each in await provider.everything()] == [machine.id]
+
+
+@pytest.mark.parametrize("mode", MODES)
+async def test_a_machine_that_was_left_untagged_is_found_for_deletion_until_it_is_gone(mode):
+    async with open_account(drops_tags="always") as account:
+        (its_claim, machine), providers = await left_untagged(account, mode), account.providers
+        account.linode.fail("delete_pool" if mode == "lke" else "delete_instance")
+        with pytest.raises(LinodeError):
+            await providers.of(mode).delete(machine)
+
+        [found] = (await providers.find_to_delete(its_claim)).machines
+        await providers.of(mode).delete(found)
+
+        assert ((await providers.find_to_delete(its_claim)).machines, len(account.linode.instances)) == ((), 1)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("case", ["launched", "another plan", "another claim's"])
+async def test_no_other_untagged_machine_is_found_for_deletion(mode, case):
+    async with open_account(drops_tags="always") as account:
+        edits = {"plan": "g6-standard-8"} if case == "another plan" else {}
+        its_claim, machine = await left_untagged(account, mode, **edits)
+        if case == "launched":
+            its_claim = patched(its_claim, {"status": {"providerID": f"linode://{machine.nodes[0].instance_id}"}})
+        elif case == "another claim's":
+            account.held(machine).tags = ["tenon/claim=ffff"]
+
+        assert (await account.providers.find_to_delete(its_claim)).machines == ()
 
 
 @pytest.mark.parametrize(

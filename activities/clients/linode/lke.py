@@ -35,7 +35,7 @@ def all_encrypted(lke_pools: Sequence[Json]) -> bool:
 
 
 class LkeClient:
-    """Returns only pools that have our tags for this cluster, so nothing downstream can touch another."""
+    """Apart from `any_pool`, returns only pools with our tags for this cluster, so nothing can touch another."""
 
     def __init__(self, linode: LinodeClient, cluster: LkeCluster) -> None:
         self.cluster = cluster
@@ -61,8 +61,15 @@ class LkeClient:
             rows = [await self._linode.call("get", f"{self._path}/pools/{pool_id}")]
         return next(iter(await self._ours([read_reply(LkePool, row) for row in rows])), None)
 
+    async def any_pool(self, pool_id: int) -> Machine | None:
+        """Returns the pool whatever its tags, for the claim whose create call made it."""
+        rows = []
+        with suppress(MissingError):
+            rows = [await self._linode.call("get", f"{self._path}/pools/{pool_id}")]
+        return next(map(self._machine, await self._with_late_members([read_reply(LkePool, row) for row in rows])), None)
+
     async def has_autoscaler(self, pool_id: int) -> bool:
-        """Whether LKE resizes the pool by itself. This is the one call that is made about a pool which is not ours."""
+        """Whether LKE resizes the pool by itself. It is asked of pools that are not ours."""
         return read_reply(
             FixedLkePool, await self._linode.call("get", f"{self._path}/pools/{pool_id}")
         ).autoscaler.enabled

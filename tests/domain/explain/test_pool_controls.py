@@ -4,7 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from domain.apis import names
 from domain.apis.names import MAX_DISRUPTIONS, SLEEP_DURATION, SLEEP_SCHEDULE, TIME_ZONE
+from domain.apis.nodepool import NodePool
 from domain.apis.pool_controls import controls_of
 from domain.disruption.deadlines import until_next_deadline
 from domain.disruption.sleep import SleepChanges, sleep_changes
@@ -63,6 +65,13 @@ def test_a_zone_is_any_iana_name(zone):
         *(({MAX_DISRUPTIONS: rate}, None, '"2/1h"') for rate in ("", "2", "2/0s", "-1/1h", "10%/1h", "2/1", "5000/1h")),
         *(({SLEEP_SCHEDULE: cron}, None, '"0 20 * * mon-fri"') for cron in ("", "20:00", "0 25 * * *", "0 0 30 2 *")),
         *(({SLEEP_DURATION: text}, None, '"12h"') for text in ("", "0", "-1h", "12", "99999999h", None)),
+        *(
+            ({key: "Asia/Tokyo"}, None, f"write {TIME_ZONE}")
+            for key in ("tenon/timezone", "tenon/time_zone", "tenon/timeZone", "tenon/tz", "tenon.io/time-zone")
+        ),
+        ({"tenon/max-disruption": "2/1h"}, None, f"write {MAX_DISRUPTIONS}"),
+        ({"tenon/sleep-shedule": "0 10 * * *"}, None, f"write {SLEEP_SCHEDULE}"),
+        ({"tenon/sleep_duraton": "1h"}, None, f"write {SLEEP_DURATION}"),
         ({SLEEP_SCHEDULE: None}, None, '"0 20 * * mon-fri"'),
         ({SLEEP_SCHEDULE: "TZ=UTC 0 10 * * *"}, None, TIME_ZONE),
         ({}, "CRON_TZ=Europe/Berlin 0 9 * * *", TIME_ZONE),
@@ -79,6 +88,34 @@ def test_what_cannot_be_read_is_reported_and_stops_disruption_and_sleep_but_no_l
     assert (problem.type, told in problem.message) == ("DisruptionHealthy", True)
     assert (move(made), sleep_changes(made, ())) == (None, SleepChanges())
     assert len(plan_provisioning(made, OPTIONS).launches) == 1
+
+
+@pytest.mark.parametrize(
+    "budget",
+    [{"schedule": "0 8 * * *"}, {"duration": "1h"}, {"nodes": "x"}, {"reasons": ["Old"]}, FREEZE | {"duration": "x"}],
+)
+def test_any_unreadable_budget_stops_sleep_as_the_condition_says(budget):
+    made = cluster(annotated(ASLEEP, budgets=[budget]), machine("a"))
+
+    [problem] = [each for each in pool_conditions(made.node_pools[0], made, State()) if each.status == "False"]
+
+    assert (problem.reason, "does not sleep" in problem.message) == ("InvalidBudget", True)
+    assert sleep_changes(made, ()) == SleepChanges()
+
+
+def test_no_other_annotation_is_taken_for_a_misspelt_one():
+    keys = [key for key in vars(names).values() if str(key).startswith("tenon/") and key != TIME_ZONE]
+    written = dict.fromkeys([*keys, "example.com/timezone", "tenon/expire"], "x") | ASLEEP | {MAX_DISRUPTIONS: "1/h"}
+
+    assert controls_of(annotated(written)).problem == ""
+
+
+@pytest.mark.parametrize(("own", "sleeps"), [({}, False), ({TIME_ZONE: "UTC"}, True)])
+def test_a_zone_that_is_only_in_the_template_stops_sleep(own, sleeps):
+    wire = annotated(ASLEEP | own).to_wire()
+    wire["spec"]["template"]["metadata"]["annotations"] = {TIME_ZONE: "Asia/Tokyo"}
+
+    assert bool(controls_of(NodePool.model_validate(wire)).sleep) == sleeps
 
 
 @pytest.mark.parametrize(("zone", "frozen", "minutes"), [("Europe/Berlin", True, 30), ("UTC", False, 60)])

@@ -237,3 +237,20 @@ def test_tenon_plan_chooses_by_overlay_prices_and_reports_the_bill():
     assert launch["hourlyPrice"] == plan["totalHourlyPrice"]["after"] == 0.054
     assert "NodeOverlay a is not used: conflict with another overlay, b." in plan["notes"]
     assert any("not used without" in note for note in planned(*bodies)["notes"])
+
+
+@pytest.mark.parametrize(
+    ("spec", "chosen"),
+    [
+        ({"price": "0.70"}, "m"),
+        ({"priceAdjustment": "+0.16"}, "m"),
+        ({"priceAdjustment": "+30%"}, "m"),
+        ({"price": "0.66"}, "s"),
+        ({"priceAdjustment": "+0.14"}, "s"),
+    ],
+)
+def test_plans_without_a_monthly_cap_keep_the_order_of_their_overlaid_hourly_prices(spec, chosen):
+    small, medium = "g2-gpu-rtx4000a1-s", "g2-gpu-rtx4000a1-m"
+    types = seen([overlay("a", small, **spec)]).catalog.instance_types(node_class(), "default")
+
+    assert next(each.name for each in types if each.name in (small, medium)) == f"g2-gpu-rtx4000a1-{chosen}"
