@@ -9,6 +9,7 @@ from sandbox.tasks import together
 from tests.behaviour.test_disruption import WHEN_EMPTY, drift, until_unmarked
 from tests.behaviour.test_migration import fixed_pool
 from tests.behaviour.test_pause import until_a_drain_is_held_by_the_pdb
+from tests.behaviour.test_sleep import in_seconds, sleep_until
 from tests.behaviour.test_temporal_outages import NEVER_READY
 from tests.support import manifests
 from tests.support.manifests import CLASS_REF, deployment, node_claim, node_class, node_pool, pdb
@@ -27,6 +28,7 @@ async def play(world, **settings):
     await _pause_a_drain(world)
     serving = await _roll_and_empty(world)
     await _migrate_and_cancel(world)
+    await _limit_lock_and_sleep(world)
     for workflow_id in ("scheduling", "housekeeping"):
         await _lengthen(world, workflow_id)
     await worker.stop()
@@ -103,6 +105,32 @@ async def _roll_and_empty(world):
     await world.kube.delete("ReplicaSet", "web")
     await world.until_nothing_is_left()
     return serving
+
+
+async def _limit_lock_and_sleep(world):
+    await world.apply(node_pool("dev", weight=10), deployment("dev"))
+    [claim], _ = await world.until_initialized(), await world.until_running(1, "dev")
+    await world.annotate("NodePool", "dev", {names.PAUSED: "audit", names.MAX_DISRUPTIONS: "1/1h"})
+    await world.until(lambda: any("audit" in each["what"] and "dev" in each["object"] for each in _pauses(world)))
+    world.pools[0].locks = ["cannot_delete"]
+    await world.until(lambda: _has(world, name_of(claim), names.DELETE_LOCK))
+    world.pools[0].locks = []
+    await world.annotate("NodePool", "dev", {names.PAUSED: None})
+    await drift(world, "dev")
+    await world.until_gone("NodeClaim", name_of(claim))
+    await until_unmarked(world)
+    await world.annotate("NodePool", "dev", sleep_until(in_seconds(3600)))
+    await world.until_nothing_is_left()
+    await world.kube.delete("Deployment", "dev", "default")
+    await world.kube.delete("NodePool", "dev")
+
+
+def _pauses(world):
+    return world.logged("disruption paused")
+
+
+async def _has(world, claim_name, annotation):
+    return annotation in annotations_of(await world.kube.get("NodeClaim", claim_name))
 
 
 async def _migrate_and_cancel(world):

@@ -22,6 +22,7 @@ from domain.apis.pause import signalled_pause
 from domain.apis.planned_pods import planned_pods, planned_pods_annotation
 from domain.cloudprovider.tags import Ownership, claim_key, instance_tags, is_our_lke_pool, lke_pool_tags, tagged_claim
 from domain.nodeclaim.taint_propagation import last_sent_to_lke, node_patch
+from domain.state import made_from
 from domain.state.gates import TAINT_PROPAGATION
 from domain.state.hashes import class_hash_annotations, pool_hash_annotations
 from domain.state.learned import State
@@ -37,11 +38,14 @@ JSON_READERS = {
     names.SIGNALLED_PAUSE: lambda claim: signalled_pause(claim).to_wire(),
     names.PLANNED_PODS: lambda claim: json.loads(planned_pods_annotation(planned_pods(claim))[names.PLANNED_PODS]),
     names.LAST_APPLIED_USER_TAGS: _last_applied,
+    names.POOL_FIELDS: lambda claim: made_from._recorded(claim, names.POOL_FIELDS),
+    names.CLASS_FIELDS: lambda claim: made_from._recorded(claim, names.CLASS_FIELDS),
 }
 HASHES = {names.POOL_HASH, names.POOL_HASH_VERSION, names.CLASS_HASH, names.CLASS_HASH_VERSION}
 # Shown, compared or passed on as they are, or read only for being there.
 PLAIN = {names.BOUGHT_FOR, names.DELETION_REASON, names.MOVING, names.TAGGED, names.MIN_VALUES_RELAXED}
 PLAIN |= {names.TRACE, names.SHAPE}
+PLAIN_SINCE_0_2_0 = {names.DELETE_LOCK, *ON_POOLS}
 # Only 0.1.0 wrote this, to choose the replica that serves the gauges. It said nothing that outlives a worker.
 DROPPED = {"tenon/reporter"}
 # Taints, annotations that only people write, and those that are on pods, which a set does not record.
@@ -93,7 +97,7 @@ def _taints_left(text, listed):
 def test_every_annotation_and_config_map_key_is_read_whole(release):
     values = stored_by(release)["values"]
 
-    for key in values.keys() - PLAIN - HASHES - DROPPED:
+    for key in values.keys() - PLAIN - PLAIN_SINCE_0_2_0 - HASHES - DROPPED:
         for text in values[key]:
             assert is_read_whole(key, text), f"{key}: {text}"
     assert values.keys() >= PLAIN | HASHES

@@ -189,7 +189,7 @@ class World:
         return [event for event in await self.kube.list("Event", fields=f"reason={reason}") if _is_ours(event)]
 
     async def temporal(self):
-        self._temporal = self._temporal or await Client.connect(self.sandbox.temporal.address)
+        self._temporal = self._temporal or await Client.connect(self.sandbox.temporal.address, identity="test")
         return self._temporal
 
     async def workflow(self, workflow_id):
