@@ -23,6 +23,7 @@ from activities.nodeclaim.termination import Terminator
 from domain.apis import names
 from domain.apis.decision import decision_of, is_candidate
 from domain.apis.deletion_reason import DeletionCause, DeletionReason, deletion_reason, leaving_because
+from domain.apis.launch_check import is_launch_check
 from domain.apis.launch_record import expected_node_name, launch_record
 from domain.apis.meta import Json
 from domain.apis.nodeclaim import DRIFTED
@@ -32,6 +33,7 @@ from domain.explain.claim_view import ClaimView
 from domain.nodeclaim.actions import ANOTHER_WRITER, Happened, PatchNode, Wait, WaitReason, annotate
 from domain.nodeclaim.expiration import decide_expiration, is_past_expiry
 from domain.nodeclaim.initialization import decide_initialization, may_open_gate
+from domain.nodeclaim.launch_check import end_if_abandoned, end_if_over_limit, until_check_deadline
 from domain.nodeclaim.liveness import after_failed_step, after_loss, failing_step
 from domain.nodeclaim.registration import decide_registration
 from domain.nodeclaim.startup_gate import opening_patch
@@ -41,7 +43,12 @@ from domain.state.timing import Timing
 
 _LONGEST_TEXT = 500
 _MOST_MEMBERS = 20
-_FAILED = {*DeletionCause} - {DeletionCause.DRAINED, DeletionCause.DECISION_UNDONE, DeletionCause.NODE_DELETED}
+_FAILED = {*DeletionCause} - {
+    DeletionCause.DRAINED,
+    DeletionCause.DECISION_UNDONE,
+    DeletionCause.NODE_DELETED,
+    DeletionCause.CHECK_ENDED,
+}
 
 
 @dataclass
@@ -65,7 +72,7 @@ class NodeClaimActivities:
 
     @activity.defn(name="launch_pool")
     async def launch(self, ref: ClaimRef) -> Step:
-        return await self._run(ref, self._launcher.launch)
+        return await self._run(ref, self._launch)
 
     @activity.defn(name="register_node")
     async def register(self, ref: ClaimRef) -> Step:
@@ -102,6 +109,12 @@ class NodeClaimActivities:
     async def delete_machine(self, ref: ClaimRef) -> Step:
         return await self._run(ref, self._terminator.delete_machine)
 
+    async def _launch(self, seen: Applied) -> Applied:
+        if is_launch_check(seen.claim):
+            cluster = await self._reader.snapshot()
+            seen = await self._applier.apply(seen, end_if_over_limit(seen.claim, cluster, self._options))
+        return await self._launcher.launch(seen)
+
     async def _register(self, seen: Applied) -> Applied:
         return await self._applier.apply(
             seen, decide_registration(seen, await self._reader.snapshot(), datetime.now(UTC))
@@ -129,6 +142,7 @@ class NodeClaimActivities:
             return Step()
         with nullcontext() if must_succeed else self._failures.isolated(seen.claim, Chore.LIFECYCLE):
             try:
+                seen = await self._applier.apply(seen, end_if_abandoned(seen.claim, datetime.now(UTC)))
                 return await self._step(self._note_linode_error(await self._unless_node_is_lost(seen, step)))
             except ClaimGoneError:
                 return Step()
@@ -198,6 +212,7 @@ class NodeClaimActivities:
         step, wait = Step(events=tuple((each.kind, each.text) for each in seen.happened), claim=view), seen.next
         if not isinstance(wait, Wait):
             return step
+        wait = until_check_deadline(wait, claim, datetime.now(UTC))
         waiting: Json = {"waiting_for": wait.message, "wait_reason": wait.reason}
         waiting |= {"deadline": wait.deadline, "at_deadline": wait.at_deadline}
         return step.model_copy(update={**waiting, "recheck": wait.recheck, "polling": wait.polling})

@@ -18,6 +18,7 @@ from activities.cluster import ClusterReader
 from domain.apis import names
 from domain.apis.core import Node
 from domain.apis.deletion_reason import DeletionReason
+from domain.apis.launch_check import is_launch_check
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.patches import finalizer_patch
 from domain.nodeclaim import actions as do
@@ -111,7 +112,8 @@ class Applier:
     async def _remember(self, claim: NodeClaim, action: do.UpdateState | do.UpdateHealth) -> None:
         if isinstance(action, do.UpdateState):
             await self._store.update(action.change)
-        else:
+        # A launch check runs no pod, and its taints may be why it failed, so it neither opens nor closes a breaker.
+        elif not is_launch_check(claim):
             await self._store.update_health(claim.pool_name, await self._reader.snapshot(), action.change)
 
 

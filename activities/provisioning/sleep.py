@@ -9,6 +9,7 @@ from activities.clients.kube.client import KubeClient
 from activities.clients.kube.events import EventRecorder
 from activities.cluster import ClusterReader
 from domain.apis import names
+from domain.apis.launch_check import is_launch_check
 from domain.apis.meta import Json
 from domain.apis.nodeclaim import SLEEP, NodeClaim
 from domain.apis.patches import annotations_patch
@@ -35,12 +36,14 @@ class SleepStep:
         changes = sleep_changes(cluster, cluster.pauses)
         for claim in changes.call_off:
             await self._failures.attempt(claim, Chore.SCALE_DOWN, partial(self._call_off, claim))
+        # A launch check's do-not-disrupt protects it only once it has a Node.
+        due = [claim for claim in changes.drain if not is_launch_check(claim)]
         # Once the nodes are drained, only the record says whose the pending pods are.
-        for claim in changes.drain if await self._remember(cluster) else ():
+        for claim in due if await self._remember(cluster) else ():
             await self._failures.attempt(claim, Chore.SCALE_DOWN, partial(self._start_drain, claim, cluster))
         for claim, kept in kept_awake(cluster, cluster.pauses):
             self._tell(claim, "DisruptionBlocked", f"Kept awake while its NodePool sleeps: {kept.why}")
-        return bool(changes.drain or changes.call_off)
+        return bool(due or changes.call_off)
 
     async def _remember(self, cluster: Cluster) -> bool:
         def updated(state: State) -> State:

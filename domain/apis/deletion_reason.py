@@ -28,6 +28,7 @@ class DeletionCause(StrEnum):
     NODE_DELETED = "NodeDeleted"
     DECISION_UNDONE = "DecisionUndone"
     DRAINED = "Drained"
+    CHECK_ENDED = "LaunchCheckEnded"
     UNKNOWN = "Unknown"
 
 

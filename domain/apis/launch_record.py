@@ -63,6 +63,8 @@ class LaunchRecord(WireModel):
     node_name: str = ""
     build: InstanceBuild | None = None
     error: str = ""
+    # The tags that Linode made the machine without, for `tenon doctor --launch`.
+    dropped_tags: tuple[str, ...] | None = None
 
     @property
     def machine_id(self) -> int | None:

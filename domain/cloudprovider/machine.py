@@ -55,6 +55,8 @@ class Machine:
     locks: tuple[str, ...] = ()
     # Why a machine that has just been bought will never serve.
     fault: str = ""
+    # The tags that the reply to its create call lacked.
+    dropped_tags: tuple[str, ...] = ()
 
     @property
     def delete_lock(self) -> str:

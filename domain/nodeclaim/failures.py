@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from domain.apis.launch_check import is_launch_check
 from domain.apis.launch_record import launch_record
 from domain.nodeclaim import actions as do
 from domain.nodeclaim.actions import Actions, Observed
@@ -39,7 +40,7 @@ def move_on(seen: Observed, why: str, deadline: timedelta, now: datetime) -> Act
         failed_at=now.replace(microsecond=0),
         unavailable_until=now if claim.launched else now + base,
     )
-    # A claim without a pool says nothing of what pools buy, unless its instance type is sold out.
-    if claim.pool_name or sold_out:
+    # A claim without a pool, or a launch check, says nothing of what pools buy, unless its instance type is sold out.
+    if (claim.pool_name and not is_launch_check(claim)) or sold_out:
         yield do.UpdateState(lambda state: state.avoiding(avoidance, now, claim.metadata.creation_timestamp))
     yield count_failure(seen, why, now)

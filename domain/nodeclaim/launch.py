@@ -229,7 +229,8 @@ def _rewrite(record: LaunchRecord) -> do.PatchClaim:
 def _bought(record: LaunchRecord, machine: Machine, catalog: Catalog) -> Actions:
     price = catalog.hourly_price(machine.instance_type)
     node_name = machine.nodes[0].name if machine.nodes else ""
-    update = {"plan": machine.instance_type, "node_name": node_name, "settles_at": None, "failures": 0}
+    update: Json = {"plan": machine.instance_type, "node_name": node_name, "settles_at": None, "failures": 0}
+    update |= {"dropped_tags": machine.dropped_tags or None}
     record = record.naming(machine.mode, machine.id).model_copy(update=update)
     yield _rewrite(record)
     at_price = f" at {dollars_per_hour(price)}" if price else ""

@@ -8,6 +8,7 @@ from domain.apis.core import Node
 from domain.apis.deletion_reason import DeletionCause
 from domain.apis.duration import format_duration
 from domain.apis.formatting import some_of
+from domain.apis.launch_check import LAUNCH_CHECK
 from domain.apis.launch_record import launch_record
 from domain.apis.meta import Json, OwnerReference, Taint
 from domain.apis.nodeclaim import LAUNCHED, REGISTERED, NodeClaim
@@ -31,6 +32,7 @@ _CLAIM_ONLY = (
     names.DELETE_LOCK,
     names.POOL_FIELDS,
     names.CLASS_FIELDS,
+    LAUNCH_CHECK,
 )
 
 

@@ -13,6 +13,7 @@ from domain.apis.decision import decision_of, is_moving
 from domain.apis.deletion_reason import DeletionCause, DeletionReason, deletion_reason, leaving_because
 from domain.apis.duration import format_duration
 from domain.apis.formatting import some_of
+from domain.apis.launch_check import is_launch_check
 from domain.apis.launch_record import LaunchRecord, launch_record
 from domain.apis.meta import format_time
 from domain.apis.nodeclaim import NodeClaim, deadline_once_running, run_clock, stop_clock, termination_deadline
@@ -46,7 +47,8 @@ def works_though_given_up(claim: NodeClaim, node: Node) -> bool:
 
 
 def drain_of(claim: NodeClaim, node: Node, now: datetime) -> Drain:
-    kind = DrainKind.SURPLUS if works_though_given_up(claim, node) else DrainKind.FORCED
+    surplus = works_though_given_up(claim, node) and not is_launch_check(claim)
+    kind = DrainKind.SURPLUS if surplus else DrainKind.FORCED
     why, deadline = leaving_because(claim), deadline_once_running(claim, now)
     return Drain(node, kind if claim.deleting else DrainKind.VOLUNTARY, why, claim, deadline)
 

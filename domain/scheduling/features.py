@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from domain.apis import names
+from domain.apis.launch_check import is_launch_check
 from domain.apis.meta import Taint
 from domain.apis.nodeclaim import NodeClaim, NodeSpecification
 from domain.apis.nodepool import NodePool
@@ -36,6 +37,9 @@ def with_effective_taints(cluster: Cluster) -> Cluster:
 
 def effective_claim(claim: NodeClaim, cluster: Cluster) -> NodeClaim | None:
     """Returns the claim with its pool's current taints, or None while the pool or class is unusable."""
+    if is_launch_check(claim):
+        # It was made with its pool's effective taints, and must keep its own.
+        return claim
     # A claim's spec cannot be edited, so the taints come from its pool.
     pool = cluster.node_pool(claim.pool_name)
     if claim.pool_name and (pool is None or pool_spec_problem(pool, cluster.gates)):

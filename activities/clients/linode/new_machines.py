@@ -23,9 +23,10 @@ async def with_its_tags(
 
     That one is returned too, with its fault: it was billed, so it must count among the machines bought in vain.
     """
-    if tags_not_in(machine.tags, wanted):
+    if dropped := tags_not_in(machine.tags, wanted):
         with suppress(LinodeError):
             machine = await tag(machine.id, distinct_tags([*machine.tags, *wanted]))
+        machine = replace(machine, dropped_tags=tuple(dropped))
     if not (missing := tags_not_in(machine.tags, ownership_tags(wanted))):
         return machine
     fault = f"Linode made {machine.title} without the tag {missing[0]}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from domain.apis import names
 from domain.apis.core import Node
+from domain.apis.launch_check import is_launch_check
 from domain.apis.meta import Taint
 from domain.apis.nodeclaim import DISRUPTION_REASON, DRAINED, NodeClaim
 from domain.apis.nodeclass import LinodeNodeClass
@@ -131,7 +132,9 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
         wanted = total(daemon.requests for daemon in expected if daemon.key not in staying)
         reserved = {resource: max(0, amount - used.get(resource, 0)) for resource, amount in wanted.items()}
         space = space.less(reserved, tuple(port for daemon in awaited for port in daemon.ports))
-        leaving = is_leaving(claim, node) or name in cluster.migrating
+        # The node of a launch check goes within minutes, so it is neither room for a pod nor a static pool's replica.
+        checking = claim is not None and is_launch_check(claim)
+        leaving = is_leaving(claim, node) or name in cluster.migrating or checking
         tainted = claim is not None and is_tainted_candidate(claim)
         return ExistingNode(name, claim, traits, space, pods, awaited, starting, leaving, tainted and not leaving)
 
