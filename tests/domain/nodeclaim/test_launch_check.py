@@ -75,6 +75,6 @@ def test_it_is_no_room_for_a_pod_that_tolerates_everything():
 
 
 def test_it_is_not_one_of_a_static_pools_replicas():
-    static, options = objects.pool(replicas=1), SchedulingOptions(static_capacity=True)
+    static, options = objects.pool(replicas=1), {"static_capacity": True}
     assert len(plan(static, check(reached=()), options=options).launches) == 1
     assert plan(static, check(reached=()), objects.claim("own"), options=options).surplus_claims == ()

@@ -21,7 +21,7 @@ from domain.cloudprovider.instance_types import Catalog
 from domain.nodeclaim.launch_check import CHECK_FINISHED
 from domain.nodeclaim.phases import phase_of
 from domain.state.cluster import Cluster
-from worker.cli.doctor.findings import Finding, failed, ok
+from worker.cli.doctor.findings import Finding, failed, ok, skipped
 from worker.cli.doctor.launch.choice import LIFETIME, Choice
 from worker.cli.doctor.launch.leader import START_A_WORKER, leader_lease_key
 from worker.cli.doctor.launch.node_comparisons import awaited_daemon_sets, volume_limit
@@ -84,7 +84,7 @@ class CheckedLaunch:
         if await self._kube.create(kinds.NODE_CLAIMS, self._choice.manifest) is None:
             self.outcome = failed(f"a NodeClaim named {watch.claim.name} exists already", "run the check again")
             return
-        await self._until(lambda: watch.claim.launched or watch.ended or self._is_unattended(), _LAUNCH_SECONDS)
+        await self._until(lambda: watch.claim.launched or watch.ended or self._will_not_launch(), _LAUNCH_SECONDS)
         if watch.claim.launched:
             # Now as well, since a launch that fails takes its machine with it.
             await self._look_at_linode()
@@ -112,8 +112,9 @@ class CheckedLaunch:
             return False
         return volume_limit(history.node, cluster) is not None and not awaited_daemon_sets(history.node, cluster)
 
-    def _is_unattended(self) -> bool:
-        return not self.watch.claim.status.conditions and time.monotonic() - self._began > _WORKER_SECONDS
+    def _will_not_launch(self) -> bool:
+        unattended = not self.watch.claim.status.conditions and time.monotonic() - self._began > _WORKER_SECONDS
+        return unattended or bool(_tagging_fault(self.watch.claim))
 
     def _worker_is_gone(self) -> bool:
         return time.monotonic() - self._worker_seen_at > _WORKER_SECONDS
@@ -124,6 +125,8 @@ class CheckedLaunch:
             why = reason.message if (reason := deletion_reason(claim)) else "someone else deleted or drained it"
             fix = f"correct that, and run the check again. `tenon why nodeclaim/{claim.name}` may say more"
             return failed(f"NodeClaim {claim.name} was removed before the check ended: {why}", fix)
+        if fault := _tagging_fault(claim):
+            return failed(f"NodeClaim {claim.name} got no machine: {fault}", "correct that, and run the check again")
         if claim.initialized:
             return ok(f"Node {claim.status.node_name} was launched, registered and initialized")
         return failed(f"no worker took NodeClaim {claim.name} past {_progress(claim)}", START_A_WORKER)
@@ -186,7 +189,15 @@ class CheckedLaunch:
             return failed(f"NodeClaim {claim.name} was still there when the command ended, and may be billed", fix)
         if (record := launch_record(claim)) is None or record.outcome == "refused":
             return ok(f"NodeClaim {claim.name} is gone, and no machine was bought")
+        if _tagging_fault(claim):
+            return skipped(f"NodeClaim {claim.name} is gone. The check `launch` says what became of its machine")
         return ok(f"NodeClaim {claim.name} is gone, and the worker found no machine of it left")
+
+
+def _tagging_fault(claim: NodeClaim) -> str:
+    """Returns why the worker gave up an untagged machine. Its claim would only wait out the launch deadline."""
+    record = launch_record(claim)
+    return record.error if record and record.dropped_tags and not claim.launched else ""
 
 
 def _progress(claim: NodeClaim) -> str:
