@@ -5,6 +5,7 @@ from datetime import datetime
 
 from domain.apis.budget import BudgetRule
 from domain.apis.decision import Reason, is_candidate
+from domain.apis.launch_check import is_launch_check
 from domain.apis.launch_record import launch_record
 from domain.apis.nodeclaim import INSTANCE_TERMINATING, NodeClaim
 from domain.apis.nodepool import NodePool
@@ -56,6 +57,7 @@ def allowance(pool: NodePool, cluster: Cluster) -> Allowance:
         if claim.pool_name == pool.name and not claim.status.is_true(INSTANCE_TERMINATING)
         # One that was restored from a backup has no status, and if it is draining it never gets one.
         if claim.initialized or is_candidate(claim) or _is_recycled(claim)
+        if not is_launch_check(claim)
     ]
     nodes, busy = len(counted), sum(_is_busy(claim, cluster) for claim in counted)
     controls = controls_of(pool)

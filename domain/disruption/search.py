@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 
 from domain.apis.decision import is_candidate
+from domain.apis.launch_check import is_launch_check
 from domain.apis.nodeclaim import DISRUPTION_REASON, NodeClaim
 from domain.apis.nodepool import NODES, NodePool
 from domain.disruption.candidates import (
@@ -137,7 +138,7 @@ def replace_static(drifted: list[Candidate], nodes: Candidates, simulation: Simu
     """Proposes to replace a static pool's drifted nodes one for one, whatever their pods."""
     cluster, inputs, pool = simulation.cluster, simulation.inputs, drifted[0].pool
     staying = [each for each in cluster.node_claims if each.pool_name == pool.name and not each.leaving]
-    if sum(not is_candidate(each) for each in staying) > (pool.spec.replicas or 0):
+    if sum(not (is_candidate(each) or is_launch_check(each)) for each in staying) > (pool.spec.replicas or 0):
         return Obstacle(KeepCause.SCALING_DOWN, f"NodePool {pool.name} has more nodes than replicas, and shrinks first")
     source = next((each for each in inputs.static_pools if each.pool.name == pool.name), None)
     offering = cheapest_offering(source, inputs) if source else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from domain.apis import names, pool_controls
 from domain.apis.formatting import workloads_of
+from domain.apis.launch_check import LAUNCH_CHECK
 from domain.apis.meta import KubeObject
 from domain.apis.names import BILLING, EXPIRY, MAKE_ROOM, MAX_HOURLY_PRICE, MOVE, SURGE_RECORD
 from domain.apis.pod import Pod
@@ -84,7 +85,7 @@ def _on_claims_and_nodes(cluster: Cluster) -> Iterator[Mistake]:
     """Yields the mistakes on claims and Nodes, except those copied there from a template or a claim."""
     for claim in cluster.node_claims:
         pool, node = cluster.node_pool(claim.pool_name), cluster.node_of(claim)
-        copied = _RECORDS.union(pool.spec.template.metadata.annotations if pool else ())
+        copied = _RECORDS.union([LAUNCH_CHECK], pool.spec.template.metadata.annotations if pool else ())
         own = {key: text for key, text in claim.annotations.items() if key not in copied}
         for message in _faults(own, _ON_CLAIMS, "a NodeClaim"):
             yield Mistake((claim,), f"NodeClaim {claim.name}", message)

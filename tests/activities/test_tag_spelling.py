@@ -65,7 +65,7 @@ async def test_a_machine_that_cannot_be_tagged_is_deleted_or_else_named(mode):
         assert len(account.linode.instances) == 1
 
         account.linode.fail("delete_pool" if mode == "lke" else "delete_instance")
-        with pytest.raises(RefusedError, match=r"(LKE pool|Linode) \d+ without .* delete it by hand"):
+        with pytest.raises(RefusedError, match=r"(LKE pool|Linode) \d+ without .* could not delete it yet"):
             await launch("b")
 
 

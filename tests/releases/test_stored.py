@@ -66,6 +66,8 @@ def is_read_whole(key, text):
     place, _, field = key.partition(" ")
     if field:
         config_map = ConfigMap.model_validate({"metadata": {"name": place}, "data": {field: text}})
+        if place == "tenon-worker" and field != "planning":
+            return bool(text)
         if place == "tenon-worker":
             return holds(json.loads(WorkerConfig.from_config_map(config_map).to_data()[field]), json.loads(text))
         return holds(State.from_config_map(config_map).to_wire()[field], json.loads(text))

@@ -34,5 +34,5 @@ async def with_its_tags(
         await delete(machine.id)
     except LinodeError as error:
         log.error("untagged machine left running", machine=machine.title, error=str(error))
-        return replace(machine, fault=f"{fault}; delete it by hand, since Tenon could not ({error})")
+        return replace(machine, fault=f"{fault}, and Tenon could not delete it yet ({error})")
     return replace(machine, fault=f"{fault}, so Tenon deleted it; check that LINODE_TOKEN's user is unrestricted")

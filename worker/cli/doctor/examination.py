@@ -20,12 +20,13 @@ from domain.apis.launch_record import launched_as_pool
 from domain.apis.meta import Json
 from domain.cloudprovider.errors import AccountError, LinodeError
 from domain.cloudprovider.instance_types import Catalog
+from domain.explain.upgrades import version_skew
 from domain.state.cluster import Cluster
 from worker.cli.display import plain
 from worker.cli.doctor import account, autoscalers, matching
 from worker.cli.doctor.classes import check_classes
 from worker.cli.doctor.definitions import check_definitions
-from worker.cli.doctor.findings import Finding, Role, failed, from_error, ok, skipped, unless_any
+from worker.cli.doctor.findings import Finding, Role, failed, from_error, ok, skipped, unless_any, warning
 from worker.cli.doctor.permissions import check_permissions
 from worker.cli.doctor.protection import compare_protection
 from worker.cli.doctor.temporal import check_temporal
@@ -140,6 +141,7 @@ class _Examination:
             self.findings["nodes"] = [
                 *unless_any(matching.claims_and_nodes(cluster), "Nodes and NodeClaims match"),
                 account.check_fixed_nodes(cluster.nodes),
+                *(warning(skew, "see docs/cluster-upgrade.md") for skew in version_skew(cluster)),
             ]
         if self._lke and self._cluster and self._instances:
             lke, self._lke = self._lke, None

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from activities.clients.kube import kinds
+from activities.clients.kube.leader_election import can_act
 from activities.clients.waiting import poll_until
 from domain.state.leases import LEADER_LEASE, other_controller
 from domain.state.options import WORKER_CONFIG_NAME
@@ -11,8 +12,6 @@ from worker.cli.session import Session
 from worker.settings import load_settings
 
 START_A_WORKER = "start a worker without OBSERVE_ONLY. If one runs, `tenon doctor` and its log say what it waits for"
-# The leader sets it on its Lease while Temporal does not answer.
-_CANNOT_LEAD = "tenon/cannot-lead"
 # A leader renews its Lease three times in this share of its duration.
 _RENEWALS_SHARE = 0.4
 
@@ -41,7 +40,7 @@ async def why_no_worker(session: Session) -> Finding | None:
     patience = first.spec.lease_duration_seconds * _RENEWALS_SHARE
     if not await poll_until(is_renewed, seconds=patience, every=0.25):
         return absent
-    if _CANNOT_LEAD in latest.annotations:
+    if not can_act(latest):
         return failed("the worker cannot reach Temporal", "run `tenon doctor` in the worker's pod")
     config = f"{namespace}/{WORKER_CONFIG_NAME}"
     if not await poll_until(lambda: kube.get(kinds.CONFIG_MAPS, config), seconds=patience, every=0.25):
