@@ -1,4 +1,4 @@
-# Needs NVIDIA's DRA driver, which brings the DeviceClass, and IGNORE_DRA_REQUESTS=false. See docs/gpus.md.
+# Needs NVIDIA's DRA driver, which brings the DeviceClass, and IGNORE_DRA_REQUESTS=false. See docs/guides/gpus.md.
 apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata:

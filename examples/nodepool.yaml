@@ -10,7 +10,7 @@ kind: NodePool
 metadata:
   name: default
   annotations:
-    # Linode bills whole hours, so an empty node stays usable until its hour is nearly over. See docs/billing.md.
+    # Linode bills whole hours, so an empty node stays usable until its hour is nearly over. See docs/guides/spend-less.md.
     tenon/billing: hourly
 spec:
   template:

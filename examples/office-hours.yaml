@@ -1,4 +1,4 @@
-# A pool for development that has no nodes at night, and replaces few at a time by day. See docs/sleep.md.
+# A pool for development that has no nodes at night, and replaces few at a time by day. See docs/guides/spend-less.md.
 # It uses the class of nodepool.yaml.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# Needs FEATURE_GATES=NodeOverlay=true. See docs/overlays.md.
+# Needs FEATURE_GATES=NodeOverlay=true. See docs/guides/spend-less.md.
 # A fee for every node, such as a monitoring agent's licence, makes fewer and larger nodes the cheaper choice.
 apiVersion: karpenter.sh/v1alpha1
 kind: NodeOverlay

@@ -1,4 +1,4 @@
-# Needs VPA, and FEATURE_GATES=PredictionEnabled=true. See docs/predictions.md.
+# Needs VPA, and FEATURE_GATES=PredictionEnabled=true. See docs/guides/keep-room-ready.md.
 # When the pods of examples/workload.yaml move, their new nodes are sized for VPA's recommendation, up to maxAllowed.
 apiVersion: autoscaling.k8s.io/v1
 kind: VerticalPodAutoscaler

@@ -20,7 +20,7 @@ Period = Annotated[timedelta, BeforeValidator(_go_duration), Field(gt=timedelta(
 
 
 class Timing(BaseModel, frozen=True):
-    """docs/settings.md says what each one is for."""
+    """docs/reference/settings.md says what each one is for."""
 
     batch_idle: Duration = timedelta(seconds=1)
     batch_max: Duration = timedelta(seconds=10)

@@ -49,10 +49,10 @@ async def test_the_bundled_release_is_installed_upgraded_and_uninstalled(spare_w
     older = shell.directory / "charts" / "tenon" / "files" / "crds" / "nodepools.yaml"
     current = older.read_text()
     older.write_text(current.replace("{name: Weight,", "{name: Heft,"))
-    await shell.run(commands_in("install.md", "Install the chart"))
+    await shell.run(commands_in("getting-started/install.md", "Install the chart"))
     assert "Heft" in json.dumps(await kube.get("CustomResourceDefinition", "nodepools.karpenter.sh"))
     older.write_text(current)
-    await shell.run(commands_in("maintenance.md", "Upgrade"))
+    await shell.run(commands_in("guides/maintain-tenon.md", "Upgrade"))
     upgraded = await kube.get("CustomResourceDefinition", "nodepools.karpenter.sh")
     [wanted] = named(read_crds(), "CustomResourceDefinition", "nodepools.karpenter.sh")["spec"]["versions"]
     assert upgraded["spec"]["versions"][0]["additionalPrinterColumns"] == wanted["additionalPrinterColumns"]
@@ -62,7 +62,7 @@ async def test_the_bundled_release_is_installed_upgraded_and_uninstalled(spare_w
     assert await kube.get("NodePool", "default")
 
     volume = uids(await kube.list("PersistentVolumeClaim", "kube-system"))
-    await shell.run(commands_in("maintenance.md", "Starting afresh"))
+    await shell.run(commands_in("guides/maintain-tenon.md", "Starting afresh"))
     await shell.run("kubectl -n kube-system rollout status statefulset/tenon-postgresql --timeout 2m")
     fresh = uids(await kube.list("PersistentVolumeClaim", "kube-system"))
     assert (fresh.keys(), fresh != volume) == (volume.keys(), True)
@@ -78,7 +78,7 @@ async def test_a_worker_runs_on_exactly_what_the_chart_gives_it_and_leaves_nothi
         (shell.directory / "tenon-values.yaml").write_text(json.dumps(values))
         await shell.run("kubectl -n kube-system create secret generic temporal --from-file=ca.crt,tls.crt,tls.key")
         notes = await shell.run("helm install tenon charts/tenon -n kube-system -f tenon-values.yaml --wait")
-        await shell.run(commands_in("maintenance.md", "Upgrade"))
+        await shell.run(commands_in("guides/maintain-tenon.md", "Upgrade"))
         assert len(await world.kube.list("Pod", "kube-system", labels=RELEASE)) == 2
 
         worker = await world.spawn_installed_worker()
@@ -92,14 +92,16 @@ async def test_a_worker_runs_on_exactly_what_the_chart_gives_it_and_leaves_nothi
         assert len(commands) == 4
         for command in (*commands, f"kubectl exec deploy/tenon -- tenon why pod/{name_of(pod)}"):
             assert "refused" not in await shell.run(command)
-        await shell.run(commands_in("maintenance.md", "Back up"))
+        await shell.run(commands_in("guides/maintain-tenon.md", "Back up"))
         assert "kind: NodeClaim" in (shell.directory / "tenon-objects.yaml").read_text()
 
         # The worker is stopped where its pod would end.
-        leaving, uninstall, rest = commands_in("maintenance.md", "Giving the nodes back").partition("helm uninstall")
+        leaving, uninstall, rest = commands_in("guides/maintain-tenon.md", "Giving the nodes back").partition(
+            "helm uninstall"
+        )
         await shell.run(leaving)
         assert await worker.stop() == 0
-    await shell.run(uninstall + rest + commands_in("maintenance.md", "What stays behind"))
+    await shell.run(uninstall + rest + commands_in("guides/maintain-tenon.md", "What stays behind"))
 
     assert (world.pools, await world.nodes()) == ([], [])
     assert list(uids(await world.kube.list("CustomResourceDefinition"))) == ["capacitybuffers.autoscaling.x-k8s.io"]

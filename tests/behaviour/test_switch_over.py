@@ -1,4 +1,4 @@
-"""docs/switch-over.md, followed to the letter."""
+"""docs/getting-started/switch-from-the-go-provider.md, followed to the letter."""
 
 import json
 
@@ -39,7 +39,10 @@ class Switch:
         await world.until_running(3)
 
     async def follow(self, heading):
-        await self.shell.run(commands_in("switch-over.md", "Before you start") + commands_in("switch-over.md", heading))
+        await self.shell.run(
+            commands_in("getting-started/switch-from-the-go-provider.md", "Before you start")
+            + commands_in("getting-started/switch-from-the-go-provider.md", heading)
+        )
 
     async def take_over(self, once_stopped="true"):
         await self.follow("3. Remove the Go provider")
@@ -104,7 +107,7 @@ async def test_nothing_is_lost_in_switching_from_a_release_that_owns_the_crds_an
 
     before = await switch.holdings(["Node"])
     assert await worker.stop() == 0
-    await switch.shell.run(commands_in("maintenance.md", "Keeping the nodes"))
+    await switch.shell.run(commands_in("guides/maintain-tenon.md", "Keeping the nodes"))
     assert await switch.holdings(["Node"]) == before
     assert not [node for node in await world.nodes() if node["metadata"].keys() & {"finalizers", "ownerReferences"}]
 

@@ -135,7 +135,7 @@ def of(name, **labels):
     return name, tuple(labels.items())
 
 
-DOCS = Path(__file__).parents[2] / "docs/observability.md"
+DOCS = Path(__file__).parents[2] / "docs/reference/observability.md"
 # Summed over both replicas. One claim was sold out, one was deleted, one serves, and the adopted one was empty.
 EXPECTED = {
     of("tenon_reporter"): 1,

@@ -1,4 +1,4 @@
-"""The long fault campaign, which docs/guarantees.md describes. Each run has a process and a sandbox of its own."""
+"""The long fault campaign. Each run has a process and a sandbox of its own."""
 
 import argparse
 import asyncio

@@ -80,7 +80,7 @@ async def test_postgresql_keeps_its_data_through_restarts_a_new_password_and_a_r
     async with start(first, signal.SIGINT):
         assert await as_temporal(first, "DBNAME", "CREATE TABLE story AS SELECT 1 AS line") == (0, "")
         assert await as_temporal(first, "VISIBILITY_DBNAME", "CREATE EXTENSION btree_gin") == (0, "")
-        await shell.run(commands_in("maintenance.md", "Temporal's history"))
+        await shell.run(commands_in("guides/maintain-tenon.md", "Temporal's history"))
 
     (folder / "pgdata").chmod(0o2770)
     async with start(second, signal.SIGQUIT):
@@ -92,7 +92,7 @@ async def test_postgresql_keeps_its_data_through_restarts_a_new_password_and_a_r
     (folder / "pgdata" / "postmaster.pid").write_text(f"{os.getpid()}\n{folder / 'pgdata'}\n")
     async with start(second, signal.SIGINT):
         assert await as_temporal(second, "DBNAME", "TABLE story") == (0, "2\n")
-        await shell.run(commands_in("maintenance.md", "Restoring it"))
+        await shell.run(commands_in("guides/maintain-tenon.md", "Restoring it"))
         assert await as_temporal(second, "DBNAME", "TABLE story") == (0, "1\n")
 
     for password in ("it's", 'a"b', "a\\b", "echoed\n", ""):

@@ -64,7 +64,7 @@ def test_the_chart_passes_lint_and_has_the_projects_version(sandbox_binaries):
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert chart["version"] == chart["appVersion"] == version
-    assert f'"$IMAGE:{version}"' in (ROOT / "docs" / "install.md").read_text()
+    assert f'"$IMAGE:{version}"' in (ROOT / "docs" / "getting-started/install.md").read_text()
 
 
 @pytest.mark.parametrize(("assignment", "words"), REFUSED.items())

@@ -88,7 +88,7 @@ async def _try_refused(trial, refused, launches, outcome):
 
 
 def _spreads_under_a_limit(trial, pod):
-    """The difference that docs/differences.md lists: Tenon counts an empty node even where none can be bought."""
+    """A listed difference from kube-scheduler: Tenon counts an empty node even where none can be bought."""
     rules = pod["spec"]["topologySpreadConstraints"]
     by_node = any(
         (each["topologyKey"], each["whenUnsatisfiable"]) == (names.HOSTNAME, "DoNotSchedule") for each in rules

@@ -1,4 +1,4 @@
-"""Records this version's set, in place of any that it has. docs/guarantees.md says when."""
+"""Records this version's set, in place of any that it has. docs/contributing/testing.md says when."""
 
 import asyncio
 import json

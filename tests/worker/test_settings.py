@@ -65,6 +65,6 @@ def test_a_bad_setting_is_named_with_its_fix_and_without_the_token(load, name, v
 
 
 def test_every_setting_and_wait_is_documented():
-    documented = set(re.findall(r"`(\w+)`", (Path(__file__).parents[2] / "docs/settings.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()))
     variables = {name.upper() for name in WorkerSettings.model_fields} - {"REGION"}
     assert (variables | Timing.model_fields.keys()) - documented == set()

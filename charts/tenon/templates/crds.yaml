@@ -15,7 +15,7 @@ spec:
 {{- else if and (ne $holder "nobody") (not (contains "/optional/" $path)) }}
 {{- /* Other autoscalers ship the optional ones too, and theirs will do. `kubectl -f files/crds` passes over them. */}}
 {{- /* Even with --take-ownership: the other release would still list the CRD as its own to delete. */}}
-{{- fail (printf "the CRD %s belongs to the Helm release %s, and uninstalling that could delete every NodeClaim and its node: follow docs/switch-over.md, or set crds.install=false" $crd.metadata.name $holder) }}
+{{- fail (printf "the CRD %s belongs to the Helm release %s, and uninstalling that could delete every NodeClaim and its node: follow docs/getting-started/switch-from-the-go-provider.md, or set crds.install=false" $crd.metadata.name $holder) }}
 {{- end }}
 {{- end }}
 {{- end }}

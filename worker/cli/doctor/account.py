@@ -48,7 +48,7 @@ async def check_joining(bootstrap: Bootstrap) -> Finding:
         await bootstrap.cluster_info()
         target = await bootstrap.control_plane()
     except NotJoinableError as error:
-        return failed(str(error), "give the cluster what docs/instance-mode.md lists")
+        return failed(str(error), "give the cluster what docs/guides/instance-mode.md lists")
     return ok(f"new machines install Kubernetes {target.version} and join {target.endpoint}")
 
 

@@ -37,7 +37,12 @@ async def autoscalers_in_kubernetes(settings: Role, kube: KubeClient) -> list[Fi
     leases = await kube.list(kinds.LEASES, fields=f"metadata.name={settings.leader_election_name}")
     findings = []
     if controller := other_controller(leases.items, datetime.now(UTC)):
-        findings.append(verdict(f"{controller}, so Tenon stands by", "stop that controller; see docs/switch-over.md"))
+        findings.append(
+            verdict(
+                f"{controller}, so Tenon stands by",
+                "stop that controller; see docs/getting-started/switch-from-the-go-provider.md",
+            )
+        )
     for each in (await kube.list(_DEPLOYMENTS)).items:
         stop = f"kubectl -n {each.namespace} scale deployment {each.name} --replicas=0"
         if each.runs("karpenter"):

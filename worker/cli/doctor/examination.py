@@ -141,7 +141,7 @@ class _Examination:
             self.findings["nodes"] = [
                 *unless_any(matching.claims_and_nodes(cluster), "Nodes and NodeClaims match"),
                 account.check_fixed_nodes(cluster.nodes),
-                *(warning(skew, "see docs/cluster-upgrade.md") for skew in version_skew(cluster)),
+                *(warning(skew, "see docs/guides/upgrade-kubernetes.md") for skew in version_skew(cluster)),
             ]
         if self._lke and self._cluster and self._instances:
             lke, self._lke = self._lke, None

@@ -54,7 +54,7 @@ async def claims_and_machines(lke: LkeClient, instances: InstanceClient, kube: K
         elif instance.lke_cluster_id and all(number not in each.instance_ids for each in await _lke_pools(lke)):
             yield failed(
                 f"{which} is in no pool with this cluster's tags",
-                "put the pool's tags back, as docs/lifecycle.md lists them, or Tenon can never delete it",
+                "put the pool's tags back, as docs/concepts/node-lifecycle.md lists them, or Tenon can never delete it",
             )
     for found in inventory.unwanted({}, Timing(), datetime.now(UTC)):
         machine, why = found.machine, "is billed, but no NodeClaim names it"

@@ -2,7 +2,7 @@
 
 
 def worker() -> None:
-    """Run the autoscaler. Its settings come from the environment; see docs/settings.md."""
+    """Run the autoscaler. Its settings come from the environment; see docs/reference/settings.md."""
     import uvloop
 
     from worker.settings import WorkerSettings, load_settings

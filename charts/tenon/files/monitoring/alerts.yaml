@@ -1,4 +1,4 @@
-# For a Prometheus that scrapes one cluster. docs/observability.md describes the metrics.
+# For a Prometheus that scrapes one cluster. docs/reference/observability.md describes the metrics.
 # Where a rule waits long, max_over_time bridges the gap while another replica takes over the cluster's gauges.
 groups:
   - name: tenon.worker

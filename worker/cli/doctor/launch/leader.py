@@ -24,7 +24,10 @@ async def why_no_worker(session: Session) -> Finding | None:
     kube, role, namespace = session.kube, load_settings(Role), session.settings.system_namespace
     rivals = await kube.list(kinds.LEASES, fields=f"metadata.name={role.leader_election_name}")
     if rival := other_controller(rivals.items, datetime.now(UTC)):
-        return failed(f"{rival}, so Tenon's worker stands by", "stop that controller; see docs/switch-over.md")
+        return failed(
+            f"{rival}, so Tenon's worker stands by",
+            "stop that controller; see docs/getting-started/switch-from-the-go-provider.md",
+        )
     first = await kube.get(kinds.LEASES, leader_lease_key(session))
     absent = failed(f"no worker is running in the namespace {namespace}, or it only observes", START_A_WORKER)
     if first is None or not first.spec.holder_identity:
