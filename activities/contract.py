@@ -21,7 +21,7 @@ MIGRATION = "migration"
 RECORD = "record"
 SUMMARIES = {
     SCHEDULING: "Buys nodes for waiting pods, and chooses nodes to disrupt",
-    HOUSEKEEPING: "Keeps statuses true, resumes lost work and sweeps orphans",
+    HOUSEKEEPING: "Updates statuses, restarts lost workflows and deletes orphaned machines",
 }
 
 PAUSE = "pause-disruption"

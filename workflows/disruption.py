@@ -107,7 +107,7 @@ class DisruptionWorkflow:
         await self._check(DisruptionActivities.validate_decision, self._plan(), "Check that the decision still holds")
 
     async def _taint(self) -> None:
-        self._show("Tainting", "closing the nodes to new pods")
+        self._show("Tainting", "tainting the nodes against new pods")
         await self._call(DisruptionActivities.taint_candidates, self._decision, "Close the nodes to new pods")
         await wait_until(lambda: False, at_most=self._timing.binding_settle, summary="Letting bindings under way land")
         await self._check(DisruptionActivities.validate_decision, self._plan(), "Reread the nodes' pods")

@@ -72,7 +72,7 @@ class MigrationWorkflow:
         lines += [
             "",
             f"This workflow moves the pods of LKE pool {literal(self._pool_id)} to Tenon's nodes. Stop it with "
-            "`tenon migrate --cancel`, or hold it with `tenon pause`. Cancelling or terminating the workflow "
+            "`tenon migrate --cancel`, or pause it with `tenon pause`. Cancelling or terminating the workflow "
             "changes nothing, and a new run takes over.",
         ]
         workflow.set_current_details("\n".join(lines))

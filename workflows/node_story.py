@@ -123,7 +123,7 @@ class NodeStory:
 def _opening(view: ClaimView) -> tuple[EventKind, str]:
     purpose = f" for {view.bought_for}" if view.bought_for else ""
     if view.launched:
-        return EventKind.PROGRESS, f"Took up a node that was bought earlier{purpose}"
+        return EventKind.PROGRESS, f"Adopted a node that was bought earlier{purpose}"
     return EventKind.REQUEST, f"Requested{purpose}"
 
 

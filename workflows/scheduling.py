@@ -86,7 +86,9 @@ class SchedulingWorkflow:
         self._inbox.receive(name, arguments)
         self._show()
 
-    @workflow.query(name=contract.STATUS, description="Whether the cluster is paused, every pause, and the last round")
+    @workflow.query(
+        name=contract.STATUS, description="Whether the cluster is paused, every pause, and when scheduling last ran"
+    )
     def status(self) -> dict[str, object]:
         pauses = self._inbox.in_force(self._pauses)
         return {
@@ -215,7 +217,11 @@ class SchedulingWorkflow:
             *(f"- **Paused:** {literal(pause.with_remedy())}" for pause in pauses[:_MOST_PAUSES_SHOWN]),
             *([] if pauses else ["- Disruption is not paused"]),
             *bullets(f"Not understood: {text}" for text in self._not_understood(pauses)[:_MOST_PAUSES_SHOWN]),
-            *([f"- Last round at {self._last_round}: {stuck} that no node can run"] if self._last_round else []),
+            *(
+                [f"- Scheduling last ran at {self._last_round}: {stuck} that no node can run"]
+                if self._last_round
+                else []
+            ),
             "",
             "**What you can do**",
             "",

@@ -97,7 +97,7 @@ class CatalogSource:
                 unreadable.add(str(row["id"]))
         if not linode_types:
             # Believing this would make every node look drifted.
-            raise UnknownOutcomeError("Linode listed no plans")
+            raise UnknownOutcomeError("Linode listed no instance types")
         linode_types += [each for each in self.catalog.linode_types if each.id in unreadable]
         self.catalog = replace(self.catalog, linode_types=tuple(linode_types), unreadable=frozenset(unreadable))
 
@@ -107,7 +107,7 @@ class CatalogSource:
             "data"
         )
         if not isinstance(rows, list):
-            raise UnknownOutcomeError("Linode's list of available plans is not in its usual form")
+            raise UnknownOutcomeError("Linode's list of available instance types is not in its usual form")
         sold_out = (row.get("plan") for row in rows if isinstance(row, dict) and row.get("available") is False)
         self.catalog = replace(self.catalog, unavailable=frozenset(("", str(plan)) for plan in sold_out))
 

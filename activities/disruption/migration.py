@@ -47,10 +47,12 @@ class Migrator:
         subject = migration_workflow_id(pool_id)
         with self._failures.isolated(subject, Chore.CALL_LINODE):
             scales = await self._lke.has_autoscaler(int(pool_id))
-            return f"LKE's autoscaler is on for pool {pool_id} and would refill it, so turn it off" if scales else ""
+            return (
+                f"LKE's autoscaler is on for LKE pool {pool_id} and would refill it, so turn it off" if scales else ""
+            )
         # The migration needs nothing of Linode, so this is not tried again.
         self._failures.clear(subject, Chore.CALL_LINODE)
-        return f"Linode did not say whether LKE's autoscaler is on for pool {pool_id}. If it is, turn it off"
+        return f"Linode did not say whether LKE's autoscaler is on for LKE pool {pool_id}. If it is, turn it off"
 
     @activity.defn(name="migrate_pool")
     async def migrate(self, pool_id: str) -> MigrationProgress:

@@ -100,7 +100,7 @@ class Surge:
         listing = await self._kube.list(kinds.PODS, namespace=pods[0].namespace, on_unreadable=lambda _: None)
         for undo in plan_undo(due, replicas, replace(cluster, pods=listing.items, now=datetime.now(UTC))):
             for pod, why in undo.waiting:
-                self._events.normal(pod, "SurgeUndoWaiting", f"Not handed back yet, as {why}")
+                self._events.normal(pod, "SurgeUndoWaiting", f"Not returned to its ReplicaSet yet, as {why}")
             with self._reporting_refusals(undo.hand_back or [pod for pod, _ in undo.costs]):
                 for pod, cost in undo.costs:
                     if not await self._kube.update(kinds.PODS, pod, partial(deletion_cost_patch, cost=cost)):
@@ -127,7 +127,10 @@ class Surge:
             return Wait(f"it could not be handed over to its Deployment for {MOVE}: surge: {error}")
         if written and handed_over(written):
             log.info("awaiting a twin", pod=pod.key, node=pod.spec.node_name)
-            message = f"Getting a twin made. This pod is evicted if that is Ready by {format_time(step.record.until)}"
+            message = (
+                f"Starting a surge pod. This pod is evicted if the surge pod is Ready "
+                f"by {format_time(step.record.until)}"
+            )
             self._events.normal(pod, "SurgeStarted", message)
         return Wait(AWAITING_SURGE_POD, expected=True)
 
@@ -139,7 +142,7 @@ class Surge:
             log.info("handed a pod back", pod=pod.key, why=why)
             SURGES.labels("timed_out" if timed_out else "called_off").inc()
             tell = self._events.warning if timed_out else self._events.normal
-            tell(pod, "SurgeUndone", f"Handed back to its ReplicaSet: {why}")
+            tell(pod, "SurgeUndone", f"Returned to its ReplicaSet: {why}")
 
     @contextmanager
     def _reporting_refusals(self, pods: Sequence[Pod]) -> Iterator[None]:

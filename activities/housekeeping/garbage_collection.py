@@ -130,7 +130,7 @@ class GarbageCollector:
 
     async def _remove_duplicate(self, found: Duplicate) -> bool:
         machine, claim, name = found.machine, found.claim, found.claim_name
-        why = f"{machine.title} is a surplus machine for NodeClaim {name}, from a create call that landed late"
+        why = f"{machine.title} is a surplus machine for NodeClaim {name}, from a create call that finished late"
         drains = [Drain(node, DrainKind.SURPLUS, why, claim) for node in await self._reader.nodes_of(machine)]
         if any([(await self._drainer.drain(drain)).wait for drain in drains]):
             await self._bills.record(machine, claim.pool_name, [each.node for each in drains])
@@ -147,7 +147,9 @@ class GarbageCollector:
         unnamed, nodes = f"NodeClaim names {machine.title}", list(self._cache.nodes.objects.values())
         # A plain Linode has an owner only if it is tagged with this cluster's UID.
         if machine.mode == "lke" and not await is_same_cluster(self._lke.cluster, self._instances, nodes):
-            return f"No {unnamed}, but no Node shows that this is the right Kubernetes to ask"
+            return (
+                f"No {unnamed}, but Tenon keeps it, as no Node shows that this Kubernetes cluster is that LKE cluster"
+            )
         drains = [Drain(node, DrainKind.ORPHAN, f"no {unnamed}") for node in await self._reader.nodes_of(machine)]
         for drain in drains:
             if (result := await self._drainer.drain(drain)).in_use:

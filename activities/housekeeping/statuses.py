@@ -157,7 +157,8 @@ class StatusWriter:
     async def _refresh_overlay(self, overlay: NodeOverlay, resolution: Resolution) -> None:
         if other := resolution.conflicts_with.get(overlay.name):
             message = (
-                f"NodeOverlay {other} has the same weight and sets the same field of a plan, so this one is not used"
+                f"NodeOverlay {other} has the same weight and sets the same field of an instance type, "
+                "so this one is not used"
             )
             self._events.warning(overlay, "Conflict", message, quiet=timedelta(minutes=15))
         validation = conditions.unless(conditions.VALIDATION_SUCCEEDED, resolution.problems.get(overlay.name))

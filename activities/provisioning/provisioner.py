@@ -179,7 +179,7 @@ class Provisioner:
             message = f"Failed to schedule pod: {refusal.reason}"
             self._events.warning(refusal.pod, "FailedScheduling", message, quiet=timedelta(minutes=5))
         for pool in map(cluster.node_pool, results.pools_without_instance_types):
-            message = "No available plan meets the NodePool's requirements"
+            message = "No available instance type meets the NodePool's requirements"
             self._events.warning(pool, "NoCompatibleInstanceTypes", message, quiet=timedelta(minutes=1))
         for placement in results.existing:
             place = f"nodeclaim/{placement.claim}" if placement.claim else f"node/{placement.node}"
@@ -193,7 +193,7 @@ class Provisioner:
     def _refusal(self, admission: Admission, wanted: NodeClaim, cluster: Cluster) -> str | None:
         # Replacements stay valid for as long as their decision does, which rechecks the fit before it evicts.
         if not admission.decision and datetime.now(UTC) - admission.planned_at > _OLDEST_PLAN:
-            return "the plan is out of date, and will be made again"
+            return "the scheduling result is out of date, so scheduling will run again"
         pool = cluster.node_pool(wanted.pool_name)
         if pool is None or pool.deleting:
             return f"NodePool {wanted.pool_name} has been deleted"

@@ -32,9 +32,9 @@ settings:
   consolidationPayback: 6h
   preferencePolicy: Respect
   minValuesPolicy: Strict
-  # false buys nodes for claims on whole GPUs.
+  # If false, Tenon buys nodes for ResourceClaims on whole GPUs.
   ignoreDRARequests: true
-  # false never writes a pod's status.nominatedNodeName. Pods then follow the plan less closely.
+  # false never writes a pod's status.nominatedNodeName. Pods then land on their planned nodes less often.
   nominatePods: true
   disableDryRun: false
   # Leaves out the metrics that have a series for each node.

@@ -34,7 +34,7 @@ def parse_budget(budget: Budget, zone: tzinfo) -> BudgetRule:
     if amount is None or (amount[2] and int(amount[1]) > 100):
         raise ValueError(f"nodes {budget.nodes!r} is neither a whole number nor a percentage")
     if (budget.schedule is None) != (budget.duration is None):
-        raise ValueError("schedule and duration go together")
+        raise ValueError("schedule and duration must be set together")
     if unknown := set(budget.reasons or ()).difference(REASONS):
         raise ValueError(f"the reason {min(unknown)!r} is not one of {', '.join(REASONS)}")
     schedule = None

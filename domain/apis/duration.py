@@ -33,7 +33,7 @@ def parse_period(text: str) -> timedelta:
         raise ValueError(f"{text!r} is not a duration; write it like 30m, 1h30m or 2d")
     if period := parse_duration(in_hours):
         return period
-    raise ValueError(f"{text!r} is no time at all")
+    raise ValueError(f"{text!r} must be longer than zero")
 
 
 def parse_nillable(text: str | None) -> timedelta | None:

@@ -11,7 +11,7 @@ _HOURS_PER_MONTH = 730
 # Linode sets the hourly price of a plan with a cap at this share of the cap, which is so reached after 667 hours.
 _HOURLY_SHARE_OF_CAP = 0.0015
 
-RECORDED_ON = "2024-07-11, and of 2026 for newer plans"
+RECORDED_ON = "2024-07-11, and of 2026 for newer instance types"
 
 _DEARER_REGIONS = ("id-cgk", "br-gru")
 # Memory and disk are in MiB, prices in dollars per hour/month.

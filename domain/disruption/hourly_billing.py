@@ -117,7 +117,7 @@ def billing_objection(proposal: Proposal, cluster: Cluster) -> str | None:
     if spared > added:
         return None
     return (
-        f"with the hours already paid for, moving its pods now would bill ${added:.3f} and spare ${spared:.3f} "
+        f"with the hours already paid for, moving its pods now would cost ${added:.3f} and save ${spared:.3f} "
         f"over the next {format_duration(horizon)} ({BILLING}: hourly)"
     )
 

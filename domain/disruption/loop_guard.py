@@ -13,10 +13,11 @@ from domain.scheduling.pods.waiting import planned_pod_owner
 from domain.state.cluster import Cluster
 
 LOOP_GUARD_MESSAGE = (
-    "the last moves saved nothing once their pods had landed, so consolidation rests until the load changes"
+    "the last consolidations saved nothing once their pods were rescheduled, "
+    "so no more are tried until the load changes"
 )
 
-_STILL_STUCK = "the last moves made no room for the pods that wait, so no more are tried until the load changes"
+_STILL_STUCK = "the last moves made no room for the pending pods, so no more are tried until the load changes"
 
 _MOST_FAILURES = 2
 _REST = timedelta(hours=6)

@@ -76,13 +76,13 @@ def next_step(pool_id: str, cluster: Cluster, pauses: Sequence[Pause], options: 
     if not nodes:
         return MigrationStep(Phase.DONE, f"LKE pool {pool_id} has no nodes")
     if not any(stages.values()) or is_ours(nodes, cluster):
-        return MigrationStep(Phase.CANCELLED, f"the nodes of LKE pool {pool_id} are open again")
+        return MigrationStep(Phase.CANCELLED, f"the nodes of LKE pool {pool_id} accept new pods again")
     if Stage.CANCELLED in stages.values():
         # The request to cancel goes last, or an interruption would leave the migration running.
         first = [name for name, stage in stages.items() if stage not in (None, Stage.CANCELLED)]
         return MigrationStep(
             Phase.CANCELLING,
-            "waiting for the worker to reopen the nodes",
+            "waiting for the worker to remove its taint from the nodes",
             dict.fromkeys(first or _with(stages, Stage.CANCELLED)),
         )
     remaining = undrained(nodes, cluster)
@@ -93,7 +93,9 @@ def next_step(pool_id: str, cluster: Cluster, pauses: Sequence[Pause], options: 
     kept, result = plan_move(remaining, cluster, options)
     wanted = {node.name: Stage.KEPT if node.name in kept else Stage.CLOSED for node in remaining}
     if changes := {node.name: wanted[node.name] for node in remaining if not _has_reached(node, wanted[node.name])}:
-        return MigrationStep(Phase.CLOSING, "waiting for the worker to close the nodes to new pods", changes, kept=kept)
+        return MigrationStep(
+            Phase.CLOSING, "waiting for the worker to taint the nodes against new pods", changes, kept=kept
+        )
     return replace(_next_drain([node for node in remaining if node.name not in kept], kept, result, cluster), kept=kept)
 
 

@@ -167,7 +167,9 @@ class Simulation:
             for refusal in self._refused if limited else ():
                 at_limit = refusal.cause in (RefusalCause.NODE_POOL_LIMIT, RefusalCause.SPENDING_CAP)
                 if at_limit and refusal.limited_pool in ("", name) and fits(pod_requests(refusal.pod), room):
-                    why = f"pod {refusal.pod.key} would take its replacement, as it waits: {refusal.reason}"
+                    why = (
+                        f"pod {refusal.pod.key} is pending and would take the room on its replacement: {refusal.reason}"
+                    )
                     return Obstacle(KeepCause.LIMIT, why)
         return None
 
@@ -183,7 +185,7 @@ class Simulation:
             taking = [pod for pod in admitted if fits(pod_requests(pod), room)]
             if taking and not fits(total([launch.requests, *map(pod_requests, taking)]), room):
                 sleep = inputs.sleeps[inputs.sleeps_with[taking[0].key]]
-                why = f"pod {taking[0].key} would take its replacement, as it waits: {sleep}"
+                why = f"pod {taking[0].key} is pending and would take the room on its replacement: {sleep}"
                 return Obstacle(KeepCause.CAPACITY_NEEDED, why)
         return None
 

@@ -90,7 +90,7 @@ def _why_it_cannot_buy(pool: NodePool, cluster: Cluster) -> str | None:
         return f"it has replicas, and the gate {STATIC_CAPACITY} is off"
     types = [each.instance_type for each in PoolOfferings(pool, cluster, read_daemons(cluster)).offerings()]
     if not types:
-        return "no plan meets its requirements and holds the disks of its class"
+        return "no instance type meets its requirements and fits the disks of its LinodeNodeClass"
     cap = parse_cap(pool.annotations.get(names.MAX_HOURLY_PRICE, ""))
     for each in types:
         used = {**each.capacity, NODES: 1}

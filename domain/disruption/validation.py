@@ -65,7 +65,7 @@ def review(
         keep = tuple(each.name for each in valid if each.name not in simulation.nominated)
         if _would_be_bought_again([each for each in valid if each.name in keep], simulation):
             return Review((), why or "a CapacityBuffer needs its room")
-        return Review(keep, why or ("pods are about to land on it" if len(keep) < len(valid) else ""))
+        return Review(keep, why or ("pods are about to be scheduled on it" if len(keep) < len(valid) else ""))
     wasted = committed and not why
     # Once the replacements are paid for, as many candidates go as still fit, the dearest first.
     while valid and (committed or not why):

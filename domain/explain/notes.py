@@ -51,7 +51,7 @@ def about_pod(pod: Pod, cluster: Cluster) -> Iterator[str]:
         yield _move_of(pod, surges, cluster)
     if not pod.status.is_true("Ready") and (key := deployment_key(pod)):
         leaving = (each for each in cluster.pods if handed_over(each) and each.active and deployment_key(each) == key)
-        yield from (f"Pod {each.key} waits for a twin before it is evicted" for each in leaving if each is not pod)
+        yield from (f"Pod {each.key} waits for a surge pod before it is evicted" for each in leaving if each is not pod)
 
 
 def about_claim(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
@@ -62,7 +62,7 @@ def about_claim(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
         yield f"Once expired it counts as drifted, and is replaced first and within budgets ({EXPIRY}: graceful)"
     surges = Surges(cluster)
     if moving := [pod for pod in cluster.pods_on(claim.status.node_name) if surges.applies(pod)]:
-        yield f"A drain gets a twin first for {workloads_of(moving)} ({MOVE}: surge)"
+        yield f"A drain first starts a surge pod for {workloads_of(moving)} ({MOVE}: surge)"
 
 
 def expiry_time(claim: NodeClaim, cluster: Cluster) -> Iterator[str]:
@@ -86,12 +86,12 @@ def _move_of(pod: Pod, surges: Surges, cluster: Cluster) -> str:
     if record := handed_over(pod):
         if cluster.now >= record.until:
             return "A move by surge timed out, and is undone as soon as that costs no available pod"
-        return f"Moving by surge, and waiting until {format_time(record.until)} for a Ready twin"
+        return f"Moving by surge, and waiting until {format_time(record.until)} for a Ready surge pod"
     if refusal := surges.refusal(pod):
         return f"{MOVE}: surge is refused, as {refusal}"
     if (record := record_of(pod)) and cluster.now < record.retry_at:
         return f"A move by surge timed out, and is tried again at {format_time(record.retry_at)}"
-    return f"A drain gets a twin first ({MOVE}: surge)"
+    return f"A drain first starts a surge pod for it ({MOVE}: surge)"
 
 
 def feature_notes(cluster: Cluster) -> Iterator[str]:
@@ -115,7 +115,9 @@ def _overlay_notes(cluster: Cluster) -> Iterator[str]:
         rival = f", {resolution.conflicts_with[name]}" if name in resolution.conflicts_with else ""
         yield f"NodeOverlay {name} is not used: {problem.message}{rival}."
     if any(each.price is not None for each in resolution.overlaid.values()):
-        yield "NodeOverlays change the prices by which plans are chosen. The prices shown are what Linode bills."
+        yield (
+            "NodeOverlays change the prices by which instance types are chosen. The prices shown are what Linode bills."
+        )
 
 
 def cost_of_preferences(result: Results, cluster: Cluster, options: SchedulingOptions) -> str | None:

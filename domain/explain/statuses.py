@@ -24,7 +24,7 @@ def pool_conditions(pool: NodePool, cluster: Cluster, state: State) -> list[Cond
     disruption_problem = None
     if (controls := controls_of(pool)).problem:
         reason = "InvalidBudget" if controls.problem_is_a_budget else "InvalidAnnotation"
-        no_sleep = " and the pool does not sleep" if SLEEP_SCHEDULE in pool.annotations else ""
+        no_sleep = " and the NodePool does not sleep" if SLEEP_SCHEDULE in pool.annotations else ""
         disruption_problem = Problem(reason, f"{controls.problem}, so no node is disrupted{no_sleep}")
     elif stop := health.disruption_stop(cluster.now):
         disruption_problem = Problem("ReplacementsFailing", stop)

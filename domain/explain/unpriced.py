@@ -13,4 +13,6 @@ def unpriced_note(instance_types: Mapping[str, str], catalog: Catalog) -> str | 
         return None
     plans = some_of(sorted({plan or "(no label)" for plan in unknown.values()}), most=10)
     nodes = f"{len(unknown):,}, such as {min(unknown)}"
-    return f"The totals leave out nodes whose plan has no known price: {nodes}. Unknown plans: {plans}."
+    return (
+        f"The totals leave out nodes whose instance type has no known price: {nodes}. Unknown instance types: {plans}."
+    )

@@ -21,9 +21,13 @@ from domain.state.cluster import Cluster
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
 
-_DUE: dict[Reason, str] = {"Empty": "it is empty", "Drifted": "it has drifted", "Underutilized": "it could go"}
+_DUE: dict[Reason, str] = {
+    "Empty": "it is empty",
+    "Drifted": "it has drifted",
+    "Underutilized": "it could be consolidated",
+}
 _MOST_SIMULATED = 10
-_AWAITED = "pods that are waiting, or leaving other nodes, are about to land on it"
+_AWAITED = "pods that are waiting, or leaving other nodes, are about to be scheduled on it"
 
 
 def why_kept(claim_name: str, cluster: Cluster, state: State, options: SchedulingOptions) -> str:

@@ -107,7 +107,7 @@ def _node_pools(inventory: Inventory, notes: list[str]) -> list[NodePool]:
             f"NodePool {each.name} is left out: it names no LinodeNodeClass." for each in given if not each.ours
         )
         return [node_pool for node_pool in given if node_pool.ours]
-    notes.append("The input has no NodePool; one named default that allows every plan is assumed.")
+    notes.append("The input has no NodePool; one named default that allows every instance type is assumed.")
     class_name = next((each.name for each in inventory.of(LinodeNodeClass)), "default")
     reference = NodeClassRef(group=names.LINODE, kind=names.NODE_CLASS_KIND, name=class_name)
     template = NodeTemplate(spec=NodeSpecification(node_class_ref=reference))

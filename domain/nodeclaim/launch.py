@@ -112,7 +112,7 @@ def choose_instance_type(claim: NodeClaim, node_class: LinodeNodeClass | None, c
     elif instance_type := instance_type_for(claim, cluster):
         yield Send(node_class, instance_type)
     else:
-        why = "no available plan meets its requirements and requests"
+        why = "no available instance type meets its requirements and requests"
         yield from do.give_up(claim, DeletionCause.INSUFFICIENT_CAPACITY, why)
 
 

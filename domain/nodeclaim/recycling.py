@@ -32,7 +32,7 @@ def has_lost_its_linode(claim: NodeClaim, lke_pool: Machine, claims: Iterable[No
 
 def await_new_linode(claim: NodeClaim, lke_pool: Machine, now: datetime) -> Actions:
     """Sends the claim back to the start of its life, in the same pool."""
-    message = f"LKE replaced Linode {instance_id(claim.status.provider_id)} in pool {lke_pool.id}"
+    message = f"LKE replaced Linode {instance_id(claim.status.provider_id)} in LKE pool {lke_pool.id}"
     yield do.RemoveNode()
     if record := launch_record(claim):
         record = record.model_copy(update={"node_name": "", "replaced_at": now})
@@ -45,4 +45,4 @@ def await_new_linode(claim: NodeClaim, lke_pool: Machine, now: datetime) -> Acti
         if_provider_id=claim.status.provider_id,
     )
     yield do.RecordEvent(claim, RECYCLED, message, warning=False)
-    yield do.Happened("LKE replaced the machine, so the claim awaits the new one", EventKind.REMOVAL)
+    yield do.Happened("LKE replaced the machine, so the NodeClaim waits for the new one", EventKind.REMOVAL)

@@ -164,7 +164,7 @@ def decide_deletion(claim: NodeClaim, search: Search, nodes: Sequence[Node], ins
     elif not search.is_conclusive(record):
         awaited = "a create call with no clear reply to show, so that it leaves nothing behind"
         wait = Wait(WaitReason.CREATE_UNRESOLVED, awaited, polling=True)
-        yield wait.until(record.settles_at if record else None, "the call counts as having bought nothing")
+        yield wait.until(record.settles_at if record else None, "Tenon concludes that the create call bought nothing")
     elif instance_status is not None:
         why = "" if instance_status == "deleting" else ", which is not tagged as this claim's or in a pool that is"
         awaited = f"Linode {instance_id(claim.status.provider_id)} to go{why}"

@@ -15,7 +15,7 @@ from domain.pods.protection import Protections
 from domain.pods.surge_eligibility import Surges
 from domain.state.cluster import Cluster
 
-AWAITING_SURGE_POD = "its twin is not Ready yet"
+AWAITING_SURGE_POD = "its surge pod is not Ready yet"
 # Kubernetes spells "no deadline" as 68 years, and a move must end.
 _LONGEST_SECONDS = 3600
 
@@ -117,7 +117,7 @@ class _DeploymentPods:
 
     def _why_waiting(self) -> Wait:
         if len(self._pods) - len(self._under_way) < self._deployment.replicas:
-            return Wait("its ReplicaSet has not made its twin yet")
+            return Wait("its ReplicaSet has not created its surge pod yet")
         return Wait(AWAITING_SURGE_POD, expected=True)
 
     def _hand_over(self, pod: Pod) -> HandOver:

@@ -70,7 +70,7 @@ class Surges:
             if pvc is None or _SHARED_ACCESS.isdisjoint(pvc.spec.access_modes):
                 return f"its volume {source.claim_name} attaches to one node at a time"
         named = next(filter(None, (each.resource_claim_name for each in pod.spec.resource_claims)), None)
-        return f"its ResourceClaim {named} is held on its node" if named else None
+        return f"its ResourceClaim {named} is allocated on its node" if named else None
 
     @cached_property
     def _deployments(self) -> Mapping[str, DeploymentOutline]:
@@ -85,10 +85,10 @@ def _own_rules(pod: Pod) -> str | None:
     """Returns how the pod's affinity forbids a surge pod. That goes to another node, so rules by node do not."""
     for term in pod.spec.affinity.pod_anti_affinity.required:
         if term.topology_key != names.HOSTNAME and _selects_itself(pod, term):
-            return f"its required anti-affinity keeps a twin out of its {term.topology_key}"
+            return f"its required anti-affinity keeps a surge pod out of its {term.topology_key}"
     for term in pod.spec.affinity.pod_affinity.required:
         if term.topology_key == names.HOSTNAME and _selects_itself(pod, term):
-            return "its required affinity ties a twin to the node that it is leaving"
+            return "its required affinity ties a surge pod to the node that it is leaving"
     return None
 
 

@@ -74,7 +74,7 @@ def estimate_savings(
     blockers = find_blockers(cluster, fixed, options, ignoring=own)
     hosts = Hosting(cluster, footprint, blockers, options).candidates(nodes)
     if not hosts:
-        raise NoHostError("no plan has room for Tenon's own pods beside the DaemonSets")
+        raise NoHostError("no instance type has room for Tenon's own pods beside the DaemonSets")
 
     def cheapest(with_pools: Cluster) -> Outcome:
         migration = _Migration(with_pools, nodes, footprint, options, disrupt)

@@ -14,8 +14,8 @@ from domain.savings.usage import PodMetrics, overuses, without_requests
 from domain.validation.node_pool import pool_problem
 
 _KEPT = {
-    KeepCause.TENON: "its pool stays fixed for Tenon's own pods",
-    KeepCause.UNKNOWN_PRICE: "its plan has no known price",
+    KeepCause.TENON: "its LKE pool stays fixed for Tenon's own pods",
+    KeepCause.UNKNOWN_PRICE: "its instance type has no known price",
     KeepCause.MANAGED: "it belongs to a NodePool already",
 }
 
@@ -62,7 +62,7 @@ def _on_tenon(estimate: Estimate) -> Iterator[str]:
     host, footprint = estimate.outcome.host, estimate.footprint
     if host.added:
         yield (
-            f"Tenon cannot run on its own nodes. Add a fixed pool of one {host.added.name} with the taint "
+            f"Tenon cannot run on its own nodes. Add a fixed LKE pool of one {host.added.name} with the taint "
             f"{SYSTEM_TAINT} for it. The estimate includes its {dollars(host.added.monthly_price)} a month."
         )
     else:
@@ -111,9 +111,9 @@ def _on_nodes(estimate: Estimate) -> Iterator[str]:
         price = dollars(sum(nodes[name].monthly_price or 0 for name in blocked))
         yield (
             f"Blockers keep {counted(len(blocked), 'fixed node')}, at {price} a month. The estimate includes that, and "
-            "uses the free room there, so leave such nodes open to pods and delete only the rest of their pool."
+            "uses the free room there, so leave such nodes open to pods and delete only the rest of their LKE pool."
         )
     if unpriced := unpriced_note({name: node.instance_type for name, node in nodes.items()}, estimate.cluster.catalog):
-        yield f"{unpriced} Those nodes stay. --catalog takes a newer list of plans."
+        yield f"{unpriced} Those nodes stay. --catalog takes a newer list of instance types."
     if unlabelled := [name for name in outcome.removed if nodes[name].fixed and not nodes[name].lke_pool]:
         yield f"Nodes that name no LKE pool must be drained by hand: {len(unlabelled):,}, such as {unlabelled[0]}."

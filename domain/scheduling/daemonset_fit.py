@@ -82,12 +82,12 @@ class _DaemonSetFit:
         for daemon in awaited:
             # A static pool's replacement is not sized for what it will run.
             if daemon.key not in self._fit_some_type or (self._pool.static and not fits_alone):
-                why = f"a new node of NodePool {self._pool.name} would have none either"
+                why = f"a new node of NodePool {self._pool.name} would have no room for it either"
                 return Problem(_BEYOND_HELP, f"it has no room for DaemonSet {daemon.key}, and {why}")
         for daemon in awaited:
             if _came_later(self._sets[daemon.key], stuck.get(daemon.key), claim):
                 return Problem(NO_ROOM, f"it has no room for DaemonSet {daemon.key}")
-        why = "is not replaced for that, as it was bought with the DaemonSet in view"
+        why = "is not replaced for that, as Tenon had already counted the DaemonSet when it bought the node"
         return Problem(_BEYOND_HELP, f"it has no room for DaemonSet {awaited[0].key}, and {why}")
 
 

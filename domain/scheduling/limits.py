@@ -31,7 +31,7 @@ class Cap:
 
     @property
     def reached(self) -> str:
-        return f"another node would pass {self}"
+        return f"another node would exceed {self}"
 
     def __str__(self) -> str:
         owner = f"NodePool {self.pool_name}" if self.pool_name else "the cluster"
@@ -225,9 +225,10 @@ def node_share(capacity: Resources, limit: str) -> int:
 
 def limit_reached(pool: NodePool, name: str) -> str:
     return (
-        f"another node would pass NodePool {pool.name}'s limit on {name}, {format_amount(name, pool.spec.limits[name])}"
+        f"another node would exceed NodePool {pool.name}'s limit on {name}, "
+        f"{format_amount(name, pool.spec.limits[name])}"
     )
 
 
 def max_nodes_reached(options: SchedulingOptions) -> str:
-    return f"another node would pass the cluster's limit of {options.max_nodes} nodes (MAX_NODES)"
+    return f"another node would exceed the cluster's limit of {options.max_nodes} nodes (MAX_NODES)"

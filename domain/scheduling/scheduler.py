@@ -134,7 +134,9 @@ class Scheduler:
             self._relax_until_placed(turn, buying=buying)
         if buffers := state.groups_from(Origin.BUFFER):
             if buying and not state.replacing and self._pod_waits_for_a_leaving_node(waiting):
-                buffers_wait = "a pod that a cap or limit keeps waiting comes first, once a leaving node has gone"
+                buffers_wait = (
+                    "a spending cap or limit keeps a pod pending, and that pod comes first once a leaving node has gone"
+                )
             place_on_buffer_nodes(state, buffers)
             self._relax_until_placed(buffers, buying=buying and not buffers_wait)
         for pod_group in (*waiting, *buffers):

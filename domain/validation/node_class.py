@@ -48,7 +48,9 @@ def references_problem(node_class: nodeclass.LinodeNodeClass, catalog: Catalog, 
     settings, unknown = nodeclass.instance_settings(node_class), []
     needed, largest = least_storage(settings), max((each.disk for each in catalog.linode_types), default=0)
     if needed > largest:
-        return Problem("DiskValidationFailed", f"the disks need {needed} MiB, and the largest plan has {largest}")
+        return Problem(
+            "DiskValidationFailed", f"the disks need {needed} MiB, and the largest instance type has {largest}"
+        )
     for reference in facts.needed(settings, catalog.region):
         finding = facts.of(reference)
         if finding is None:

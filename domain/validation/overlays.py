@@ -136,7 +136,7 @@ def _faults(spec: NodeOverlaySpec) -> Iterator[str]:
 def _capacity_faults(spec: NodeOverlaySpec) -> Iterator[str]:
     for name in spec.capacity:
         if name in (CPU, MEMORY, STORAGE, PODS):
-            yield f"{name} comes from the plan and cannot be overlaid"
+            yield f"{name} comes from the instance type and cannot be overlaid"
         if problem := label_problem(name):
             yield problem
     try:

@@ -79,7 +79,7 @@ async def test_an_unencrypted_pool_of_tenons_is_reported_and_does_not_set_the_ex
 
         assert account.held(newer).disk_encryption == "enabled"
         assert await findings(account) == [
-            f"the fixed pools have disk encryption, and Tenon's pool {older.id} does not"
+            f"the fixed LKE pools have disk encryption, and Tenon's LKE pool {older.id} does not"
         ]
 
 
@@ -93,7 +93,7 @@ async def test_the_doctor_reports_a_firewall_that_differs_from_the_fixed_pools(s
 
         _, machine = await account.buy("lke")
         assert await findings(account) == [
-            f"the fixed pools have firewall 12345, and Tenon's pool {machine.id} does not"
+            f"the fixed LKE pools have firewall 12345, and Tenon's LKE pool {machine.id} does not"
         ]
         account.held(machine).firewall_id = 12345
         assert await findings(account) == []

@@ -65,7 +65,7 @@ async def test_a_pool_or_node_that_cannot_be_meant_gets_one_line(world):
     system = (await world.kube.get("Node", world.sandbox.system_node))["metadata"]["labels"][names.LKE_POOL_ID]
 
     for arguments, said in (
-        (("migrate", "--lke-pool", "99"), f"no Node belongs to LKE pool 99; the fixed pools are {system}"),
+        (("migrate", "--lke-pool", "99"), f"no Node belongs to LKE pool 99; the fixed LKE pools are {system}"),
         (("replace", f"node/{world.sandbox.system_node}"), f"is not Tenon's; tenon migrate --lke-pool {system}"),
     ):
         code, _, errors = await world.tenon(*arguments)

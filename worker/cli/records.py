@@ -46,7 +46,7 @@ class Recorded:
     def notes(self) -> Iterator[str]:
         if self.unread_runs:
             runs = counted(self.unread_runs, "running workflow")
-            yield f"This leaves out {runs} that no worker has recorded anything of yet. Check that one is up."
+            yield f"This leaves out {runs} for which no worker has recorded anything yet. Check that one is up."
 
 
 def period_start(text: str, now: datetime) -> datetime:

@@ -201,7 +201,7 @@ class Leader:
                 task.cancel()
         if polling in ended and polling.exception():
             self._worker = None
-            raise UnreachableError(f"Temporal would not be polled: {polling.exception()}")
+            raise UnreachableError(f"could not poll Temporal: {polling.exception()}")
         for task in ended:
             task.result()
         if not self._stopping:

@@ -31,7 +31,7 @@ def describe_as_karpenter(page: Page, cluster: Cluster, state: State) -> None:
     waiting = len(pending_pods(cluster))
     queue = page.family("karpenter_scheduler_queue_depth", "Pods that are waiting for a node.")
     queue(waiting, controller=PROVISIONER, scheduling_id="")
-    ignored = page.family("karpenter_scheduler_ignored_pods_count", "Unschedulable pods that no node is sought for.")
+    ignored = page.family("karpenter_scheduler_ignored_pods_count", "Unschedulable pods that Tenon ignores.")
     ignored(sum(pod.unschedulable for pod in cluster.pods) - waiting)
     eligible = page.family("karpenter_voluntary_disruption_eligible_nodes", "Candidates for disruption.")
     candidates = find_candidates(cluster, state).candidates
@@ -60,10 +60,10 @@ def _pools(page: Page, cluster: Cluster) -> None:
 
 def _plans(page: Page, cluster: Cluster) -> None:
     prefix, catalog = "karpenter_cloudprovider_instance_type", cluster.catalog
-    cores = page.family(f"{prefix}_cpu_cores", "A plan's vCPUs.")
-    memory = page.family(f"{prefix}_memory_bytes", "A plan's memory.")
-    available = page.family(f"{prefix}_offering_available", "0 while a plan is sold out.")
-    price = page.family(f"{prefix}_offering_price_estimate", "A plan's price, in dollars an hour.")
+    cores = page.family(f"{prefix}_cpu_cores", "An instance type's vCPUs.")
+    memory = page.family(f"{prefix}_memory_bytes", "An instance type's memory.")
+    available = page.family(f"{prefix}_offering_available", "0 while an instance type is sold out.")
+    price = page.family(f"{prefix}_offering_price_estimate", "An instance type's price, in dollars an hour.")
     plans = {plan.id: plan for plan in catalog.linode_types}
     for each in catalog.instance_types(LinodeNodeClass()):
         cores(plans[each.name].vcpus, instance_type=each.name)
@@ -74,8 +74,8 @@ def _plans(page: Page, cluster: Cluster) -> None:
 
 
 def describe_nodes(page: Page, cluster: Cluster) -> None:
-    allocatable = page.by_resource("karpenter_nodes_allocatable", "What a node offers to pods.")
-    overhead = page.by_resource("karpenter_nodes_system_overhead", "A node's capacity less what it offers.")
+    allocatable = page.by_resource("karpenter_nodes_allocatable", "A node's allocatable resources.")
+    overhead = page.by_resource("karpenter_nodes_system_overhead", "A node's capacity minus its allocatable resources.")
     requests = page.by_resource("karpenter_nodes_total_pod_requests", "Requests of a node's pods, DaemonSets included.")
     limits = page.by_resource("karpenter_nodes_total_pod_limits", "Limits of a node's pods, DaemonSets included.")
     daemon_requests = page.by_resource("karpenter_nodes_total_daemon_requests", "Requests of a node's DaemonSet pods.")
@@ -111,7 +111,9 @@ def _pod_limits(pod: Pod) -> Resources:
 
 
 def _utilization(page: Page, requested: Resources, offered: Resources) -> None:
-    percent = page.family("karpenter_cluster_utilization_percent", "Requests over what all nodes offer.")
+    percent = page.family(
+        "karpenter_cluster_utilization_percent", "Pods' requests as a share of all nodes' allocatable resources."
+    )
     for name, amount in offered.items():
         if amount:
             percent(100 * requested.get(name, 0) / amount, resource_type=as_label(name))

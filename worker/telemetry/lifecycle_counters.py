@@ -44,7 +44,7 @@ _READY_SECONDS = histogram(
 )
 _CLAIM_TERMINATION_SECONDS = histogram(
     "karpenter_nodeclaims_termination_duration_seconds",
-    "Time from a NodeClaim's deletion to its release.",
+    "Time from a NodeClaim's deletion to the removal of its finalizer.",
     MINUTES,
     "nodepool",
 )
@@ -55,11 +55,11 @@ _MACHINE_TERMINATION_SECONDS = histogram(
     "nodepool",
 )
 _LIFETIME_SECONDS = histogram(
-    "karpenter_nodes_lifetime_duration_seconds", "Age of a Node at its release.", DAYS, "nodepool"
+    "karpenter_nodes_lifetime_duration_seconds", "Age of a Node when its finalizer is removed.", DAYS, "nodepool"
 )
 _NODE_TERMINATION_SECONDS = Summary(
     "karpenter_nodes_termination_duration_seconds",
-    "Time from the deletion of a Node or its claim to its release.",
+    "Time from the deletion of a Node or its NodeClaim to the removal of its finalizer.",
     REGISTRY,
 )
 

@@ -130,22 +130,24 @@ class Metrics:
             time.monotonic() - acting.elector.holds_until, *(each.interrupted_seconds for each in cache.informers)
         )
         page.family("karpenter_cluster_state_synced", "1 while the cluster's gauges are current.")(not behind)
-        page.family("karpenter_cluster_state_unsynced_time_seconds", "For how long they have not been.")(behind)
+        page.family(
+            "karpenter_cluster_state_unsynced_time_seconds", "For how long the cluster's gauges have been out of date."
+        )(behind)
         failing = page.family("tenon_step_failing_seconds", "For how long a step has been failing, for any one object.")
         newest_first = sorted(acting.failures.current, key=lambda each: each.since, reverse=True)
         for step, since in {each.step: each.since for each in newest_first}.items():
             failing((datetime.now(UTC) - since).total_seconds(), step=step)
         if last_round := acting.provisioner.last_round:
-            ended = page.family("tenon_last_round_timestamp_seconds", "When the last scheduling round was planned.")
+            ended = page.family("tenon_last_round_timestamp_seconds", "When scheduling last ran.")
             ended(last_round[0].timestamp())
             refused = page.family("karpenter_scheduler_unschedulable_pods_count", "Pods that no NodePool can run.")
             refused(last_round[1], controller=PROVISIONER)
         if sweep := acting.collector.last_sweep:
             orphans = page.family(
-                "tenon_orphaned_machines", "Machines bought for a claim that has gone, and left running."
+                "tenon_orphaned_machines", "Machines bought for a NodeClaim that has gone, and left running."
             )
             orphans(len(sweep.reports))
-            page.family("tenon_leftover_machines", "Machines of shared pools that no claim names.")(
+            page.family("tenon_leftover_machines", "Machines of shared LKE pools that no NodeClaim names.")(
                 len(sweep.leftovers)
             )
         return not behind

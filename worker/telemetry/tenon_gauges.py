@@ -19,23 +19,31 @@ def describe_as_tenon(page: Page, cluster: Cluster, state: State, options: Sched
     _pauses(page, cluster, state)
     _pools(page, cluster, state)
     page.family("tenon_max_nodes", "MAX_NODES.")(options.max_nodes)
-    duplicates = page.family("tenon_duplicates_removed_total", "Second machines for one claim, ever.", "counter")
+    duplicates = page.family(
+        "tenon_duplicates_removed_total", "Duplicate machines ever bought for a NodeClaim.", "counter"
+    )
     duplicates(state.duplicates_removed)
 
 
 def describe_dry_run(page: Page, outcome: DryRun) -> None:
     planned, proposal = outcome.provisioning, outcome.disruption
-    launches = page.family("tenon_would_launch_nodes", "Nodes that an observer would launch.")
+    launches = page.family("tenon_would_launch_nodes", "With OBSERVE_ONLY, nodes that Tenon would launch.")
     for (pool, plan), count in Counter((each.pool.name, each.instance_type.name) for each in planned.launches).items():
         launches(count, nodepool=pool, instance_type=plan)
     price = sum(each.instance_type.billed_price for each in planned.launches)
-    page.family("tenon_would_spend_hourly_dollars", "What those nodes would cost.")(round(price, 6))
-    refused = page.family("tenon_would_leave_pending_pods", "Pods that an observer could find no node for.")
+    page.family(
+        "tenon_would_spend_hourly_dollars", "With OBSERVE_ONLY, what the nodes that Tenon would launch would cost."
+    )(round(price, 6))
+    refused = page.family(
+        "tenon_would_leave_pending_pods", "With OBSERVE_ONLY, pods that Tenon could find no node for."
+    )
     refused(len(planned.unschedulable))
-    disruptions = page.family("tenon_would_disrupt_nodes", "Nodes that an observer's next decision would remove.")
+    disruptions = page.family(
+        "tenon_would_disrupt_nodes", "With OBSERVE_ONLY, nodes that the next decision would remove."
+    )
     if proposal:
         disruptions(len(proposal.candidates), reason=proposal.reason.lower())
-    saving = page.family("tenon_would_save_hourly_dollars", "What that decision would save.")
+    saving = page.family("tenon_would_save_hourly_dollars", "With OBSERVE_ONLY, what the next decision would save.")
     saving(proposal.hourly_saving if proposal else 0)
 
 
@@ -59,7 +67,7 @@ def _pauses(page: Page, cluster: Cluster, state: State) -> None:
     paused = page.family("tenon_nodepool_paused", "1 while a NodePool or the whole cluster is paused.")
     for pool in cluster.node_pools:
         paused(any(pause.cluster_wide or pause.node_pool == pool.name for pause in pauses), nodepool=pool.name)
-    longest = page.family("tenon_nodepool_longest_removal_seconds", "Age of the oldest removal that no pause holds.")
+    longest = page.family("tenon_nodepool_longest_removal_seconds", "Age of the oldest removal that is not paused.")
     starts: dict[str, list[datetime]] = {pool.name: [] for pool in cluster.node_pools}
     for claim in cluster.node_claims:
         if (since := _leaving_since(claim)) and (claim.deleting or not pauses_covering(claim, pauses, cluster.now)):

@@ -89,7 +89,7 @@ class LinodeClient:
         if (seconds := self._throttled_until - time.monotonic()) > 0:
             raise RateLimitedError("Linode has asked for a pause in calls", seconds)
         if send_by is not None and time.time() > send_by:
-            raise RateLimitedError("the call waited too long behind others", 1)
+            raise RateLimitedError("the call waited too long in Tenon's queue of Linode calls", 1)
         call.status = 0
         try:
             reply = getattr(self._sdk(), call.method.lower())(path, **arguments)

@@ -29,7 +29,7 @@ PROVISIONER = "provisioner"
 _DECISION = ("decision", "reason", "consolidation_type")
 UNFINISHED_PLANNING = Gauge(
     "karpenter_scheduler_unfinished_work_seconds",
-    "Age of the plan that this replica is making.",
+    "How long this replica's current scheduling simulation has been running.",
     ("controller", "scheduling_id"),
     registry=REGISTRY,
 ).labels(PROVISIONER, "")
@@ -64,10 +64,13 @@ def decision_labels(decision: Decision) -> tuple[str, str, str]:
 
 
 BILLED_DOLLARS = counter(
-    "tenon_billed_dollars_total", "What Linode has billed, as each hour began.", "nodepool", "instance_type"
+    "tenon_billed_dollars_total",
+    "Dollars that Linode has billed, counted at the start of each billed hour.",
+    "nodepool",
+    "instance_type",
 )
 PLANNING_SECONDS = histogram(
-    "karpenter_scheduler_scheduling_duration_seconds", "Time to plan one round.", SECONDS, "controller"
+    "karpenter_scheduler_scheduling_duration_seconds", "Duration of one scheduling simulation.", SECONDS, "controller"
 ).labels(PROVISIONER)
 POD_DECISION_SECONDS = histogram(
     "karpenter_pods_scheduling_decision_duration_seconds",
@@ -93,7 +96,7 @@ FAILED_DECISIONS = counter(
 )
 FAILED_VALIDATIONS = counter(
     "karpenter_voluntary_disruption_failed_validations_total",
-    "Candidates that no longer qualified at a second look.",
+    "Disruption candidates that failed validation.",
     "consolidation_type",
 )
 EVICTIONS = counter("karpenter_pods_eviction_requests_total", "Eviction requests, by reply.", "code")
@@ -112,14 +115,14 @@ _LINODE_REQUESTS = counter(
     "tenon_linode_requests_total", "Requests sent to Linode. The code is 0 if no reply came.", "method", "route", "code"
 )
 _THROTTLED = counter(
-    "tenon_linode_throttled_total", "Calls that Linode said to make later, or that Tenon then held back.", "source"
+    "tenon_linode_throttled_total", "Calls that Linode said to make later, or that Tenon delayed as a result.", "source"
 )
 _THROTTLED_BY = {name: _THROTTLED.labels(name) for name in ("linode", "tenon")}
 LINODE_QUEUE_SECONDS = counter(
     "tenon_linode_rate_limit_wait_seconds_total", "Time that calls waited for Tenon's own rate limit."
 )
 _KUBE_REQUESTS = counter(
-    "tenon_kubernetes_requests_total", "Requests sent to Kubernetes, but for watches.", "method", "code"
+    "tenon_kubernetes_requests_total", "Requests sent to Kubernetes, excluding watches.", "method", "code"
 )
 
 

@@ -52,12 +52,12 @@ All problems are reported at once. This file renders nothing.
 {{- end -}}
 
 {{- if hasKey ($values.nodeSelector | default dict) "karpenter.sh/nodepool" -}}
-{{- $problems = append $problems "nodeSelector names karpenter.sh/nodepool, but Tenon cannot run on the nodes that it manages: select a fixed pool" -}}
+{{- $problems = append $problems "nodeSelector names karpenter.sh/nodepool, but Tenon cannot run on the nodes that it manages: select a fixed LKE pool" -}}
 {{- end -}}
 {{- range (include "tenon.nodeAffinity" . | fromYaml).requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms -}}
 {{- range .matchExpressions -}}
 {{- if and (eq .key "karpenter.sh/nodepool") (has .operator (list "In" "Exists")) -}}
-{{- $problems = append $problems "affinity requires karpenter.sh/nodepool, but Tenon cannot run on the nodes that it manages: select a fixed pool" -}}
+{{- $problems = append $problems "affinity requires karpenter.sh/nodepool, but Tenon cannot run on the nodes that it manages: select a fixed LKE pool" -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}

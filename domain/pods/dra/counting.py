@@ -47,7 +47,7 @@ class GpuRequestReader:
             except UnmodelledError as error:
                 raise UnmodelledError(f"its {title} {error}") from None
         if count and not instance_types:
-            raise UnmodelledError("its ResourceClaims ask for devices that no one plan has")
+            raise UnmodelledError("its ResourceClaims ask for devices that no single instance type has")
         return GpuRequest(count, instance_types)
 
     def resource_claims_of(self, pod: Pod) -> list[devices.ResourceClaim]:
@@ -105,7 +105,9 @@ class GpuRequestReader:
         if expressions not in self._selected:
             self._selected[expressions] = self._types_selected(expressions)
         if not self._selected[expressions]:
-            raise UnmodelledError(f"asks for a device of class {device_class.name} that is no whole GPU of any plan")
+            raise UnmodelledError(
+                f"asks for a device of class {device_class.name} that is not a whole GPU of any instance type"
+            )
         return GpuRequest(exact.count or 1, self._selected[expressions])
 
     def _types_selected(self, expressions: tuple[str, ...]) -> frozenset[str]:

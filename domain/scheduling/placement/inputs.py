@@ -167,9 +167,9 @@ class SchedulingInputs:
         if not available or short:
             self.pools_without_instance_types.append(name)
         if not offerings:
-            self.idle_pools[name] = f"no plan meets the requirements of NodePool {name}{self._disks(source)}"
+            self.idle_pools[name] = f"no instance type meets the requirements of NodePool {name}{self._disks(source)}"
         elif available and short:
-            self.idle_pools[name] = f"the plans of NodePool {name} are too few for its minValues on {short}"
+            self.idle_pools[name] = f"the instance types of NodePool {name} are too few for its minValues on {short}"
         elif source.pool.static:
             self.idle_pools[name] = f"NodePool {name} has a fixed number of replicas"
         else:
@@ -181,7 +181,7 @@ class SchedulingInputs:
         """Returns a clause that names the class's disks, if they rule out any instance type."""
         catalog, node_class = self.cluster.catalog, self.cluster.node_class(source.pool.class_name)
         if node_class and len(catalog.instance_types(node_class)) < len(catalog.instance_types(LinodeNodeClass())):
-            return f" and holds the disks of LinodeNodeClass {node_class.name}"
+            return f" and fits the disks of LinodeNodeClass {node_class.name}"
         return ""
 
 

@@ -137,10 +137,12 @@ def _verdict_on_buying(
 ) -> _Verdict:
     samples = [state.samples[offering] for offering in offerings if offering in state.samples]
     if not samples:
-        return _Verdict(RefusalCause.UNAVAILABLE, f"every plan of {pool} that could hold it is unavailable for now")
+        return _Verdict(RefusalCause.UNAVAILABLE, f"every instance type of {pool} that fits it is unavailable for now")
     samples = [sample for sample in samples if sample.copies(reqs)]
     if not samples:
-        return _Verdict(RefusalCause.MIN_VALUES, f"too few plans of {pool} could hold it to meet the pool's minValues")
+        return _Verdict(
+            RefusalCause.MIN_VALUES, f"too few instance types of {pool} fit it to meet the NodePool's minValues"
+        )
     obstacles = [state.topology.obstacle(reqs, sample) for sample in samples]
     allowed = [sample.offering for sample, obstacle in zip(samples, obstacles, strict=True) if obstacle is None]
     if not allowed and obstacles[0] is not None:
@@ -175,17 +177,17 @@ def _unmet(term: Requirements, offerings: Sequence[Offering]) -> str:
 def _too_small(reqs: PodRequirements, offerings: Sequence[Offering], pool: str) -> str:
     roomy = [offering for offering in offerings if offering.space.free.get(PODS, 0) > 0]
     if not roomy:
-        return f"DaemonSets leave no room for a pod on any plan of {pool}"
+        return f"DaemonSets leave no room for a pod on any instance type of {pool}"
     for name, amount in reqs.size.requests:
         largest = max(roomy, key=lambda offering: offering.space.free.get(name, 0))
         free, has = largest.space.free.get(name, 0), largest.instance_type.capacity.get(name, 0)
         if amount > free:
             wanted = f"needs {_quantity(name, amount)}{_unit(name, amount)}"
             if not has:
-                return f"{wanted}; no plan of {pool} has any"
+                return f"{wanted}; no instance type of {pool} has any"
             if amount > has:
-                return f"{wanted}; the largest plan of {pool} has {_quantity(name, has)}"
-            return f"{wanted}; the largest plan of {pool} has {_quantity(name, free)} left for pods"
+                return f"{wanted}; the largest instance type of {pool} has {_quantity(name, has)}"
+            return f"{wanted}; the largest instance type of {pool} has {_quantity(name, free)} left for pods"
     ports = [clash(reqs.size.ports, offering.space.ports) for offering in roomy]
     if ports[0] and all(ports):
         return f"needs host port {ports[0].number}, which a DaemonSet takes on every node of {pool}"
@@ -193,10 +195,10 @@ def _too_small(reqs: PodRequirements, offerings: Sequence[Offering], pool: str) 
     volumes = total([dict(attachments.private), *({driver: 1} for driver, _ in attachments.shared)])
     for driver, count in sorted(volumes.items()):
         if (most := max(offering.space.slots.get(driver, count) for offering in roomy)) < count:
-            return f"needs {count} volumes of {driver}; the largest plan of {pool} attaches {most}"
+            return f"needs {count} volumes of {driver}; the largest instance type of {pool} attaches {most}"
     asked = [f"{_quantity(name, amount)}{_unit(name, amount)}" for name, amount in reqs.size.requests if name != PODS]
     asked += [f"{sum(volumes.values())} volumes"] * bool(volumes) + ["its host ports"] * any(ports)
-    return f"needs {' and '.join(asked)}; no plan of {pool} has all of that at once"
+    return f"needs {' and '.join(asked)}; no instance type of {pool} has all of that at once"
 
 
 def _quantity(name: str, amount: int) -> str:
@@ -222,7 +224,7 @@ def _blocked_by(obstacle: Rule | TopologyGroup, offering: Offering, pool: str) -
     if lacking:
         return f"its {rule} needs the label {lacking}, which no node of {pool} would have"
     if obstacle.kind == "spread":
-        return f"its {rule} on {key} would pass maxSkew {obstacle.max_skew} on any node of {pool}"
+        return f"its {rule} on {key} would exceed maxSkew {obstacle.max_skew} on any node of {pool}"
     if obstacle.kind == "anti-affinity":
         return f"its {rule} on {key} rules out every node of {pool}"
     if obstacle.group.per_node:

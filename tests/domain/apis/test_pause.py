@@ -33,7 +33,7 @@ def test_a_reason_a_duration_and_a_pool_are_read():
     [
         ({"for": "2 days"}, "for: '2 days' is not a duration"),
         ({"for": 7200}, "for: 7200 is not text"),
-        ({"for": "0s"}, "no time at all"),
+        ({"for": "0s"}, "longer than zero"),
         ({"nodepool": "web"}, '"nodepool" is not one of reason, for, nodePool'),
         ({"nodePool": ["web"]}, "nodePool: a list is not the name"),
         ({"nodePool": ""}, "is not the name"),

@@ -61,7 +61,9 @@ def test_a_newer_plan_has_its_list_price_and_none_in_a_region_for_which_no_sourc
 
 def test_the_note_on_unknown_prices_names_each_plan():
     nodes = {"a": "g6-standard-2", "b": "g9-future-1", "c": "g9-future-2", "d": "g9-future-1"}
-    assert unpriced_note(nodes, Catalog(PLANS)).endswith("3, such as b. Unknown plans: g9-future-1, g9-future-2.")
+    assert unpriced_note(nodes, Catalog(PLANS)).endswith(
+        "3, such as b. Unknown instance types: g9-future-1, g9-future-2."
+    )
     assert unpriced_note({"a": "g6-standard-2"}, Catalog(PLANS)) is None
 
 

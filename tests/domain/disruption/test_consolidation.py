@@ -110,7 +110,7 @@ def test_a_node_that_a_pending_pod_is_about_to_land_on_stays():
     made = cluster(pool(), machine("a"), pod())
 
     assert move(made) is None
-    assert "about to land" in why(made)
+    assert "about to be scheduled" in why(made)
 
 
 def test_pods_do_not_move_to_a_node_inside_its_consolidate_after():

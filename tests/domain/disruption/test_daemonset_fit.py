@@ -54,10 +54,10 @@ def test_raised_requests_count_as_a_new_daemon_set():
         ({"meta": {}}, None),
         ({"cpu": "100m"}, None),
         ({"status": {"nominatedNodeName": "a"}}, None),
-        ({"cpu": "5"}, "would have none either"),
-        ({"cpu": "5", "replicas": 2}, "would have none either"),
-        ({"created": BEFORE_THE_NODES}, "bought with the DaemonSet in view"),
-        ({"created": BEFORE_THE_NODES, "generation": 2, "made": LONG_AGO}, "bought with the DaemonSet in view"),
+        ({"cpu": "5"}, "no room for it either"),
+        ({"cpu": "5", "replicas": 2}, "no room for it either"),
+        ({"created": BEFORE_THE_NODES}, "already counted the DaemonSet"),
+        ({"created": BEFORE_THE_NODES, "generation": 2, "made": LONG_AGO}, "already counted the DaemonSet"),
     ],
 )
 def test_a_node_stays_where_a_replacement_is_not_asked_for_or_would_not_help(scene, why):

@@ -114,7 +114,7 @@ def test_a_small_saving_must_outlast_its_overlap():
     )
 
     assert move(young) is None
-    assert "would bill $0.216 and spare" in why_kept("a", young, State(), OPTIONS)
+    assert "would cost $0.216 and save" in why_kept("a", young, State(), OPTIONS)
     assert move(old) == ("Underutilized", ["a"], ["g6-dedicated-8"])
 
 

@@ -20,7 +20,7 @@ from tests.support.objects import NOW, cluster, node_class, replicas
         ({}, {"node_classes": [node_class(image="linode/ubuntu22.04")]}, "image"),
         ({"annotations": {names.MAX_HOURLY_PRICE: "x"}}, {}, "plain number"),
         ({"replicas": 2}, {}, "StaticCapacity is off"),
-        ({"plans": ["g9-future-1"]}, {}, "no plan"),
+        ({"plans": ["g9-future-1"]}, {}, "no instance type"),
         ({"limits": {"cpu": "0"}}, {}, "not even one"),
         ({"limits": {"nodes": "0"}}, {}, "not even one"),
         ({"annotations": {names.MAX_HOURLY_PRICE: "0"}}, {}, "not even one"),

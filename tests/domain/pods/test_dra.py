@@ -169,9 +169,9 @@ def test_a_selector_drops_the_instance_types_whose_gpus_fail_it():
 @pytest.mark.parametrize(
     ("devices", "reason"),
     [
-        (asking(count=8), f"needs 8 of {CLAIMED_GPUS}; the largest plan of NodePool default has 4"),
+        (asking(count=8), f"needs 8 of {CLAIMED_GPUS}; the largest instance type of NodePool default has 4"),
         (asking(deviceClassName="other"), "DeviceClass other, which does not exist"),
-        (asking(f"{ATTRIBUTES}.type == 'mig'"), "no whole GPU of any plan"),
+        (asking(f"{ATTRIBUTES}.type == 'mig'"), "not a whole GPU of any instance type"),
         (asking(f"{ATTRIBUTES}.uuid == 'GPU-1'"), "gpu.nvidia.com/uuid, which is not known"),
         (asking("device.attributes['x.io']['speed'] == 'fast'"), "x.io/speed, which is not known"),
         (asking(allocationMode="All"), "allocationMode All"),

@@ -100,7 +100,11 @@ def test_a_budget_that_a_surge_pod_would_not_satisfy_still_holds(pdbs, why):
         ({}, {"strategy": {"rollingUpdate": {"maxSurge": "0%"}}}, "maxSurge: 0"),
         ({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "block"}}]}, {}, "volume block attaches"),
         ({"affinity": {"podAntiAffinity": {REQUIRED: [{**ITSELF, "topologyKey": names.REGION}]}}}, {}, "anti-affinity"),
-        ({"affinity": {"podAffinity": {REQUIRED: [{**ITSELF, "topologyKey": names.HOSTNAME}]}}}, {}, "ties a twin"),
+        (
+            {"affinity": {"podAffinity": {REQUIRED: [{**ITSELF, "topologyKey": names.HOSTNAME}]}}},
+            {},
+            "ties a surge pod",
+        ),
     ],
 )
 def test_a_pod_that_cannot_have_a_surge_pod_is_refused_with_the_reason(of_pod, of_deployment, why):
@@ -147,7 +151,7 @@ def test_the_old_pod_goes_only_once_a_surge_pod_of_any_revision_is_ready():
     old = begun(web("a"))
 
     assert (old.controller.kind, old.controller.uid, old.labels) == ("Deployment", "uid-web", web("a").labels)
-    assert step_of(old, draining(old)) == Wait("its ReplicaSet has not made its twin yet")
+    assert step_of(old, draining(old)) == Wait("its ReplicaSet has not created its surge pod yet")
     assert step_of(old, draining(old, web("twin", "new", status=STARTING))) == Wait(AWAITING_SURGE_POD)
     assert step_of(old, draining(old, web("twin", "new"))) == Evict()
     assert step_of(old, draining(old, web("next", "new", revision="def"))) == Evict()

@@ -192,7 +192,7 @@ def test_the_last_tenth_of_max_nodes_goes_only_to_pods_that_would_stay_pending()
     assert len(plan(pods, options=options).launches) <= 9
     assert len(plan(pool(plans=["g6-standard-4"]), pods, options=options).launches) == 10
     result = plan(pool(plans=["g6-standard-4"]), node(taints=[taint("x")]), pods, options=options)
-    assert list(refused(result).values()) == ["another node would pass the cluster's limit of 10 nodes (MAX_NODES)"]
+    assert list(refused(result).values()) == ["another node would exceed the cluster's limit of 10 nodes (MAX_NODES)"]
 
 
 def test_a_claim_is_checked_against_the_limits_and_a_replacement_may_use_a_tainted_candidates_share():

@@ -84,7 +84,7 @@ def test_real_pods_take_the_room_and_the_money_first():
     assert ([len(each.pods) for each in result.existing], result.unschedulable) == ([2], ())
     [report] = buffer_reports(before, result)
     assert report.conditions[1].reason == "RequiresNewCapacity"
-    assert "2 without room: another node would pass the cluster's spending cap" in report.summary
+    assert "2 without room: another node would exceed the cluster's spending cap" in report.summary
 
 
 def test_a_buffer_leaves_the_money_that_a_pod_will_need_once_a_node_has_gone():

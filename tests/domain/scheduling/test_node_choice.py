@@ -115,14 +115,20 @@ def test_best_effort_lowers_min_values_in_the_heaviest_pool_before_trying_a_ligh
 @pytest.mark.parametrize(
     ("objects", "reason"),
     [
-        ([pool(plans=["g6-standard-32"]), pod(cpu="96")], "needs 96 CPUs; the largest plan of NodePool default has 32"),
+        (
+            [pool(plans=["g6-standard-32"]), pod(cpu="96")],
+            "needs 96 CPUs; the largest instance type of NodePool default has 32",
+        ),
         ([pool(plans=["g6-standard-1"]), pod(memory="1850Mi")], "has 1794Mi left for pods"),
-        ([pod(containers=[container(requests={"example.com/fpga": 1})])], "no plan of NodePool default has any"),
+        (
+            [pod(containers=[container(requests={"example.com/fpga": 1})])],
+            "no instance type of NodePool default has any",
+        ),
         ([pool(plans=["g7-highmem-1", "g6-standard-4"]), pod("web-0", "3", "12Gi")], "has all of that at once"),
         ([pool(taints=[taint("gpu", value="yes")]), pod()], "does not tolerate the taint gpu=yes:NoSchedule"),
         ([pool(limits={"cpu": "2"}), pod(cpu="3")], "NodePool default's limit on cpu, 2"),
         ([node_class("other"), pod()], "LinodeNodeClass default does not exist"),
-        ([pool(requirements=[NOWHERE]), pod()], "no plan meets the requirements of NodePool default"),
+        ([pool(requirements=[NOWHERE]), pod()], "no instance type meets the requirements of NodePool default"),
         ([pod(nodeSelector={names.HOSTNAME: "gone"})], "restricted label kubernetes.io/hostname"),
         ([wanting([expression("size", "Gt", "many")])], "its node affinity is not valid"),
         ([pod(resourceClaims=[{"name": "gpu"}])], "IGNORE_DRA_REQUESTS"),

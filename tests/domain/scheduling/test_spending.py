@@ -38,7 +38,7 @@ def test_a_cap_is_filled_exactly_and_the_rest_are_told_which():
 
     assert bill(result) == 0.108
     assert [each.reason for each in result.unschedulable] == 2 * [
-        "another node would pass the cluster's spending cap of $0.108/hour (MAX_HOURLY_PRICE)"
+        "another node would exceed the cluster's spending cap of $0.108/hour (MAX_HOURLY_PRICE)"
     ]
 
 

@@ -66,7 +66,7 @@ def test_lke_mode_refuses_the_fields_that_tenon_adds(field):
         ({"osDisk": {"size": "big"}}, "DiskValidationFailed", "not a quantity"),
         ({"osDisk": {"size": "6Gi"}}, "DiskValidationFailed", "smallest boot disk is 8Gi"),
         ({"osDisk": {"size": "8G"}}, "DiskValidationFailed", "7630 MiB"),
-        ({"osDisk": {"size": "1Pi"}}, "DiskValidationFailed", "the largest plan has"),
+        ({"osDisk": {"size": "1Pi"}}, "DiskValidationFailed", "the largest instance type has"),
         ({"osDisk": {"filesystem": "raw"}}, "DiskValidationFailed", "only be ext4"),
         ({"osDisk": {"diskID": 5}}, "DiskValidationFailed", "diskID"),
         ({"osDisk": {"label": "x" * 49}}, "DiskValidationFailed", "48 characters"),
@@ -145,7 +145,7 @@ def test_nothing_is_pending_without_the_dry_run_or_for_a_command():
 def test_a_pod_is_told_when_the_disks_leave_its_pool_no_instance_type():
     objects = node_class(osDisk={"size": "100Gi"}), pool(plans=["g6-standard-2"]), pod()
     [refusal] = plan_provisioning(cluster(*objects, catalog=catalog()), SchedulingOptions()).unschedulable
-    assert "holds the disks of LinodeNodeClass default" in refusal.reason
+    assert "fits the disks of LinodeNodeClass default" in refusal.reason
 
 
 def test_ephemeral_storage_follows_the_root_disk_and_disks_rule_small_instance_types_out():

@@ -17,7 +17,7 @@ class Grouping(StrEnum):
 def cost(
     since: Annotated[str, typer.Option(metavar="DURATION", help="The period, such as 24h or 30d.")] = "7d",
     by: Annotated[
-        Grouping, typer.Option(help="What each row is. By namespace, the rows split the present price an hour.")
+        Grouping, typer.Option(help="How to group the rows. By namespace, they split the current hourly price.")
     ] = Grouping.NODE_POOL,
     output: OutputOption = Output.TABLE,
 ) -> None:

@@ -74,7 +74,7 @@ def _caveats(recorded: Recorded, bills: Sequence[Bill]) -> Iterator[str]:
 
 def show_cost(cost: Json) -> Iterator[RenderableType]:
     yield heading(f"{_dollars(cost['billed'])} for {counted(cost['machines'], 'machine')} since {cost['since']}")
-    yield plain(f"{_dollars(cost['neverServed'])} of that went to machines that never served.")
+    yield plain(f"{_dollars(cost['neverServed'])} of that went to machines that never became ready nodes.")
     decisions, saved = cost["consolidation"]["decisions"], cost["consolidation"]["saved"]
     yield plain(f"Consolidation saved about {_dollars(saved)}, by {counted(decisions, 'decision')}.")
     if cost["by"] == Grouping.NAMESPACE:

@@ -139,7 +139,7 @@ async def _scale_down(sandbox: Sandbox, narrator: Narrator, lke_pools_before: se
     await narrator.until(given_back, "the node to stay empty for consolidateAfter")
     creates, deletes = (len(sandbox.linode.calls(operation)) for operation in ("create_pool", "delete_pool"))
     narrator.say(
-        f"The pool is gone. Linode saw {counted(creates, 'create call')} and {counted(deletes, 'delete call')}"
+        f"The LKE pool is gone. Linode saw {counted(creates, 'create call')} and {counted(deletes, 'delete call')}"
     )
 
 

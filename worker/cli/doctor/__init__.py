@@ -15,7 +15,10 @@ LaunchOption = Annotated[
     bool, typer.Option("--launch", help="Instead, buy one node, compare it with what Tenon assumed, and remove it.")
 ]
 NodePoolOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="With --launch: whose node. By default the cheapest of any NodePool.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="With --launch: the NodePool to buy from. By default, the one with the cheapest node."
+    ),
 ]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="With --launch: buy the node without asking.")]
 

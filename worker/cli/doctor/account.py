@@ -38,7 +38,7 @@ def check_scope_for_pools(scopes: frozenset[str], node_claims: Collection[NodeCl
     pooled = [node_claim.name for node_claim in node_claims if launched_as_pool(node_claim)]
     if pooled and scopes and scopes.isdisjoint({"*", "lke:read_write"}):
         cause = f"the token lacks lke:read_write, so it cannot delete the LKE pool of NodeClaim {some_of(pooled)}"
-        return [failed(cause, "keep that scope until those claims have gone")]
+        return [failed(cause, "keep that scope until those NodeClaims have gone")]
     return []
 
 

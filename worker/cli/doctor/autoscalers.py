@@ -57,6 +57,8 @@ def autoscalers_in_lke(cluster_id: int, cluster_name: str, lke_pools: Sequence[J
         if (lke_pool.get("autoscaler") or {}).get("enabled"):
             fix = f"linode-cli lke pool-update {cluster_id} {lke_pool['id']} --autoscaler.enabled false"
             if is_our_lke_pool(lke_pool.get("tags") or (), cluster_name):
-                yield failed(f"LKE's autoscaler is on for pool {lke_pool['id']}, which is Tenon's", fix)
+                yield failed(f"LKE's autoscaler is on for LKE pool {lke_pool['id']}, which is Tenon's", fix)
             else:
-                yield warning(f"LKE's autoscaler is on for pool {lke_pool['id']}, and may buy for the same pods", fix)
+                yield warning(
+                    f"LKE's autoscaler is on for LKE pool {lke_pool['id']}, and may buy for the same pods", fix
+                )

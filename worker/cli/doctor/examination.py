@@ -62,7 +62,7 @@ async def examine(terraform: list[Json] | None) -> Json:
     examination = _Examination()
     async with AsyncExitStack() as stack:
         await examination.run(stack, terraform)
-    unreached = [skipped("it needs something above that failed")]
+    unreached = [skipped("it depends on an earlier check that failed")]
     checks = [
         {"check": name, **vars(finding)} for name in CHECKS for finding in examination.findings.get(name) or unreached
     ]
@@ -184,7 +184,7 @@ class _Examination:
                 cluster = self._lke.cluster
                 pools = await self._linode.list(f"/lke/clusters/{cluster.id}/pools") if cluster.id else []
                 found += compare_protection(cluster, pools, buys_pools=self._role.karpenter_mode == "lke")
-                _conclude(found, "no LKE pool of Tenon's lacks the firewall or the encryption of the fixed pools")
+                _conclude(found, "no LKE pool of Tenon's lacks the firewall or the encryption of the fixed LKE pools")
 
     async def _match_machines(self, session: Session) -> None:
         if self._lke and self._instances:

@@ -15,15 +15,15 @@ def compare_protection(cluster: LkeCluster, lke_pools: Sequence[Json], *, buys_p
     firewalls = {_firewall(each) for each in fixed}
     if named := sorted(firewalls - {0}):
         theirs = f"firewall {some_of(list(map(str, named)))}"
-        fix = f"for each new pool: linode-cli lke pool-update {cluster.id} POOL --firewall_id {named[0]}"
+        fix = f"for each new LKE pool: linode-cli lke pool-update {cluster.id} POOL --firewall_id {named[0]}"
         if differing := [str(each["id"]) for each in ours if _firewall(each) not in firewalls]:
-            yield warning(f"the fixed pools have {theirs}, and Tenon's pool {some_of(differing)} does not", fix)
+            yield warning(f"the fixed LKE pools have {theirs}, and Tenon's LKE pool {some_of(differing)} does not", fix)
         elif buys_pools and not ours and 0 not in firewalls:
-            cause = f"the fixed pools have {theirs}, and Tenon's will get LKE's default, which may be another"
+            cause = f"the fixed LKE pools have {theirs}, and Tenon's will get LKE's default, which may be another"
             yield warning(cause, "run `tenon doctor` again once Tenon has bought a node")
     if all_encrypted(fixed) and (plain := [str(each["id"]) for each in ours if not all_encrypted([each])]):
-        cause = f"the fixed pools have disk encryption, and Tenon's pool {some_of(plain)} does not"
-        yield warning(cause, "new pools get it, so replace those nodes with `tenon replace node/NAME`")
+        cause = f"the fixed LKE pools have disk encryption, and Tenon's LKE pool {some_of(plain)} does not"
+        yield warning(cause, "new LKE pools get it, so replace those nodes with `tenon replace node/NAME`")
 
 
 def _firewall(lke_pool: Json) -> int:

@@ -45,8 +45,8 @@ def check_terraform(clusters: list[Json] | None, cluster_name: str) -> list[Find
     on_every_pool = tags_of_every_lke_pool(cluster_name)
     # Case counts here, since it does for Terraform.
     if all(any(tag in (each.get("external_pool_tags") or ()) for tag in on_every_pool) for each in ours):
-        return [ok("Terraform leaves Tenon's pools alone")]
-    return [failed("Terraform's next apply would delete Tenon's pools, with no drain", add)]
+        return [ok("Terraform leaves Tenon's LKE pools alone")]
+    return [failed("Terraform's next apply would delete Tenon's LKE pools, with no drain", add)]
 
 
 def _clusters(value: object) -> Iterator[Json]:

@@ -9,9 +9,13 @@ from worker.errors import UserError
 
 
 def migrate(
-    lke_pool: Annotated[int, typer.Option(metavar="ID", min=1, help="As in the label lke.linode.com/pool-id.")],
+    lke_pool: Annotated[
+        int, typer.Option(metavar="ID", min=1, help="The LKE pool's ID, as in the label lke.linode.com/pool-id.")
+    ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be bought, and change nothing.")] = False,
-    cancel: Annotated[bool, typer.Option("--cancel", help="Stop, and reopen the pool's nodes.")] = False,
+    cancel: Annotated[
+        bool, typer.Option("--cancel", help="Stop, and let the LKE pool's nodes take pods again.")
+    ] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Follow the migration until it has ended.")] = False,
     output: OutputOption = Output.TABLE,
 ) -> None:

@@ -33,7 +33,7 @@ _SECONDS_BETWEEN_LOOKS = 3
 _SECONDS_TO_FIND_A_WORKER = 20
 # The migration may be moving the worker's own pod, or Temporal's.
 _SECONDS_TO_RESTART = 120
-_AUTOSCALER_NOTE = "If LKE's autoscaler is on for this pool, turn it off, or it will refill the pool"
+_AUTOSCALER_NOTE = "If LKE's autoscaler is on for this LKE pool, turn it off, or it will refill the pool"
 
 
 async def request_migration(pool_id: str, *, dry_run: bool, cancel: bool, wait: bool) -> Json:
@@ -75,7 +75,7 @@ def _fixed_nodes(pool_id: str, look: Look) -> list[Node]:
     cluster = look.cluster
     if not (nodes := nodes_of(pool_id, cluster)):
         fixed = sorted({lke_pool_of(node) for node in cluster.nodes if not is_ours([node], cluster)} - {""})
-        known = f"the fixed pools are {some_of(fixed)}" if fixed else "the cluster has no fixed pool"
+        known = f"the fixed LKE pools are {some_of(fixed)}" if fixed else "the cluster has no fixed LKE pool"
         raise UserError(f"no Node belongs to LKE pool {pool_id}; {known}")
     if is_ours(nodes, cluster):
         raise UserError(f"LKE pool {pool_id} is Tenon's own; use tenon replace node/{nodes[0].name}")
@@ -87,7 +87,7 @@ def _plan(pool_id: str, nodes: Sequence[Node], look: Look) -> Json:
     if not cluster.node_pools:
         raise UserError("there is no NodePool to buy nodes from; tenon savings --write-node-pool FILE writes one")
     if why := why_tenon_cannot_leave(nodes, cluster, look.options):
-        raise UserError(f"Tenon's own pods cannot leave LKE pool {pool_id}, and need another fixed pool: {why}")
+        raise UserError(f"Tenon's own pods cannot leave LKE pool {pool_id}, and need another fixed LKE pool: {why}")
     kept, result = plan_move(undrained(nodes, cluster), cluster, look.options)
     launches = [
         {

@@ -15,7 +15,7 @@ TimeoutOption = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Ho
 
 
 def pause(
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown wherever the pause is.")] = "",
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why you are pausing. It is shown with the pause.")] = "",
     duration: Annotated[
         str, typer.Option("--for", metavar="DURATION", help="Such as 2h or 3d. Otherwise until resumed.")
     ] = "",

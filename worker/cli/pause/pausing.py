@@ -62,7 +62,8 @@ async def _until_heeded(session: Session, scope: Pause, request: Request, delive
     if not delivery.confirmed:
         await poll_until(is_undone, seconds=min(delivery.seconds_left, _UNCONFIRMED_SECONDS), every=POLL_SECONDS)
         session.notes.append(
-            "Could not confirm that a worker has seen the pause. A batch of evictions that had begun is finished."
+            "Could not confirm that a worker has seen the pause. "
+            "A batch of evictions that has already begun will still finish."
         )
     elif not await poll_until(lambda: _is_heeded(session, scope), seconds=delivery.seconds_left, every=POLL_SECONDS):
         raise UnreachableError(

@@ -64,7 +64,9 @@ def show_resume(outcome: Json) -> Iterator[RenderableType]:
         yield plain(f"Lifted the pause of {scope}{reason}{since}.", "bold")
     if not outcome["lifted"]:
         yield heading(f"Nothing to lift: {_why_nothing(scope, left)}.")
-    yield from (plain(f"Closed a breaker, so Tenon tries again: {each}") for each in outcome["breakersClosed"] or ())
+    yield from (
+        plain(f"Reset a circuit breaker, so Tenon tries again: {each}") for each in outcome["breakersClosed"] or ()
+    )
     if steps := list(_next_steps(outcome)):
         yield plain("What happens next:")
         yield from (plain(f"- {step}") for step in steps)

@@ -40,7 +40,9 @@ def _find(target: str, cluster: Cluster) -> tuple[Node, NodeClaim]:
     if (node := cluster.node_of(named) if named else cluster.node(name)) is None:
         raise UserError(f"NodeClaim {name} has no Node yet" if named else f"there is no {kind or 'node'} {name!r}")
     if (claim := cluster.claim_of(node.name)) is None:
-        hint = f"; tenon migrate --lke-pool {pool_id} moves its whole pool" if (pool_id := lke_pool_of(node)) else ""
+        hint = (
+            f"; tenon migrate --lke-pool {pool_id} moves its whole LKE pool" if (pool_id := lke_pool_of(node)) else ""
+        )
         raise UserError(f"Node {node.name} is not Tenon's{hint}")
     if cluster.node_pool(claim.pool_name) is None:
         raise UserError(f"NodeClaim {claim.name} belongs to no NodePool, so nothing would replace it")

@@ -44,7 +44,7 @@ def show_savings(report: Report) -> Iterator[RenderableType]:
 
 def _row(alike: Sequence[BilledNode]) -> tuple[str, ...]:
     first, price = alike[0], monthly_price_of(alike)
-    fixed = f"LKE pool {first.lke_pool}" if first.lke_pool else "No pool"
+    fixed = f"LKE pool {first.lke_pool}" if first.lke_pool else "No LKE pool"
     pool = fixed if first.fixed else f"NodePool {first.node_pool}"
     return pool, first.instance_type, f"{len(alike):,}", "unknown" if price is None else dollars(price)
 
@@ -52,7 +52,7 @@ def _row(alike: Sequence[BilledNode]) -> tuple[str, ...]:
 def _rows_after(report: Report) -> Iterator[tuple[str, ...]]:
     outcome = report.estimate.outcome
     if added := outcome.host.added:
-        yield "A new fixed pool", added.name, "1", dollars(added.monthly_price), "to add for Tenon's own pods"
+        yield "A new fixed LKE pool", added.name, "1", dollars(added.monthly_price), "to add for Tenon's own pods"
     for cause, why in _KEPT_FOR.items():
         for pool in report.pools:
             if kept := [node for node in pool if outcome.kept.get(node.name) is cause]:

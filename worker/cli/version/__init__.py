@@ -8,7 +8,9 @@ from worker.cli.output import Output, OutputOption, print_document
 
 
 def version(
-    client: Annotated[bool, typer.Option("--client", hidden=True, help="As kubectl takes it.")] = False,
+    client: Annotated[
+        bool, typer.Option("--client", hidden=True, help="Accepted for compatibility with kubectl.")
+    ] = False,
     output: OutputOption = Output.TABLE,
 ) -> None:
     """Show the version of this command."""

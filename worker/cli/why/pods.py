@@ -52,7 +52,7 @@ async def _about_waiting_pod(session: Session, look: Look, pod: Pod) -> Answer:
             wanted = f"a {launch.instance_type.name} in NodePool {launch.pool.name}"
             if failing := failures_of(look, launch.pool, SCHEDULING):
                 return Answer("Pending", [f"It needs {wanted}, but a step keeps failing", *failing])
-            return Answer("Pending", [f"The next round buys it {wanted}"])
+            return Answer("Pending", [f"Tenon is about to buy it {wanted}"])
     for placement in result.existing:
         if pod in placement.pods:
             node = await about_claim(session, look, placement.claim) if placement.claim else None

@@ -55,7 +55,7 @@ spec:
                     kind: {description: LinodeNodeClass for Tenon., type: string, minLength: 1}
                     name: {description: The name of the class., type: string, minLength: 1}
                 requirements:
-                  description: Tests that the labels of a node must all pass. An empty list allows every plan.
+                  description: A node's labels must meet all of these. An empty list allows every instance type.
                   type: array
                   maxItems: 100
                   items:
@@ -186,7 +186,7 @@ spec:
                     required: [type, status]
                     properties:
                       type: {description: What the condition is about., type: string, maxLength: 316}
-                      status: {description: Whether it holds., type: string, enum: ["True", "False", Unknown]}
+                      status: {description: Whether the condition is met., type: string, enum: ["True", "False", Unknown]}
                       reason: {description: "Why, in one word for programs.", type: string, maxLength: 1024}
                       message: {description: "Why, for people.", type: string, maxLength: 32768}
                       lastTransitionTime: {description: When the status last changed., type: string, format: date-time}

@@ -25,8 +25,8 @@ spec:
       schema:
         openAPIV3Schema:
           description: >-
-            Changes the price or the extended resources that Tenon assumes for some plans. It changes neither the
-            bill nor the nodes. Needs the feature gate NodeOverlays.
+            Changes the price or the extended resources that Tenon assumes for some instance types. It changes
+            neither the bill nor the nodes. Needs the feature gate NodeOverlays.
           type: object
           required: [spec]
           properties:
@@ -34,14 +34,14 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             spec:
-              description: Which plans change, and how.
+              description: Which instance types change, and how.
               type: object
               x-kubernetes-validations:
                 - message: price and priceAdjustment cannot both be set
                   rule: "!(has(self.price) && has(self.priceAdjustment))"
               properties:
                 requirements:
-                  description: Tests that a plan must all pass for the overlay to apply. Without any, it applies to all.
+                  description: The overlay applies to the instance types that meet all of these, or to every type if there are none.
                   default: []
                   type: array
                   maxItems: 100
@@ -99,7 +99,7 @@ spec:
                     anyOf: [{type: integer}, {type: string}]
                     pattern: '^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
                   x-kubernetes-validations:
-                    - message: cpu, memory, ephemeral-storage and pods come from the plan and cannot be overlaid
+                    - message: cpu, memory, ephemeral-storage and pods come from the instance type and cannot be overlaid
                       rule: "!['cpu', 'memory', 'ephemeral-storage', 'pods'].exists(name, name in self)"
                 weight:
                   description: Where overlays set the same thing, the highest weight wins. Unset counts as 0.
@@ -121,7 +121,7 @@ spec:
                     required: [type, status]
                     properties:
                       type: {description: What the condition is about., type: string, maxLength: 316}
-                      status: {description: Whether it holds., type: string, enum: ["True", "False", Unknown]}
+                      status: {description: Whether the condition is met., type: string, enum: ["True", "False", Unknown]}
                       reason: {description: "Why, in one word for programs.", type: string, maxLength: 1024}
                       message: {description: "Why, for people.", type: string, maxLength: 32768}
                       lastTransitionTime: {description: When the status last changed., type: string, format: date-time}

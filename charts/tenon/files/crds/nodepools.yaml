@@ -36,7 +36,7 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             spec:
-              description: What the pool allows.
+              description: What the NodePool allows.
               type: object
               required: [template]
               x-kubernetes-validations:
@@ -48,7 +48,7 @@ spec:
                   rule: "!has(self.replicas) || !has(self.limits) || size(self.limits) == ('nodes' in self.limits ? 1 : 0)"
               properties:
                 template:
-                  description: What every node of the pool is made from.
+                  description: What every node of the NodePool is made from.
                   type: object
                   required: [spec]
                   properties:
@@ -102,7 +102,7 @@ spec:
                             - message: nodeClassRef.kind cannot be changed
                               rule: self.kind == oldSelf.kind
                         requirements:
-                          description: Tests that the labels of a node must all pass. An empty list allows every plan.
+                          description: A node's labels must meet all of these. An empty list allows every instance type.
                           type: array
                           maxItems: 100
                           items:
@@ -221,7 +221,7 @@ spec:
                             rule: has(self.schedule) == has(self.duration)
                         properties:
                           nodes:
-                            description: A count, or a percentage of the pool's nodes that is rounded up.
+                            description: A count, or a percentage of the NodePool's nodes that is rounded up.
                             type: string
                             default: 10%
                             pattern: '^([0-9]+|[0-9]{1,2}%|100%)$'
@@ -231,7 +231,7 @@ spec:
                             maxItems: 50
                             items: {type: string, enum: [Underutilized, Empty, Drifted]}
                           schedule:
-                            description: When the budget becomes active, as five cron fields or a name like @daily, in UTC or the pool's tenon/time-zone.
+                            description: When the budget becomes active, as five cron fields or a name like @daily, in UTC or the NodePool's tenon/time-zone.
                             type: string
                             pattern: '^\s*((CRON_)?TZ=\S*\s+)?(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|\S+(\s+\S+){4})\s*$'
                           duration:
@@ -239,14 +239,14 @@ spec:
                             type: string
                             pattern: '^([0-9]+h|[0-9]+m|[0-9]+h[0-9]+m)(0s)?$'
                 limits:
-                  description: The most capacity that the pool's nodes may have in all. The key nodes caps their count.
+                  description: The most capacity that the NodePool's nodes may have in all. The key nodes caps their count.
                   type: object
                   additionalProperties: &quantity
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
                     pattern: '^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
                 weight:
-                  description: Pools are tried from the highest weight down, before prices are compared. Unset counts as 0.
+                  description: NodePools are tried from the highest weight down, before prices are compared. Unset counts as 0.
                   type: integer
                   format: int32
                   minimum: 1
@@ -257,14 +257,14 @@ spec:
                   format: int64
                   minimum: 0
             status:
-              description: What the pool holds now.
+              description: What the NodePool has now.
               type: object
               properties:
                 resources:
-                  description: The capacity of the pool's nodes, without those being deleted.
+                  description: The capacity of the NodePool's nodes, without those being deleted.
                   type: object
                   additionalProperties: *quantity
-                nodes: {description: How many nodes the pool has., type: integer, format: int64, default: 0}
+                nodes: {description: How many nodes the NodePool has., type: integer, format: int64, default: 0}
                 nodeClassObservedGeneration:
                   description: The generation of the node class that NodeRegistrationHealthy speaks of.
                   type: integer
@@ -279,7 +279,7 @@ spec:
                     required: [type, status]
                     properties:
                       type: {description: What the condition is about., type: string, maxLength: 316}
-                      status: {description: Whether it holds., type: string, enum: ["True", "False", Unknown]}
+                      status: {description: Whether the condition is met., type: string, enum: ["True", "False", Unknown]}
                       reason: {description: "Why, in one word for programs.", type: string, maxLength: 1024}
                       message: {description: "Why, for people.", type: string, maxLength: 32768}
                       lastTransitionTime: {description: When the status last changed., type: string, format: date-time}

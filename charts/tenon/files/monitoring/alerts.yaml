@@ -34,7 +34,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Tenon has not planned a round for ten minutes
+          summary: Tenon has not run scheduling for ten minutes
           description: The workflow `scheduling` in the Temporal UI shows the step that is being retried, and why.
           runbook_url: docs/guides/runbook.md#tenonschedulingstalled
       - alert: TenonStepFailing
@@ -78,7 +78,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Repeated failures have stopped {{ $labels.breaker }} in NodePool {{ $labels.nodepool }}
-          description: "`tenon status` gives the last failure. Mend it, then run `tenon resume --node-pool NAME`."
+          description: "`tenon status` gives the last failure. Fix the cause, then run `tenon resume --node-pool NAME`."
           runbook_url: docs/guides/runbook.md#tenonbreakeropen
       - alert: TenonNodePoolUnusable
         expr: |
@@ -165,14 +165,14 @@ groups:
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} machines of shared pools have no NodeClaim, and are still billed"
+          summary: "{{ $value }} machines of shared LKE pools have no NodeClaim, and are still billed"
           description: Tenon never deletes these. `tenon doctor` gives the command for each.
           runbook_url: docs/guides/runbook.md#tenonleftovermachines
       - alert: TenonDuplicateMachineRemoved
         expr: max(tenon_duplicates_removed_total) > max(tenon_duplicates_removed_total offset 1h)
         labels: {severity: info}
         annotations:
-          summary: A create call landed late, and Tenon removed the second machine
+          summary: A create call finished late, and Tenon removed the duplicate machine
           description: If this repeats, lengthen `settle` in TENON_TIMING.
           runbook_url: docs/guides/runbook.md#tenonduplicatemachineremoved
 
@@ -189,5 +189,5 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The volume of Temporal's database is over 80% full
-          description: Once it is full, no node is launched or removed. Enlarge the claim {{ $labels.persistentvolumeclaim }}.
+          description: Once it is full, no node is launched or removed. Enlarge the PersistentVolumeClaim {{ $labels.persistentvolumeclaim }}.
           runbook_url: docs/guides/runbook.md#tenondatabasevolumefilling

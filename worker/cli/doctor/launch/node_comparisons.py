@@ -64,7 +64,7 @@ def compare_labels(claim: NodeClaim, history: NodeHistory) -> list[Finding]:
             found.append(warning(f"{message}. Whatever set it may set it again", REPORT_IT))
     if launched_as_pool(claim) and claim.initialized and names.LKE_POOL_ID not in node.labels:
         message = f"the label {names.LKE_POOL_ID} is missing, where Tenon assumed that LKE sets it"
-        found.append(warning(f"{message}. `tenon migrate` finds a pool's nodes by it", REPORT_IT))
+        found.append(warning(f"{message}. `tenon migrate` finds an LKE pool's nodes by it", REPORT_IT))
     return unless_any(found, f"the Node has all {len(assumed)} labels that Tenon assumed")
 
 
@@ -85,7 +85,7 @@ def compare_taints(choice: Choice, claim: NodeClaim, history: NodeHistory) -> li
         message = f"the Node lacks {some_of(lacking, _MOST_NAMED)}, which Tenon assumed that it keeps"
         found.append(failed(f"{message}. Pods that should stay off it could run there", REPORT_IT))
     if launched_as_pool(claim) and all(taint.key != _LKE_BOOT_TAINT for taint in known):
-        message = f"the Node never had {_LKE_BOOT_TAINT}, where Tenon assumed that LKE closes new nodes with it"
+        message = f"the Node never had {_LKE_BOOT_TAINT}, where Tenon assumed that LKE puts it on every new node"
         found.append(warning(f"{message}. Pods may land before a node has its taints", REPORT_IT))
     if lifted := sorted(str(taint) for taint in known if taint.identity not in present):
         found.append(ok(f"these boot taints came and went, as assumed: {some_of(lifted, _MOST_NAMED)}"))

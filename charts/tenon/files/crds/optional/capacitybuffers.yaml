@@ -96,7 +96,7 @@ spec:
                     required: [type, status]
                     properties:
                       type: {description: What the condition is about., type: string, maxLength: 316}
-                      status: {description: Whether it holds., type: string, enum: ["True", "False", Unknown]}
+                      status: {description: Whether the condition is met., type: string, enum: ["True", "False", Unknown]}
                       reason: {description: "Why, in one word for programs.", type: string, maxLength: 1024}
                       message: {description: "Why, for people.", type: string, maxLength: 32768}
                       lastTransitionTime: {description: When the status last changed., type: string, format: date-time}
