@@ -118,7 +118,7 @@ def check_pools(cluster: Cluster, state: State, unreadable: list[str]) -> list[F
 def _node_pool_findings(cluster: Cluster, state: State, unreadable: list[str]) -> Iterator[Finding]:
     yield from (failed(error, "correct that field; until then Tenon sets the object aside") for error in unreadable)
     if not cluster.node_pools:
-        yield warning("there is no NodePool, so nothing is bought", "apply one, such as examples/nodepool.yaml")
+        yield warning("there is no NodePool, so nothing is bought", "apply one, such as examples/production.yaml")
     for node_pool in cluster.node_pools:
         fix = (
             f"mend the cause. After failed nodes, `tenon resume --node-pool {node_pool.name}` then tries again at once"

@@ -81,7 +81,7 @@ def _stuck(status: Json, page: Page) -> Iterator[Text]:
 def _pools(status: Json, page: Page) -> Iterator[Text]:
     if not status["nodePools"]:
         yield from page.sentence(
-            "There is no NodePool, so nothing is bought. examples/nodepool.yaml is one to start from."
+            "There is no NodePool, so nothing is bought. examples/production.yaml is one to start from."
         )
     for pool in status["nodePools"]:
         state = pool["sleep"]["state"] if pool["sleep"] else "Awake"

@@ -53,10 +53,12 @@ def choose(look: Look, pool_name: str | None, instance_type: str | None = None) 
     pools = sorted((pool for pool in cluster.node_pools if pool_name in (None, pool.name)), key=lambda it: it.name)
     if pool_name is not None and not pools:
         known = some_of(sorted(pool.name for pool in cluster.node_pools), 10)
-        fix = f"set --node-pool to one of: {known}" if known else "apply one, such as examples/nodepool.yaml"
+        fix = f"set --node-pool to one of: {known}" if known else "apply one, such as examples/production.yaml"
         raise UserError(f"there is no readable NodePool {quoted(pool_name)}; {fix}")
     if not pools:
-        return [failed("there is no readable NodePool to buy a node for", "apply one, such as examples/nodepool.yaml")]
+        return [
+            failed("there is no readable NodePool to buy a node for", "apply one, such as examples/production.yaml")
+        ]
     found = [_cheapest_of(pool, look, instance_type) for pool in pools]
     if choices := [each for each in found if isinstance(each, Choice)]:
         return min(choices, key=lambda each: _preference(each.offering, cluster))
