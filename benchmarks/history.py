@@ -1,19 +1,22 @@
 """How long `tenon history --since 1h` takes with 2,000 past nodes, over the time that it takes with 200.
 
-Temporal's clock cannot be set back, so every past node here lies inside the hour, and the command prints them all.
-That is its worst case: a node that ended before the period is not even listed.
+In both cases 20 more nodes have come and gone within the hour. Temporal's clock cannot be set back, so the past nodes'
+times are moved a day back in its database. The time for `--since 2d`, which prints them all, is shown too.
 """
 
 import asyncio
 import json
 import os
+import sqlite3
 import sys
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from temporalio.client import Client
+from temporalio.service import PayloadLimitsConfig
 
 from activities import contract
 from activities.contract import Records, as_memo, claim_workflow_id
@@ -21,6 +24,8 @@ from domain.apis.records import Bill, Event, EventKind
 from sandbox.cluster import Sandbox, SandboxOptions
 
 _SIZES = (200, 2000)
+_RECENT = 20
+_ENDED = "ExecutionStatus = 'Terminated'"
 _MOST_RATIO = 2.0
 _REPEATS = 3
 _AT_ONCE = 20
@@ -41,30 +46,49 @@ async def add_past_node(client: Client, number: int) -> None:
     await run.terminate()
 
 
-async def seconds_for_history(sandbox: Sandbox, nodes: int) -> float:
+async def add_nodes(sandbox: Sandbox, numbers: range) -> None:
+    limits = PayloadLimitsConfig(memo_warn_size=0)
+    client = await Client.connect(sandbox.temporal.address, payload_limits=limits)
+    ended = (await client.count_workflows(_ENDED)).count + len(numbers)
+    for first in range(0, len(numbers), _AT_ONCE):
+        await asyncio.gather(*(add_past_node(client, each) for each in numbers[first : first + _AT_ONCE]))
+    while (await client.count_workflows(_ENDED)).count < ended:
+        await asyncio.sleep(0.5)
+
+
+async def move_a_day_back(sandbox: Sandbox) -> None:
+    await sandbox.temporal.stop()
+    [database] = sandbox.options.directory.rglob("temporal.db")
+    moved = (f"{name} = date({name}, '-1 day') || substr({name}, 11)" for name in ("start_time", "close_time"))
+    with closing(sqlite3.connect(database)) as connection, connection:
+        recent = "close_time > datetime('now', '-1 hour')"
+        connection.execute(f"UPDATE executions_visibility SET {', '.join(moved)} WHERE {recent}")
+    await sandbox.temporal.start()
+
+
+async def seconds_for_history(sandbox: Sandbox, period: str, nodes: int) -> float:
     began = time.monotonic()
-    command = (sys.executable, "-m", "worker", "history", "--since", "1h", "-o", "json")
+    command = (sys.executable, "-m", "worker", "history", "--since", period, "-o", "json")
     process = await asyncio.create_subprocess_exec(
         *command, stdout=asyncio.subprocess.PIPE, env={**os.environ, **sandbox.env}
     )
     output, _ = await process.communicate()
     seconds = time.monotonic() - began
-    if len({each["object"] for each in json.loads(output)["events"]}) != nodes:
-        raise SystemExit(f"tenon history did not show all {nodes} nodes")
+    if (shown := len({each["object"] for each in json.loads(output)["events"]})) != nodes:
+        raise SystemExit(f"tenon history --since {period} showed {shown} nodes, and not {nodes}")
     return seconds
 
 
 async def run(directory: Path) -> list[float]:
     async with Sandbox(SandboxOptions(directory / "sandbox")) as sandbox:
-        client, made, times = await Client.connect(sandbox.temporal.address), 0, []
+        made, times = 0, []
         for size in _SIZES:
-            for first in range(made, size, _AT_ONCE):
-                await asyncio.gather(*(add_past_node(client, each + 1) for each in range(first, first + _AT_ONCE)))
-            made = size
-            while (await client.count_workflows("ExecutionStatus = 'Terminated'")).count < size:
-                await asyncio.sleep(0.5)
-            times.append(min([await seconds_for_history(sandbox, size) for _ in range(_REPEATS)]))
-            print(f"{size:5} past nodes: {times[-1]:.2f} s", flush=True)
+            await add_nodes(sandbox, range(made + 1, size + 1))
+            await move_a_day_back(sandbox)
+            await add_nodes(sandbox, range(size + 1, (made := size + _RECENT) + 1))
+            times.append(min([await seconds_for_history(sandbox, "1h", _RECENT) for _ in range(_REPEATS)]))
+            whole = await seconds_for_history(sandbox, "2d", made)
+            print(f"{size:5} past nodes: {times[-1]:.2f} s for the hour, {whole:.2f} s for all of them", flush=True)
         return times
 
 

@@ -1,43 +1,48 @@
-"""The price of Tenon's plans over that of Karpenter's packing rule, with the same NodePool and with its best one."""
+"""The price of Tenon's plans over that of Karpenter's packing rule, with the same NodePool and with its best one.
+
+Tenon chooses by what a month costs, and Karpenter by the hour. Both are shown. A month must not cost more.
+"""
 
 import itertools
 import sys
+from collections import defaultdict
+from operator import attrgetter
 from statistics import geometric_mean
 
 from benchmarks.first_fit import first_fit
-from benchmarks.workloads import POOLS, PROFILES, App, generate, machines, pending_cluster
+from benchmarks.workloads import POOLS, PROFILES, App, Machine, generate, machine_of, machines, pending_cluster
 from domain.scheduling.scheduler import plan_provisioning
 from domain.state.options import SchedulingOptions
 
 _SEEDS = (1, 2, 3)
 _PODS = (40, 200)
 _VCPU_CAPS = (2, 4, 6, 8, 16, 32, 64)
+_BEST = "the best vCPU cap"
+_PRICES = {"hour": attrgetter("price"), "month": attrgetter("steady_price")}
 
 
 def main() -> int:
-    print(f"{'pods':10}{'pool':11}{'count':>6}{'$/h':>8}{'nodes':>7}{'same pool':>11}{'best cap':>10}{'vCPUs':>7}")
-    ratios: dict[str, list[tuple[float, float]]] = {pool: [] for pool in POOLS}
+    ratios: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     for profile, pool, pods, seed in itertools.product(PROFILES, POOLS, _PODS, _SEEDS):
         apps = generate(profile, pods, seed)
         result = plan_provisioning(pending_cluster(apps, pool), SchedulingOptions())
         if result.unschedulable:
             sys.exit(f"{profile}, seed {seed}: a pod was left out: {result.unschedulable[0].reason}")
-        prices = _baselines(apps, pool)
-        same, best = prices[max(prices)], min(prices, key=prices.__getitem__)
-        ratios[pool].append((result.hourly_price / same, result.hourly_price / prices[best]))
-        ours = f"{result.hourly_price:8.3f}{len(result.launches):7}"
-        print(f"{profile:10}{pool:11}{pods:6}{ours}{same:11.3f}{prices[best]:10.3f}{best:7}", flush=True)
-    for pool, found in ratios.items():
-        for title, each in zip(("the same pool", "the best vCPU cap"), zip(*found, strict=True), strict=True):
-            print(f"{pool}, over {title}: {geometric_mean(each):.2f} on average, {max(each):.2f} at worst")
-    return int(max(best for found in ratios.values() for _, best in found) > 1 + 1e-9)
+        ours, baselines = [machine_of(each.instance_type) for each in result.launches], _baselines(apps, pool)
+        for period, price_of in _PRICES.items():
+            prices = {cap: sum(map(price_of, bought)) for cap, bought in baselines.items()}
+            ratios[period, pool, "the same pool"].append(sum(map(price_of, ours)) / prices[max(prices)])
+            ratios[period, pool, _BEST].append(sum(map(price_of, ours)) / min(prices.values()))
+    for (period, pool, title), each in sorted(ratios.items()):
+        print(f"by the {period}, {pool}, over {title}: {geometric_mean(each):.2f} on average, {max(each):.3f} at worst")
+    return int(max(max(ratios["month", pool, _BEST]) for pool in POOLS) > 1 + 1e-6)
 
 
-def _baselines(apps: list[App], pool: str) -> dict[int, float]:
-    """Returns the baseline's price under each cap on vCPUs that leaves every pod an instance type."""
+def _baselines(apps: list[App], pool: str) -> dict[int, list[Machine]]:
+    """Returns what the baseline buys under each cap on vCPUs that leaves every pod an instance type."""
     allowed = {cap: machines(pool, cap) for cap in _VCPU_CAPS}
     return {
-        cap: sum(machine.price for machine in first_fit(apps, offered))
+        cap: first_fit(apps, offered)
         for cap, offered in allowed.items()
         if all(any(all(map(int.__le__, app.size, each.room)) for each in offered) for app in apps)
     }

@@ -57,6 +57,8 @@ class Machine:
     price: float
     # What is left for pods beside the DaemonSet.
     room: Amounts
+    # What Tenon compares: a whole month's bill, as an hourly price.
+    steady_price: float = 0
 
 
 def generate(profile: str, pods: int, seed: int, *, with_rules: bool = False) -> list[App]:
@@ -99,9 +101,8 @@ def machines(pool: str, most_vcpus: int = sys.maxsize) -> list[Machine]:
 
 def machine_of(plan: InstanceType) -> Machine:
     room = plan.allocatable
-    return Machine(
-        plan.hourly_price, (room[CPU] - _DAEMON[0], room[MEMORY] // MIB - _DAEMON[1], room[PODS] - _DAEMON[2])
-    )
+    left = room[CPU] - _DAEMON[0], room[MEMORY] // MIB - _DAEMON[1], room[PODS] - _DAEMON[2]
+    return Machine(plan.hourly_price, left, plan.steady_price)
 
 
 def pending_cluster(apps: list[App], pool: str) -> Cluster:

@@ -28,7 +28,8 @@ def bullets(sentences: Iterable[str]) -> Iterator[str]:
 
 
 def how_to_pause(what: str) -> str:
-    return f"To pause {what}, choose Send a Signal and `{contract.PAUSE}`, with no input or one like `{_EXAMPLE}`."
+    signal = f"choose Send a Signal and `{contract.PAUSE}`, with no input or one like `{_EXAMPLE}`"
+    return f"To pause {what}, {signal}. If this UI is read-only, use `tenon pause`."
 
 
 class SignalMenu(WorkflowInboundInterceptor):

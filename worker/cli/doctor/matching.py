@@ -24,7 +24,7 @@ from worker.cli.doctor.findings import Finding, failed, unless_any, warning
 
 # A claim's workflow starts a moment after the claim exists.
 _JUST_MADE = timedelta(seconds=10)
-_MENDS_ITSELF = "a running worker mends this within three minutes. If it stays, read the worker's log"
+_MENDS_ITSELF = "a running worker fixes this within three minutes. If it stays, read the worker's log"
 
 
 def claims_and_nodes(cluster: Cluster) -> Iterator[Finding]:
@@ -53,8 +53,8 @@ async def claims_and_machines(lke: LkeClient, instances: InstanceClient, kube: K
             yield failed(f"{which} lacks this cluster's tags", fix)
         elif instance.lke_cluster_id and all(number not in each.instance_ids for each in await _lke_pools(lke)):
             yield failed(
-                f"{which} is in no pool with this cluster's tags",
-                "put the pool's tags back, as docs/concepts/node-lifecycle.md lists them, or Tenon can never delete it",
+                f"{which} is in no LKE pool with this cluster's tags",
+                "restore the tags that docs/concepts/node-lifecycle.md lists, or Tenon can never delete that LKE pool",
             )
     for found in inventory.unwanted({}, Timing(), datetime.now(UTC)):
         machine, why = found.machine, "is billed, but no NodeClaim names it"
@@ -116,12 +116,10 @@ def check_pools(cluster: Cluster, state: State, unreadable: list[str]) -> list[F
 
 
 def _node_pool_findings(cluster: Cluster, state: State, unreadable: list[str]) -> Iterator[Finding]:
-    yield from (failed(error, "correct that field; until then Tenon sets the object aside") for error in unreadable)
+    yield from (failed(error, "correct that field; until then Tenon ignores the object") for error in unreadable)
     if not cluster.node_pools:
         yield warning("there is no NodePool, so nothing is bought", "apply one, such as examples/production.yaml")
     for node_pool in cluster.node_pools:
-        fix = (
-            f"mend the cause. After failed nodes, `tenon resume --node-pool {node_pool.name}` then tries again at once"
-        )
+        fix = f"fix the cause. After failed nodes, `tenon resume --node-pool {node_pool.name}` then tries again at once"
         problems = {each.message for each in pool_conditions(node_pool, cluster, state) if each.status == "False"}
         yield from (failed(f"NodePool {node_pool.name}: {problem}", fix) for problem in sorted(problems))

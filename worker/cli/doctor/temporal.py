@@ -9,7 +9,7 @@ from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.service import RPCStatusCode
 
 from activities.clients.temporal import RPC_TIMEOUT, is_searchable, running, served_cluster
-from activities.contract import HOUSEKEEPING, SCHEDULING, SEARCH_ATTRIBUTES
+from activities.contract import HOUSEKEEPING, LIST_ATTRIBUTES, SCHEDULING, SEARCH_ATTRIBUTES
 from domain.apis.duration import format_duration
 from worker.cli.doctor.findings import Finding, failed, unless_any, warning
 from worker.cli.session import Session
@@ -32,6 +32,9 @@ async def check_temporal(session: Session, client: Client, cluster_name: str) ->
     if not findings and not await is_searchable(client, [RPCStatusCode.INVALID_ARGUMENT]):
         keys = ", ".join(key.name for key in SEARCH_ATTRIBUTES)
         findings.append(warning("nodes cannot be searched in the Temporal UI", f"register {keys} as Keyword"))
+    if not findings and not await is_searchable(client, [RPCStatusCode.INVALID_ARGUMENT], LIST_ATTRIBUTES):
+        keys = ", ".join(key.name for key in LIST_ATTRIBUTES)
+        findings.append(warning("a decision can be found only by its first node", f"register {keys} as KeywordList"))
     reply = await client.workflow_service.describe_namespace(
         DescribeNamespaceRequest(namespace=namespace), timeout=RPC_TIMEOUT
     )
