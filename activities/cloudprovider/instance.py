@@ -178,6 +178,7 @@ def _build(joining: JoinConfig, claim: NodeClaim) -> InstanceBuild:
         token_id=joining.token.id,
         token_seed=claim.metadata.uid,
         taints=joining.taints,
+        kubernetes_version=joining.control_plane.version,
     )
 
 

@@ -37,6 +37,8 @@ class InstanceBuild(WireModel):
     token_seed: str
     # What the kubelet was told to register with.
     taints: tuple[Taint, ...] = ()
+    # The API server's version at the purchase, which the machine was told to install.
+    kubernetes_version: str | None = None
 
     @property
     def changes_the_default(self) -> bool:

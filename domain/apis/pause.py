@@ -97,9 +97,16 @@ def read_signal(arguments: Sequence[object], now: datetime, *, resume: bool, nod
 
 def after_requests(pauses: Iterable[Pause], requests: Iterable[PauseRequest], now: datetime) -> tuple[Pause, ...]:
     """The pauses in force once the requests are applied in order. Each scope has at most one."""
-    by_scope = {pause.scope: pause for pause in pauses}
+    return apply_requests(pauses, requests, now)[0]
+
+
+def apply_requests(
+    pauses: Iterable[Pause], requests: Iterable[PauseRequest], now: datetime
+) -> tuple[tuple[Pause, ...], list[Pause]]:
+    """Returns the pauses in force after the requests, and the scopes of the resumes that were heeded."""
+    by_scope, resumed = {pause.scope: pause for pause in pauses}, []
     for request in requests:
-        if _is_older(request.pause, by_scope.get(request.pause.scope)):
+        if _is_older(request.pause, by_scope.get(request.pause.scope), now):
             # Temporal held this signal while `tenon pause` wrote to Kubernetes.
             continue
         if not request.resume:
@@ -107,11 +114,13 @@ def after_requests(pauses: Iterable[Pause], requests: Iterable[PauseRequest], no
         elif not request.pause.not_understood:
             # A misspelt `nodePool` must not lift the pause of the whole cluster.
             by_scope.pop(request.pause.scope, None)
-    return tuple(pause for pause in by_scope.values() if pause.active(now))
+            resumed.append(request.pause)
+    return tuple(pause for pause in by_scope.values() if pause.active(now)), resumed
 
 
-def _is_older(asked: Pause, stored: Pause | None) -> bool:
-    return bool(stored and stored.since and asked.since and asked.since < stored.since)
+def _is_older(asked: Pause, stored: Pause | None, now: datetime) -> bool:
+    # A time in the future came from a wrong clock, and would outrank every request until then.
+    return bool(stored and stored.since and asked.since and asked.since < stored.since <= now)
 
 
 def _replacing(old: Pause | None, new: Pause) -> Pause:

@@ -10,7 +10,7 @@ class UpgradeStop(WireModel):
     kubelet_version: str
     joined_at: Time
     target_version: str
-    # In instance mode.
+    # In instance mode, as it was when the replacement was bought.
     api_server_version: str = ""
 
     def __str__(self) -> str:

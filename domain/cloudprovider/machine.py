@@ -55,6 +55,8 @@ class Machine:
     locks: tuple[str, ...] = ()
     # Why a machine that has just been bought will never serve.
     fault: str = ""
+    # Whether it has already been deleted for that fault.
+    deleted: bool = False
     # The tags that the reply to its create call lacked.
     dropped_tags: tuple[str, ...] = ()
 

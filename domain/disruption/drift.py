@@ -1,6 +1,6 @@
 """Whether a node no longer matches the NodePool and class that it was made from."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 
 from domain.apis import names
@@ -18,7 +18,7 @@ from domain.state import made_from
 from domain.state.cluster import Cluster
 from domain.state.gates import TAINT_PROPAGATION
 from domain.state.hashes import class_hash_annotations, pool_hash_annotations
-from domain.state.upgrades import AUTO, is_older, kubelet_version, target_version, upgrades_itself
+from domain.state.upgrades import AUTO, is_due_for_upgrade, is_older, kubelet_version, target_version, upgrades_itself
 from domain.validation.instance_fields import class_hash_to_stamp
 from domain.validation.node_pool import pool_problem
 
@@ -68,6 +68,12 @@ def is_only_outdated(claim: NodeClaim, cluster: Cluster) -> bool:
     """Whether the node is to be replaced for its version, so that a replacement on the same one would be no use."""
     drift = drift_of(claim, cluster)
     return drift is not None and drift.reason == _OUTDATED
+
+
+def nodes_to_be_upgraded(cluster: Cluster, *, but: Collection[str] = ()) -> frozenset[str]:
+    """Returns the outdated nodes that will be replaced, apart from those of the claims in `but`."""
+    due = (claim for claim in cluster.node_claims if claim.name not in but and is_due_for_upgrade(claim, cluster))
+    return frozenset(claim.status.node_name for claim in due if drift_of(claim, cluster))
 
 
 def _changed(what: str, changes: str) -> str:

@@ -20,7 +20,7 @@ from domain.disruption.candidates import (
     consolidatable_at,
     pods_unchanged_since,
 )
-from domain.disruption.drift import is_only_too_full
+from domain.disruption.drift import is_only_outdated, is_only_too_full, nodes_to_be_upgraded
 from domain.disruption.hourly_billing import is_hourly, move_window_opens
 from domain.pods.protection import Protections
 from domain.pods.requests import pod_requests
@@ -91,6 +91,9 @@ class Simulation:
         """Returns where the pods would go, at any price. Of the nodes that are starting, only the `awaited` count."""
         self._before_each()
         closed = self.unsettled if reason == "Underutilized" and settled else ()
+        if reason == "Drifted" and all(is_only_outdated(each.claim, self.cluster) for each in candidates):
+            # A pod would have to move again from there, and would have moved before any node showed the new version.
+            closed = nodes_to_be_upgraded(self.cluster, but=awaited)
         joining = self._stuck_pods(candidates) if reason == "Drifted" else []
         result = self.simulator.simulate(
             without=[each.name for each in candidates], closed=closed, pending=False, joining=joining, thorough=thorough

@@ -3,8 +3,8 @@
 kube-scheduler sends a pod to the emptiest node, which leaves every node of a tight plan with a gap too small for the
 last pods. So nodes are filled one at a time: the others that are owed pods carry a PreferNoSchedule taint, which
 outweighs that score and keeps no pod from running, and only the pods planned for the open node are evicted. A pod
-that lands on a node which is owed nothing does no harm, unless others must join it there. Each step is worked out
-afresh from the cluster.
+that lands on a node which is owed nothing does no harm, unless others must join it there or an upgrade will
+move it again. Each step is worked out afresh from the cluster.
 """
 
 from collections.abc import Collection, Sequence
@@ -13,6 +13,7 @@ from datetime import timedelta
 
 from domain.apis.decision import decision_of, is_candidate
 from domain.apis.pod import Pod
+from domain.disruption.drift import is_only_outdated, nodes_to_be_upgraded
 from domain.nodeclaim.drain import next_batch
 from domain.pods.protection import Protections, is_drained
 from domain.pods.surge import Wait, next_steps
@@ -48,6 +49,7 @@ def next_move(
     }
     ours = {node: pods for node, pods in ours.items() if pods}
     owed |= _gaps_for_tied_pods([pod for each in placements for pod in each.pods], inputs)
+    owed |= _gaps_on_outdated_nodes([pod for pods in ours.values() for pod in pods], inputs)
     if not ours or len(owed | ours.keys()) < 2:
         return Move()
     due = {
@@ -74,7 +76,20 @@ def _gaps_for_tied_pods(pods: Sequence[Pod], inputs: SchedulingInputs) -> set[st
     reader = inputs.reader
     rules = (rule for pod in pods for rule in reader.relaxations(pod).steps[-1].rules)
     followed = GroupIndex(rule.group for rule in rules if rule.kind == "affinity" and rule.group.per_node)
-    sizes = {reader.size(pod) for pod in pods if followed.groups_of(pod)}
+    return _nodes_with_room([pod for pod in pods if followed.groups_of(pod)], inputs)
+
+
+def _gaps_on_outdated_nodes(pods: Sequence[Pod], inputs: SchedulingInputs) -> set[str]:
+    """Returns the nodes that could take a pod which an upgrade moves, and that will be replaced in their turn."""
+    cluster = inputs.cluster
+    sources = (cluster.claim_of(name) for name in {pod.spec.node_name for pod in pods})
+    if not any(claim and is_only_outdated(claim, cluster) for claim in sources):
+        return set()
+    return _nodes_with_room(pods, inputs) & nodes_to_be_upgraded(cluster)
+
+
+def _nodes_with_room(pods: Sequence[Pod], inputs: SchedulingInputs) -> set[str]:
+    sizes = {inputs.reader.size(pod) for pod in pods}
     usable = (node for node in inputs.nodes if node.claim and not (node.starting or node.leaving or node.tainted))
     return {node.name for node in usable if any(map(node.space.copies, sizes))}
 

@@ -18,6 +18,7 @@ from domain.state.upgrades import (
     target_version,
     upgrades_itself,
 )
+from domain.validation.node_pool import pool_problem
 
 
 def version_skew(cluster: Cluster) -> list[str]:
@@ -25,7 +26,7 @@ def version_skew(cluster: Cluster) -> list[str]:
     found = (
         about_upgrade(pool, cluster)
         for pool in cluster.node_pools
-        if _state(pool, cluster) in ("Outdated", "Pinned", "Stopped")
+        if _state(pool, cluster) in ("Outdated", "Pinned", "Stopped", "Blocked")
     )
     return [*filter(None, found), *skew_outside_pools(cluster)]
 
@@ -44,6 +45,8 @@ def about_upgrade(pool: NodePool, cluster: Cluster) -> str | None:
     match _state(pool, cluster):
         case "Stopped":
             return f"{name} has {nodes}, but {cluster.catalog.upgrade_stops[pool.name]}"
+        case "Blocked" if problem := pool_problem(pool, cluster):
+            return f"{name} has {nodes}, but Tenon replaces none while the NodePool is not ready: {problem.message}"
         case "Upgrading":
             return f"{name} has {nodes}. Such nodes count as drifted, and are replaced within budgets ({asked})"
         case "Outdated":
@@ -83,7 +86,9 @@ def _state(pool: NodePool, cluster: Cluster) -> str:
     if not (target := target_version(pool, cluster)):
         return "Unknown"
     if claims_older_than(target, pool.name, cluster):
-        return "Upgrading" if upgrades_itself(pool) else "Outdated"
+        if not upgrades_itself(pool):
+            return "Outdated"
+        return "Blocked" if pool_problem(pool, cluster) else "Upgrading"
     return "Pinned" if claims_older_than(cluster_version(cluster), pool.name, cluster) else "Current"
 
 

@@ -117,7 +117,7 @@ def decide_drain(
     if batch.remaining:
         return batch
     if drain.settles_at and now < drain.settles_at:
-        awaited = "any pod that was bound just before the node closed"
+        awaited = "any pod that was bound just before the node was tainted"
         wait = Wait(WaitReason.LATE_PODS, awaited, recheck=drain.settles_at - now)
         return DrainResult(wait.until(drain.settles_at, "the node counts as drained"))
     return DrainResult()

@@ -92,7 +92,7 @@ def decide_launch(seen: Observed, search: Search, catalog: Catalog, now: datetim
         yield from _fail(seen, record, f"{record.failures} create calls failed; the last: {record.error}", now)
     elif not search.is_conclusive(record):
         left = record.settles_at - now if record.settles_at else None
-        awaited = "a create call with no clear reply to show, before trying again"
+        awaited = "the outcome of a create call that got no clear reply, before trying again"
         yield Wait(WaitReason.CREATE_UNRESOLVED, awaited, recheck=left, polling=True)
     else:
         yield Create()
@@ -177,7 +177,11 @@ def after_bring_up(
     if isinstance(boot, LinodeError):
         record = record.model_copy(update={"failures": record.failures + 1, "error": str(boot)[:_LONGEST_ERROR]})
         yield _rewrite(record)
-        if record.failures >= MOST_FAILED_CREATES:
+        if request.machine and request.machine.deleted:
+            # Another try would find nothing, and wait for it until the deadline.
+            yield from _explain(seen.claim, "LaunchFailed", record.error)
+            yield from _fail(seen, record, record.error, now)
+        elif record.failures >= MOST_FAILED_CREATES:
             yield from _fail(seen, record, f"its machine could not be finished: {record.error}", now)
         else:
             yield from _explain(seen.claim, "LaunchFailed", record.error)

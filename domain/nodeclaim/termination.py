@@ -162,11 +162,12 @@ def decide_deletion(claim: NodeClaim, search: Search, nodes: Sequence[Node], ins
         lock = search.machines[0].delete_lock
         yield awaiting_unlock(lock) if lock else DeleteMachine(search.machines[0])
     elif not search.is_conclusive(record):
-        awaited = "a create call with no clear reply to show, so that it leaves nothing behind"
+        awaited = "the outcome of a create call that got no clear reply, so that it leaves nothing behind"
         wait = Wait(WaitReason.CREATE_UNRESOLVED, awaited, polling=True)
         yield wait.until(record.settles_at if record else None, "Tenon concludes that the create call bought nothing")
     elif instance_status is not None:
-        why = "" if instance_status == "deleting" else ", which is not tagged as this claim's or in a pool that is"
+        untagged = ", which is not tagged for this NodeClaim, nor in an LKE pool that is"
+        why = "" if instance_status == "deleting" else untagged
         awaited = f"Linode {instance_id(claim.status.provider_id)} to go{why}"
         yield Wait(WaitReason.MACHINE_DELETING, awaited, polling=True)
     else:

@@ -10,11 +10,12 @@ from itertools import chain
 from pydantic import Field
 
 from domain.apis.core import ConfigMap
+from domain.apis.launch_check import is_launch_check
 from domain.apis.meta import Time, WireModel
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodeclass import Kubelet
 from domain.apis.nodepool import NodePool
-from domain.apis.pause import Pause, PauseRequest, after_requests, annotated_pauses
+from domain.apis.pause import Pause, PauseRequest, annotated_pauses, apply_requests
 from domain.apis.records import Event
 from domain.apis.sleep_record import SleepRecord
 from domain.apis.upgrade_stop import UpgradeStop
@@ -165,7 +166,8 @@ class State(WireModel):
         """Returns the state with what the cluster's nodes show of their capacity, late labels and versions."""
         nodes, keys = defaultdict(list), selected_keys(cluster.daemon_sets)
         for claim in cluster.node_claims if keys else ():
-            if claim.instance_type and (node := cluster.node_of(claim)):
+            # The taints of a launch check keep off the DaemonSets that would label its node.
+            if claim.instance_type and not is_launch_check(claim) and (node := cluster.node_of(claim)):
                 nodes[claim.pool_name].append((claim, node))
         healths = dict(self.pool_health)
         for pool in cluster.node_pools:
@@ -181,12 +183,13 @@ class State(WireModel):
         return self.model_copy(update={"pool_health": {**self.pool_health, pool_name: health}})
 
     def after_pause_requests(self, requests: Sequence[PauseRequest], now: datetime) -> "State":
+        pauses, heeded = apply_requests(self.pauses, requests, now)
         # Resuming a NodePool by name is also how a person says that its launches and replacements may be tried again.
-        resumed = {each.pause.node_pool for each in requests if each.resume and not each.pause.not_understood}
+        resumed = {each.node_pool for each in heeded}
         health = {
             name: each.with_breakers_closed() if name in resumed else each for name, each in self.pool_health.items()
         }
-        return self.model_copy(update={"pool_health": health, "pauses": after_requests(self.pauses, requests, now)})
+        return self.model_copy(update={"pool_health": health, "pauses": pauses})
 
     def all_pauses(self, cluster: Cluster) -> tuple[Pause, ...]:
         return self.pauses_in_force(cluster.node_pools, cluster.node_claims, cluster.now)

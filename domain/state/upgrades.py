@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from domain.apis import names
 from domain.apis.core import Node
+from domain.apis.launch_record import launch_record
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodepool import NodePool
 from domain.apis.upgrade_stop import UpgradeStop
@@ -54,6 +55,14 @@ def kubelet_version(claim: NodeClaim, cluster: Cluster) -> str:
     return node.kubelet_version if node else ""
 
 
+def is_due_for_upgrade(claim: NodeClaim, cluster: Cluster) -> bool:
+    """Whether the node is outdated, in a NodePool whose upgrade is asked for and has not stopped."""
+    pool = cluster.node_pool(claim.pool_name)
+    if pool is None or not upgrades_itself(pool) or pool.name in cluster.catalog.upgrade_stops:
+        return False
+    return is_older(kubelet_version(claim, cluster), target_version(pool, cluster))
+
+
 def claims_older_than(version: str, pool_name: str, cluster: Cluster) -> list[NodeClaim]:
     own = (claim for claim in cluster.node_claims if claim.pool_name == pool_name)
     older = (claim for claim in own if is_older(kubelet_version(claim, cluster), version))
@@ -67,12 +76,16 @@ def nodes_of_class(pool: NodePool, cluster: Cluster) -> Iterator[Node]:
 
 
 def stop_after(replacement: Node, pool: NodePool, cluster: Cluster) -> UpgradeStop:
+    claim = cluster.claim_of(replacement.name)
+    record = launch_record(claim) if claim else None
+    # The API server may have been upgraded since the purchase, and then the next replacement will be newer.
+    at_purchase = record.build.kubernetes_version if record and record.build else None
     return UpgradeStop(
         node=replacement.name,
         kubelet_version=replacement.kubelet_version,
         joined_at=replacement.metadata.creation_timestamp or cluster.now,
         target_version=target_version(pool, cluster),
-        api_server_version=api_server_version(cluster),
+        api_server_version=at_purchase or api_server_version(cluster),
     )
 
 

@@ -1,8 +1,8 @@
 """One command's connections, and its look at the cluster."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -16,7 +16,7 @@ from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
 from activities.clients.kube.leader_election import can_act
 from activities.clients.kube.state_store import Installation
-from activities.contract import STATUS
+from activities.contract import SCHEDULING, STATUS
 from domain.apis.core import Lease
 from domain.apis.formatting import some_of
 from domain.apis.meta import Json, KubeObject
@@ -61,6 +61,8 @@ class Session:
     notes: list[str] = field(default_factory=list)
     temporal_problem: str = ""
     installation: Installation = field(default_factory=Installation)
+    # Why `installation` could not be read, if it could not.
+    installation_problem: str = ""
     # The Kubernetes user. Empty if the API server does not tell.
     user: str = ""
     clock_offset: timedelta = timedelta(0)
@@ -115,6 +117,18 @@ class Session:
             await self.identify()
         return self.now() - lease.spec.renew_time < timedelta(seconds=lease.spec.lease_duration_seconds) + _ROUNDING
 
+    async def shows_a_worker(self) -> bool:
+        """Whether a worker has run or is installed in the session's namespace, so that one will read what is there."""
+        with _unless_forbidden():
+            if await self.kube.get(kinds.CONFIG_MAPS, f"{self.settings.system_namespace}/{WORKER_CONFIG_NAME}"):
+                return True
+        with _unless_forbidden():
+            if await self.lease():
+                return True
+        with _unless_forbidden():
+            return self.settings.system_namespace in await temporal_access.installed_workers(self.kube)
+        return False
+
     async def workflow_status(self, workflow_id: str, patience: timedelta | None = None) -> Json | None:
         """None if there is no such workflow, or no worker to answer for it."""
         if self.temporal is None:
@@ -138,8 +152,10 @@ class Session:
         return await temporal_access.how_to_reach(self.kube, self.installation, self.settings.system_namespace)
 
     async def read_installation(self) -> None:
-        with suppress(KubeError):
+        try:
             await self.published_config()
+        except KubeError as error:
+            self.installation_problem = str(error)
 
     async def identify(self) -> None:
         """Asks the API server who the user is. Its reply also tells its time."""
@@ -149,14 +165,20 @@ class Session:
                 offset = (review.metadata.creation_timestamp or now) - now
                 self.clock_offset = timedelta(0) if -_ROUNDING < offset <= timedelta(0) else offset
 
-    async def try_temporal(self) -> None:
+    async def try_temporal(self, *, to_signal: bool) -> None:
+        """Connects if it can. A signal cannot be taken back, so `to_signal` refuses a Temporal that is in doubt."""
         named = temporal_access.has_address()
         try:
             client = await temporal_access.connect(self.installation, 5 if named else 2, self.user)
-            if await temporal_access.check_cluster(client, self.installation) or named:
+            if await temporal_access.check_cluster(client, self.installation):
                 self.temporal = client
-            else:
+            elif not named:
                 self.temporal_problem = "nothing shows that the Temporal on localhost serves this cluster"
+            elif to_signal and (doubt := await self._doubt_about(client)):
+                address = client.service_client.config.target_host
+                self.temporal_problem = f"could not tell whether Temporal at {address} serves this cluster, as {doubt}"
+            else:
+                self.temporal = client
         except UserError as error:
             # Without its remedy, since a laptop that has no Temporal is nothing to put right.
             self.temporal_problem = str(error).partition("; ")[0]
@@ -164,18 +186,30 @@ class Session:
             # It is still asked, since a worker of release 0.1.0 holds no Lease.
             self.query_timeout = BRIEF_QUERY
 
+    async def _doubt_about(self, client: Client) -> str:
+        """Returns what speaks against a Temporal that `check_cluster` could neither confirm nor rule out."""
+        if self.installation_problem:
+            return f"ConfigMap {WORKER_CONFIG_NAME} could not be read ({self.installation_problem})"
+        if self.installation.cluster:
+            return f"it did not describe the workflow {SCHEDULING}"
+        # A worker of release 0.1.0 publishes no cluster.
+        claims = (await self.kube.list(kinds.NODE_CLAIMS, on_unreadable=lambda _: None)).items
+        if await temporal_access.lacks_node_claims(client, claims):
+            return "it showed no workflow for this cluster's NodeClaims"
+        return ""
+
 
 @asynccontextmanager
-async def open_session(*, temporal: Literal["wanted", "unused"]) -> AsyncIterator[Session]:
+async def open_session(*, temporal: Literal["to signal", "wanted", "unused"]) -> AsyncIterator[Session]:
     # Unconfigured, a warning would go to standard output, in the middle of `-o json`. The notes say the same.
     configure_logs("error", "stderr")
     settings = load_settings(ConnectionSettings)
     session = Session(settings, await connect_kube(settings), None)
     try:
         session.settings = await _with_workers_namespace(settings, session.kube)
-        if temporal == "wanted":
+        if temporal != "unused":
             await asyncio.gather(session.read_installation(), session.identify())
-            await session.try_temporal()
+            await session.try_temporal(to_signal=temporal == "to signal")
         yield session
     except KubeError as error:
         raise explain_kube(error) from None
@@ -183,11 +217,21 @@ async def open_session(*, temporal: Literal["wanted", "unused"]) -> AsyncIterato
         await session.kube.close()
 
 
+@contextmanager
+def _unless_forbidden() -> Iterator[None]:
+    """Skips what the user may not read. Any other error says nothing of what is there, and is raised."""
+    try:
+        yield
+    except KubeError as error:
+        if error.status != 403:
+            raise
+
+
 async def _with_workers_namespace(settings: ConnectionSettings, kube: KubeClient) -> ConnectionSettings:
     """Looks for where the worker keeps its state, unless SYSTEM_NAMESPACE says, or the user may not look."""
     found = []
     if "system_namespace" not in settings.model_fields_set:
-        with suppress(KubeError):
+        with _unless_forbidden():
             published = await kube.list(kinds.CONFIG_MAPS, fields=f"metadata.name={WORKER_CONFIG_NAME}")
             # A worker that has never reached Temporal has published nothing.
             found = [each.namespace for each in published.items] or list(await temporal_access.installed_workers(kube))

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -15,8 +15,9 @@ from activities.clients.kube.client import KubeClient
 from activities.clients.kube.errors import KubeError
 from activities.clients.kube.state_store import Installation
 from activities.clients.temporal import served_cluster
-from activities.contract import SCHEDULING
+from activities.contract import SCHEDULING, claim_workflow_id
 from domain.apis.meta import Json, NamespacedObject
+from domain.apis.nodeclaim import NodeClaim
 from worker.errors import UnreachableError
 from worker.kube_flags import KUBE_FLAGS
 from worker.runtime.connections import connect_temporal_quietly, temporal_config
@@ -24,6 +25,7 @@ from worker.settings import ConnectionSettings
 
 _COMPONENT = "app.kubernetes.io/component"
 _WORKERS_VARIABLES = {"TEMPORAL_ADDRESS", "TEMPORAL_NAMESPACE", "CLUSTER_NAME"}
+_CLAIMS_TRIED = 3
 _CHART_SERVICE, _PORT = "tenon-temporal", "7233"
 _SERVICE_ADDRESS = re.compile(r"([-a-z0-9]+)\.([-a-z0-9]+)\.svc[^:]*:(\d+)")
 
@@ -61,6 +63,16 @@ async def check_cluster(client: Client, installation: Installation) -> bool:
             f"Temporal at {address} serves {served}, and the kubeconfig names {installation.cluster}"
         )
     return bool(installation.cluster)
+
+
+async def lacks_node_claims(client: Client, claims: Iterable[NodeClaim]) -> bool:
+    """Whether the cluster has serving NodeClaims, and this Temporal shows a workflow for none of the first few."""
+    serving = [claim for claim in claims if claim.ours and claim.initialized][:_CLAIMS_TRIED]
+    for claim in serving:
+        with suppress(RPCError):
+            await client.get_workflow_handle(claim_workflow_id(claim.name)).describe(rpc_timeout=timedelta(seconds=5))
+            return False
+    return bool(serving)
 
 
 async def how_to_reach(kube: KubeClient | None, installation: Installation, system_namespace: str = "") -> list[str]:

@@ -1,12 +1,10 @@
 """Reaching Kubernetes and Temporal. A server that is starting is waited for; anything else is one clear line."""
 
 import asyncio
-import os
 import ssl
 import time
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from pathlib import Path
 from typing import TypeVar
 
 import structlog
@@ -22,7 +20,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.credentials import in_cluster
 from activities.clients.kube.errors import KubeError
-from activities.clients.kube.kubeconfig import DEFAULT_PATH, ContextError
+from activities.clients.kube.kubeconfig import DEFAULT_PATH, ContextError, existing_files
 from worker.errors import UnreachableError, UserError
 from worker.kube_flags import KUBE_FLAGS
 from worker.settings import ConnectionSettings
@@ -64,7 +62,7 @@ async def connect_kube(settings: ConnectionSettings) -> KubeClient:
     flags = KUBE_FLAGS.get()
     given, named_by = flags.kubeconfig or settings.kubeconfig, "--kubeconfig" if flags.kubeconfig else "KUBECONFIG"
     source = given or DEFAULT_PATH
-    exists = any(Path(each).expanduser().is_file() for each in source.split(os.pathsep))
+    exists = bool(existing_files(given))
     if given and not exists:
         raise UserError(f"{named_by} names {source}, which is not a file; point it at your cluster's kubeconfig")
     if not exists and (flags.context or not in_cluster()):

@@ -28,9 +28,16 @@ class Context:
     paths: str
 
 
+def existing_files(kubeconfig: str | None) -> list[Path]:
+    # Unlike pathlib, os.path does not raise on an unknown `~user`, an over-long name or a folder that may not be read.
+    paths = map(os.path.expanduser, (kubeconfig or DEFAULT_PATH).split(os.pathsep))
+    return list(map(Path, filter(os.path.isfile, paths)))
+
+
 def choose_context(kubeconfig: str | None, wanted: str | None) -> Context:
-    paths = (Path(each).expanduser() for each in (kubeconfig or DEFAULT_PATH).split(os.pathsep) if each)
-    files = {str(path): content for path in paths if path.is_file() and (content := yaml.safe_load(path.read_bytes()))}
+    files = {
+        str(path): content for path in existing_files(kubeconfig) if (content := yaml.safe_load(path.read_bytes()))
+    }
     contexts = {
         each["name"]: each["context"] for file in reversed(files.values()) for each in file.get("contexts") or ()
     }

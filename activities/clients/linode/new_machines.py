@@ -35,4 +35,5 @@ async def with_its_tags(
     except LinodeError as error:
         log.error("untagged machine left running", machine=machine.title, error=str(error))
         return replace(machine, fault=f"{fault}, and Tenon could not delete it yet ({error})")
-    return replace(machine, fault=f"{fault}, so Tenon deleted it; check that LINODE_TOKEN's user is unrestricted")
+    fault += ", so Tenon deleted it; check that LINODE_TOKEN's user is unrestricted"
+    return replace(machine, fault=fault, deleted=True)

@@ -21,6 +21,7 @@ from domain.scheduling.pods.node_rules import NODE_NAME, NodeTraits
 from domain.scheduling.pods.requirements import PodReader
 from domain.scheduling.pods.waiting import is_preempting
 from domain.state.cluster import Cluster
+from domain.state.upgrades import is_due_for_upgrade
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
@@ -140,7 +141,9 @@ def read_existing(cluster: Cluster, daemons: Sequence[Daemon], reader: PodReader
 
     def order(node: ExistingNode) -> tuple[object, ...]:
         created = node.claim.metadata.creation_timestamp if node.claim and node.starting else None
-        return node.starting, created or cluster.now, node.name
+        # Pods take the first node with room, and would soon have to leave one that is due for an upgrade.
+        outdated = node.claim is not None and is_due_for_upgrade(node.claim, cluster)
+        return node.starting, outdated, created or cluster.now, node.name
 
     found = [read(cluster.claim_of(node.name), node, node.name) for node in cluster.nodes]
     found += [read(claim, None, claim.name) for claim in cluster.node_claims if cluster.node_of(claim) is None]

@@ -6,11 +6,12 @@ from datetime import timedelta
 import pytest
 
 from domain.apis import names
-from domain.apis.launch_record import LaunchRecord
+from domain.apis.launch_record import InstanceBuild, LaunchRecord
 from domain.apis.pause import Pause, PauseRequest
 from domain.cloudprovider.facts import Finding, InstanceFacts, LkeFacts
 from domain.disruption.budgets import allowance
 from domain.disruption.drift import drift_of
+from domain.disruption.steering import next_move
 from domain.disruption.upgrades import was_bought_in_vain
 from domain.explain.notes import about_claim, feature_notes
 from domain.explain.pool_controls import controls_json
@@ -20,6 +21,7 @@ from domain.explain.upgrades import version_skew
 from domain.explain.why_kept import why_kept
 from domain.scheduling.features import prepared
 from domain.state.learned import State
+from domain.state.upgrades import has_ended
 from tests.domain.disruption.scenes import OPTIONS, OUTDATED, changed, decided, machine, move, pool, reviewed, running
 from tests.domain.scheduling.test_capacity_buffers import buffered
 from tests.support.objects import CATALOG, LONG_AGO, NOW, claim, cluster, node_class
@@ -186,6 +188,45 @@ def test_what_ends_a_stop(others, versions, ends):
 
     assert is_drifted(prepared(made, state)) == ends
     assert (state.observing(made).pool_health["default"].upgrade is None) == ends
+
+
+@pytest.mark.parametrize(("at_purchase", "ends"), [("1.34.3", True), ("1.35.0", False)])
+def test_a_stop_ends_if_the_api_server_was_upgraded_while_the_replacement_booted(at_purchase, ends):
+    made = upgrading(on(OLD), catalog=catalog(api_server="1.35.0"))
+    decision, ready = replaced_by(OLD, made)
+    old, new = ready.node_claims
+    build = InstanceBuild(image="debian", token_id="id", token_seed="seed", kubernetes_version=at_purchase)
+    record = LaunchRecord(claim_uid=new.metadata.uid, mode="instance", build=build)
+    ready = replace(ready, node_claims=[old, changed(new, metadata={"annotations": record.to_annotation()})])
+
+    assert (
+        has_ended(reviewed(decision, ready, committed=True).upgrade_stops["default"], made.node_pools[0], made) == ends
+    )
+
+
+@pytest.mark.parametrize(("meta", "bought"), [(None, 1), (OUTDATED, 0)])
+def test_other_outdated_nodes_are_room_for_ordinary_drift_but_not_for_an_upgrade(meta, bought):
+    made = upgrading(on(OLD, cpu="500m", meta=meta), on(OLD, "b", cpu="600m", count=2))
+
+    assert (move(made)[1], len(move(made)[2])) == (["a"], bought)
+
+
+@pytest.mark.parametrize("others", [[], on(NEW, "c", cpu="500m")], ids=["to the replacement", "to a current node"])
+def test_pods_are_steered_away_from_outdated_nodes(others):
+    made = upgrading(on(OLD, cpu="500m"), on(OLD, "b", cpu="500m", count=2), others)
+    _, moving = decided(made, "moving")
+    moving = replace(moving, nodes=[with_kubelet(each, NEW) if each.name == "one-0" else each for each in moving.nodes])
+    step = next_move(["a"], moving, OPTIONS, stuck_after=timedelta(minutes=1))
+
+    assert ([pod.spec.node_name for pod in step.pods], step.reserved) == (["a"], {"b"})
+
+
+def test_an_unusable_pool_is_told_as_blocked_and_not_as_upgrading():
+    made = upgrading(on(OLD), node_class("another"))
+    [skew] = version_skew(made)
+
+    assert (is_drifted(made), controls_json(made.node_pools[0], made)["upgrade"]["state"]) == (False, "Blocked")
+    assert "replaces none while the NodePool is not ready: LinodeNodeClass" in skew
 
 
 def test_resuming_the_pool_ends_a_stop():

@@ -1,13 +1,23 @@
+from dataclasses import replace
+
 import pytest
 
 from domain.apis.launch_record import launch_record
 from domain.cloudprovider import errors
 from domain.cloudprovider.machine import Search
 from domain.nodeclaim.actions import Wait, WaitReason
-from domain.nodeclaim.launch import CREATE_QUEUED, BringUp, Create, after_create, decide_launch, decide_launch_deadline
+from domain.nodeclaim.launch import (
+    CREATE_QUEUED,
+    BringUp,
+    Create,
+    after_bring_up,
+    after_create,
+    decide_launch,
+    decide_launch_deadline,
+)
 from tests.domain.nodeclaim.scenes import bought, claim, lke_pool, node, outcome, record, seconds
 from tests.support.lifecycle import ApiServer
-from tests.support.objects import CATALOG, NOW
+from tests.support.objects import CATALOG, NOW, cluster
 
 WAITING = Wait(WaitReason.LINODE_ERROR, "Linode")
 
@@ -70,3 +80,11 @@ def test_only_an_error_that_may_be_the_instance_types_counts_against_it(error, e
 def test_the_launch_deadline_spares_a_machine_that_may_yet_work(age, written, joined, wait, expected):
     api = ApiServer(claim((), written, age=age), joined)
     assert outcome(api, api.apply(decide_launch_deadline(api.seen, wait, NOW))) == expected
+
+
+@pytest.mark.parametrize(("deleted", "expected"), [(True, "LaunchFailed"), (False, "LinodeError")])
+def test_a_machine_that_was_deleted_for_its_fault_is_not_waited_for(deleted, expected):
+    api, machine = ApiServer(claim((), bought())), replace(lke_pool(1), fault="no tags", deleted=deleted)
+    request, refusal = BringUp(launch_record(api.claim), machine), errors.RefusedError(machine.fault)
+
+    assert outcome(api, api.apply(after_bring_up(api.seen, request, refusal, cluster(), NOW))) == expected

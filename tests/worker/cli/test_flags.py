@@ -116,3 +116,10 @@ def test_bash_completes_commands_and_flags(tmp_path):
         ask {program} sta; ask {program} --context prod status --wa"""
 
     assert subprocess.check_output(["bash", "-c", script], text=True).split() == ["status", "--watch"]
+
+
+@pytest.mark.parametrize("path", ["~nosuchuser/kc", "x" * 5000], ids=["unknown user", "too long"])
+def test_a_path_that_can_name_no_file_is_treated_as_a_missing_one(path, tmp_path):
+    with pytest.raises(UserError, match="which is not a file"):
+        run("status", "--kubeconfig", path)
+    assert choose_context(os.pathsep.join([path, kubeconfig(tmp_path / "a", "prod", prod="")]), None).name == "prod"

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from datetime import datetime
 
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -23,6 +22,10 @@ from worker.cli.session import BRIEF_QUERY, NO_WORKER, Session
 from worker.errors import UnreachableError
 
 POLL_SECONDS = 0.25
+
+
+class NoWorkerError(UnreachableError):
+    """No worker would read what is written to the namespace."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ async def deliver(session: Session, scope: Pause, request: Request, *, resume: b
         refusal = None
         try:
             await _store(session, asked, signalled=True)
-        except KubeError as error:
+        except (KubeError, NoWorkerError) as error:
             refusal = error
         if await session.has_worker():
             await poll_until(is_saved_or_hopeless, seconds=deadline - time.monotonic(), every=POLL_SECONDS)
@@ -105,20 +108,23 @@ async def _signal(session: Session, scope: Pause, signal: str, fields: dict[str,
 
 async def _store(session: Session, asked: PauseRequest, *, signalled: bool) -> None:
     """Writes what a worker would write for the signal."""
-    now, store = session.now(), StateStore(session.kube, session.settings.system_namespace)
+    namespace = session.settings.system_namespace
+    if not await session.shows_a_worker():
+        raise NoWorkerError(
+            f"nothing was written, as namespace {namespace} shows no sign of a worker that would read it; "
+            "set SYSTEM_NAMESPACE to the namespace that Tenon runs in"
+        )
+    now, store = session.now(), StateStore(session.kube, namespace)
     # The worker records a signal in the history itself.
     events = [] if signalled else [requested(asked, session.user, now)]
-
-    def over(stored: tuple[Pause, ...]) -> list[PauseRequest]:
-        # A signal has its place in the order already, and a worker may just have saved a later one.
-        return [asked if signalled else _latest(asked, stored, now)]
+    # A signal has its place in the order already, and a worker may just have saved a later one.
+    dated = asked if signalled else asked.model_copy(update={"pause": asked.pause.model_copy(update={"since": now})})
 
     def in_state(state: State) -> State:
-        return state.after_pause_requests(over(state.pauses), now).with_unrecorded(events)
+        return state.after_pause_requests([dated], now).with_unrecorded(events)
 
     def on_claim(claim: NodeClaim) -> Json:
-        stored = tuple(filter(None, [signalled_pause(claim)]))
-        after = after_requests(stored, over(stored), now)
+        after = after_requests(filter(None, [signalled_pause(claim)]), [dated], now)
         text = after[0].model_dump_json(by_alias=True) if after else None
         return annotations_patch(claim, {names.SIGNALLED_PAUSE: text})
 
@@ -128,13 +134,6 @@ async def _store(session: Session, asked: PauseRequest, *, signalled: bool) -> N
         await session.kube.update(kinds.NODE_CLAIMS, claim, on_claim)
         of_pool = [each.model_copy(update={"node_pools": (claim.pool_name,)}) for each in events]
         await store.update(lambda state: state.with_unrecorded(of_pool))
-
-
-def _latest(asked: PauseRequest, stored: tuple[Pause, ...], now: datetime) -> PauseRequest:
-    """Returns the request, dated so that it counts even if the stored pause came from a clock that runs ahead."""
-    times = [each.since for each in stored if each.since and each.scope == asked.pause.scope]
-    since = max([asked.pause.since or now, *times])
-    return asked.model_copy(update={"pause": asked.pause.model_copy(update={"since": since})})
 
 
 async def _note_unconfirmed(session: Session, cause: str) -> None:

@@ -27,7 +27,7 @@ _UNCONFIRMED_SECONDS = 15
 
 
 async def pause(request: Request) -> Json:
-    async with open_session(temporal="wanted") as session:
+    async with open_session(temporal="to signal") as session:
         scope = await find_scope(session, request, must_exist=True)
         under_way, sent_at = _decisions(await claims_in(session, scope)), session.now()
         delivery = await deliver(session, scope, request, resume=False)

@@ -17,7 +17,7 @@ from worker.errors import UnreachableError
 
 
 async def resume(request: Request) -> Json:
-    async with open_session(temporal="wanted") as session:
+    async with open_session(temporal="to signal") as session:
         # A pause can outlive the NodePool it names, and must still be lifted.
         scope = await find_scope(session, request, must_exist=False)
         # Before the signal, after which a drain can end at any moment.

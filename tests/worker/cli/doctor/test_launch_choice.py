@@ -4,14 +4,17 @@ from domain.apis import names
 from domain.apis.launch_check import is_launch_check
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
+from domain.state.sleep import asleep
 from tests.support import objects
 from tests.support.objects import daemon_set, pod, pool, taint
 from worker.cli.doctor.launch.choice import choose, pods_that_would_land
+from worker.cli.doctor.launch.run import _offer
 from worker.cli.session import Look
 from worker.errors import UserError
 
 SMALL, MEDIUM, LARGE = "g6-standard-1", "g6-standard-2", "g6-standard-4"
 NO_SCHEDULE, EVERYTHING = [{"operator": "Exists", "effect": "NoSchedule"}], [{"operator": "Exists"}]
+ASLEEP = {"annotations": {names.SLEEP_SCHEDULE: "0 * * * *", names.SLEEP_DURATION: "2h"}}
 
 
 def chosen(*given, name=None, **options):
@@ -26,6 +29,7 @@ def chosen(*given, name=None, **options):
         ([pool("a", plans=[MEDIUM]), pool("b", plans=[MEDIUM], weight=9)], None, ("b", MEDIUM)),
         ([pool("a", plans=[LARGE]), pool("b", plans=[MEDIUM])], "a", ("a", LARGE)),
         ([pool("a", plans=[LARGE]), pool("b", plans=[MEDIUM], limits={"cpu": "1"})], None, ("a", LARGE)),
+        ([pool("a", plans=[LARGE]), pool("b", plans=[MEDIUM], meta=ASLEEP)], None, ("a", LARGE)),
         ([pool(plans=[SMALL, MEDIUM]), daemon_set(cpu="1500m")], None, ("default", MEDIUM)),
     ],
 )
@@ -84,3 +88,19 @@ def test_the_node_does_not_wait_for_a_daemon_set_that_it_keeps_off(daemon, effec
 )
 def test_a_pod_that_no_taint_stops_is_found_beforehand(waiting, lands):
     assert bool(pods_that_would_land(chosen(), objects.cluster(waiting))) == lands
+
+
+def test_the_offer_names_the_sleep_of_its_pool():
+    sleeping = pool(meta=ASLEEP)
+    sleep = asleep(sleeping, objects.cluster(sleeping))
+
+    assert "NodePool default is asleep" in _offer(chosen(sleeping), sleep, others=False)
+
+
+@pytest.mark.parametrize("checking", [True, False])
+def test_its_node_teaches_no_late_labels(checking):
+    given = [pool(), daemon_set(nodeSelector={"example.com/feature": "yes"})]
+    its = chosen(*given).claim if checking else objects.claim()
+    made = objects.cluster(*given, *objects.opened(its))
+
+    assert bool(State().observing(made).health_of(given[0], made).late_labels) != checking

@@ -48,7 +48,10 @@ class Choice:
 
 
 def choose(look: Look, pool_name: str | None, instance_type: str | None = None) -> Choice | list[Finding]:
-    """Returns the cheapest node that the named pool, or any pool, may buy now, or else why each pool may not."""
+    """Returns the cheapest node that the named pool, or any pool, may buy now, or else why each pool may not.
+
+    A pool that is asleep is chosen only if no other may buy.
+    """
     cluster = look.cluster
     pools = sorted((pool for pool in cluster.node_pools if pool_name in (None, pool.name)), key=lambda it: it.name)
     if pool_name is not None and not pools:
@@ -74,8 +77,8 @@ def pods_that_would_land(choice: Choice, cluster: Cluster) -> list[Pod]:
     ]
 
 
-def _preference(offering: Offering, cluster: Cluster) -> tuple[float, bool, int]:
-    return offering.instance_type.billed_price, bool(asleep(offering.pool, cluster)), -offering.pool.spec.weight
+def _preference(offering: Offering, cluster: Cluster) -> tuple[bool, float, int]:
+    return bool(asleep(offering.pool, cluster)), offering.instance_type.billed_price, -offering.pool.spec.weight
 
 
 def _cheapest_of(pool: NodePool, look: Look, instance_type: str | None) -> Choice | Finding:

@@ -14,6 +14,7 @@ from domain.apis.formatting import dollars_per_hour, some_of
 from domain.apis.launch_check import LAUNCH_CHECK
 from domain.apis.meta import Json
 from domain.state.options import WorkerConfig
+from domain.state.sleep import Sleep, asleep
 from worker.cli.display import plain, table
 from worker.cli.doctor.examination import show_examination
 from worker.cli.doctor.findings import Finding, failed, ok, skipped, warning
@@ -57,7 +58,8 @@ async def check_launch(pool_name: str | None, *, confirmed: bool) -> Json:
         facts |= _cluster_facts(config)
         choice = await _choose(cache, config, pool_name)
         if isinstance(choice, Choice):
-            tell(_offer(choice, others=pool_name is None and len(cache.node_pools.objects) > 1))
+            sleep = asleep(choice.offering.pool, cache.snapshot(config.catalog))
+            tell(_offer(choice, sleep, others=pool_name is None and len(cache.node_pools.objects) > 1))
         if isinstance(choice, Choice) and not confirmed:
             _ask()
             # The answer may have taken a while, and it holds only for the node whose price was shown.
@@ -102,9 +104,11 @@ async def _choose(
         await cache.load()
 
 
-def _offer(choice: Choice, *, others: bool) -> str:
+def _offer(choice: Choice, sleep: Sleep | None, *, others: bool) -> str:
     instance_type = choice.offering.instance_type
-    why = " That is the cheapest node of any NodePool; --node-pool chooses another." if others else ""
+    among = "any NodePool" if sleep else "any NodePool that is awake"
+    why = f" That is the cheapest node of {among}; --node-pool chooses another." if others else ""
+    why += f" {sleep}, but the check buys its node all the same." if sleep else ""
     return (
         f"This buys one {instance_type.name} for NodePool {choice.offering.pool.name} at "
         f"{dollars_per_hour(instance_type.billed_price)}, and then removes it. Linode bills at least one hour.{why}"
