@@ -195,7 +195,7 @@ class CheckedLaunch:
 
 
 def _tagging_fault(claim: NodeClaim) -> str:
-    """Returns why the worker gave up an untagged machine. Its claim would only wait out the launch deadline."""
+    """Returns why a machine that Linode made without its tags cannot serve, which ends the check at once."""
     record = launch_record(claim)
     return record.error if record and record.dropped_tags and not claim.launched else ""
 
