@@ -15,7 +15,7 @@ from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.runtime import Runtime, TelemetryConfig
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import PayloadLimitsConfig, RPCError, RPCStatusCode
 
 from activities.clients.kube.client import KubeClient
 from activities.clients.kube.credentials import in_cluster
@@ -117,7 +117,12 @@ async def connect_temporal(
     try:
         async with asyncio.timeout(seconds):
             client = await Client.connect(
-                **config, data_converter=pydantic_data_converter, runtime=runtime, identity=identity or None
+                **config,
+                data_converter=pydantic_data_converter,
+                runtime=runtime,
+                identity=identity or None,
+                # The names of a full node's pods are more than the SDK expects of a memo.
+                payload_limits=PayloadLimitsConfig(memo_warn_size=64 * 1024),
             )
             await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=namespace))
     except ValueError as error:
