@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from domain.apis import names
 from domain.apis.meta import WireModel
-from domain.apis.migration import migrating_pools
+from domain.apis.migration import Stage, migrating_pools, stage_of
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.pause import Pause, PauseRequest, pauses_covering
 from domain.disruption.candidates import Candidates
@@ -51,7 +51,8 @@ def after_resume(scope: Pause, cluster: Cluster, state: State, options: Scheduli
         if claim.initialized and not claim.leaving and (found := _due(claim, resumed, nodes))
     ]
     frees_cluster = scope.cluster_wide and any(each.cluster_wide for each in before)
-    migrations = list(migrating_pools(cluster.nodes)) if frees_cluster else []
+    unfinished = [each for each in cluster.nodes if stage_of(each) not in (Stage.DRAINED, Stage.CANCELLED)]
+    migrations = migrating_pools(unfinished) if frees_cluster else []
     return Outcome(due, migrations, list(_open_breakers(scope.node_pool, cluster, state)))
 
 

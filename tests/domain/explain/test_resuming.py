@@ -10,7 +10,7 @@ from domain.explain.resuming import after_resume
 from domain.state.breakers import Streak
 from domain.state.learned import State
 from domain.state.options import SchedulingOptions
-from tests.support.objects import NOW, claim, cluster, opened, pod, pool
+from tests.support.objects import NOW, claim, cluster, node, opened, pod, pool
 
 
 def nodes(**annotations):
@@ -53,3 +53,15 @@ def test_a_request_that_was_sent_before_the_stored_pause_leaves_it_alone(resume,
     request = PauseRequest(pause=Pause(since=NOW + timedelta(seconds=seconds)), resume=resume)
 
     assert (after_requests([stored], [request], NOW) == (stored,)) == stays
+
+
+@pytest.mark.parametrize(
+    ("stages", "resumed"),
+    [(["requested"], ["7"]), (["drained", "closed"], ["7"]), (["kept"], ["7"]), (["drained"], []), (["cancelled"], [])],
+)
+def test_only_an_unfinished_migration_goes_on(stages, resumed):
+    fixed = [
+        node(stage, labels={names.LKE_POOL_ID: "7"}, meta={"annotations": {names.MIGRATION: stage}}) for stage in stages
+    ]
+
+    assert after_resume(Pause(), cluster(*fixed), State(pauses=[Pause()]), SchedulingOptions()).migrations == resumed
