@@ -10,7 +10,7 @@ from sandbox.machines.objects import gpu_slice
 from tests.behaviour.test_cluster_upgrade import until_upgraded, upgrade
 from tests.behaviour.test_migration import nodes_in
 from tests.behaviour.test_predictions import CRD as VPA_CRD
-from tests.support.guides import Reader, commands_under
+from tests.support.guides import DOCS, Reader, commands_under
 from tests.support.manifests import daemon_set, deployment, example, gpu_device_class, node_pool
 from tests.support.world import name_of, plan_of, taint_keys
 
@@ -44,11 +44,12 @@ async def test_the_incident_guide_holds_a_drifted_node_until_the_resume(world, r
 @pytest.mark.slow
 async def test_the_walk_through_buys_nodes_that_are_previewed_paused_given_back_and_billed(world, reader):
     offline = await reader.follow("guides/preview-a-change.md", "Preview a change")
+    shown = (DOCS / "guides/preview-a-change.md").read_text().split("```text\n")[1].split("```")[0]
+    assert offline.replace("us-ord", "us-east").split() == shown.split()
     await world.start_worker()
     await reader.follow("getting-started/try-it.md", "Ask for nodes")
     assert len(await world.running()) == 5
     bought = world.plans
-    assert all(each in offline for each in bought)
     await world.until_initialized(len(bought))
     assert bought[0] in await reader.follow("reference/commands.md", "`tenon status` and `tenon why`")
     reader.shell.container = reader.shell.variables
