@@ -1,5 +1,6 @@
 """The guides' `sh` blocks, read from their pages and run on the sandbox beside a real worker."""
 
+import asyncio
 import base64
 import re
 
@@ -31,10 +32,13 @@ async def test_the_incident_guide_holds_a_drifted_node_until_the_resume(world, r
     await reader.follow("guides/incident.md", "Stop evictions")
     await patch_pool(world, template={"metadata": {"labels": {"revision": "2"}}})
     await world.until_condition("NodeClaim", name_of(claim), "Drifted")
-    seen = await reader.follow("guides/incident.md", "See what is happening")
+    seen, stuck = await asyncio.gather(
+        reader.follow("guides/incident.md", "See what is happening"),
+        reader.follow("guides/incident.md", "A node is stuck"),
+    )
     assert "deployment/web: Running" in seen
     assert "nodepool/default: Paused" in seen
-    assert "paused (incident)" in await reader.follow("guides/incident.md", "A node is stuck")
+    assert "paused (incident)" in stuck
     assert len(world.creates) == 1
 
     await reader.follow("guides/incident.md", "Resume")
