@@ -27,9 +27,9 @@ async def patch_pool(world, **spec):
 
 async def test_the_incident_guide_holds_a_drifted_node_until_the_resume(world, reader):
     await world.start(node_pool(), deployment())
-    [claim] = await world.until_initialized()
 
     await reader.follow("guides/incident.md", "Stop evictions")
+    [claim] = await world.until_initialized()
     await patch_pool(world, template={"metadata": {"labels": {"revision": "2"}}})
     await world.until_condition("NodeClaim", name_of(claim), "Drifted")
     seen, stuck = await asyncio.gather(
