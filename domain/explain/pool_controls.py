@@ -24,8 +24,10 @@ def about_controls(pool: NodePool, cluster: Cluster) -> Iterator[str]:
     if controls.problem:
         return
     if TIME_ZONE in pool.annotations:
-        change = allowance(pool, cluster).changes_at(cluster.now)
-        then = f", and a budget next begins or ends at {controls.show(change)}" if change else ""
+        allowed = allowance(pool, cluster)
+        change = allowed.changes_at(cluster.now)
+        ends = any(rule.schedule and rule.schedule.closes_at(cluster.now) == change for rule in allowed.rules)
+        then = f", and a scheduled budget {'ends' if ends else 'begins'} at {controls.show(change)}" if change else ""
         yield f"{name} reads its schedules in the time zone {controls.zone}{then}"
     if use := rate_use(pool, cluster):
         yield str(use)

@@ -124,6 +124,7 @@ def test_a_budget_is_read_in_the_pools_zone_and_wakes_the_worker_when_it_changes
 
     assert (move(made) is None) == frozen
     assert until_next_deadline(made, State(), OPTIONS, Timing()) == timedelta(minutes=minutes)
+    assert f"budget {'ends' if frozen else 'begins'} at" in next(iter(feature_notes(made)))
 
 
 def test_each_is_told_with_the_next_time_that_it_changes():

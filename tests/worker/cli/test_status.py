@@ -44,6 +44,14 @@ def test_each_node_has_its_bars_and_version_on_one_line(width):
         assert words in text
 
 
+def test_a_fixed_node_shows_how_far_its_migration_has_come():
+    old = node("old", labels={"lke.linode.com/pool-id": "8"}, meta={"annotations": {names.MIGRATION: "drained"}})
+
+    [row] = [line for line in lines(status(1, old), Page(120)) if line.startswith("old")]
+
+    assert ("migration drained" in row, "Ready" in row) == (True, False)
+
+
 def test_a_live_view_of_250_nodes_fits_the_screen_and_keeps_the_unusual_ones():
     shown = lines(status(250), Page(80, 24, unicode=True))
 

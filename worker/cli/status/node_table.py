@@ -96,5 +96,6 @@ def _state(node: Json) -> str:
     phase = node.get("phase", SERVING)
     words = [phase] if phase != SERVING else [] if node["ready"] else ["NotReady"]
     words += [mark for mark in ("cordoned", "drifted", "paused") if node.get(mark)]
+    words += [f"migration {node['migration']}"] if node.get("migration") else []
     words += [f"paid until {node['paidUntil'][11:16]}Z"] if node.get("paidUntil") else []
     return ", ".join(words) or _READY

@@ -9,7 +9,7 @@ from domain.apis.core import Node
 from domain.apis.decision import REASONS, decision_of
 from domain.apis.duration import format_duration
 from domain.apis.meta import Json, format_time
-from domain.apis.migration import lke_pool_of, migrating_pools
+from domain.apis.migration import lke_pool_of, migrating_pools, stage_of
 from domain.apis.names import MAX_HOURLY_PRICE
 from domain.apis.nodeclaim import NodeClaim
 from domain.apis.nodepool import NodePool
@@ -174,6 +174,7 @@ def _fixed_node(node: Node, cluster: Cluster) -> Json:
     return {
         "node": node.name,
         "lkePool": lke_pool_of(node),
+        "migration": str(stage_of(node) or ""),
         "instanceType": instance_type,
         "hourlyPrice": cluster.catalog.hourly_price(instance_type),
         "pods": sum(pod.reschedulable for pod in cluster.pods_on(node.name)),
