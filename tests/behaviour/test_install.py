@@ -88,9 +88,12 @@ async def test_a_worker_runs_on_exactly_what_the_chart_gives_it_and_leaves_nothi
         await world.until_initialized()
 
         shell.container = await installed_environment(sandbox, tmp_path)
-        commands = re.findall(r"kubectl .* -- tenon .*", notes)
-        assert len(commands) == 4
-        for command in (*commands, f"kubectl exec deploy/tenon -- tenon why pod/{name_of(pod)}"):
+        [doctor] = re.findall(r"kubectl .* -- tenon .*", notes)
+        commands = re.findall(r"^  (tenon .*)", notes, re.MULTILINE)
+        assert len(commands) == 3
+        on_a_laptop = [f"TEMPORAL_ADDRESS={sandbox.env['TEMPORAL_ADDRESS']} {each}" for each in commands]
+        in_the_pod = [f"kubectl exec deploy/tenon -- {each}" for each in (*commands, f"tenon why pod/{name_of(pod)}")]
+        for command in (doctor, *on_a_laptop, *in_the_pod):
             assert "refused" not in await shell.run(command)
         await shell.run(commands_in("guides/maintain-tenon.md", "Back up"))
         assert "kind: NodeClaim" in (shell.directory / "tenon-objects.yaml").read_text()

@@ -170,7 +170,7 @@ async def test_without_its_search_attributes_it_warns_and_works(world):
     await world.start(node_pool(), deployment())
 
     await world.until_initialized()
-    assert "TenonPhase exists with a type other than Keyword" in world.log.read_text()
+    assert "TenonPhase exists with another type" in world.log.read_text()
 
 
 async def test_with_temporal_down_it_is_not_ready_and_still_stops_cleanly(world):
