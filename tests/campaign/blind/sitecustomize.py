@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from activities.nodeclaim import launch
 from domain.apis.launch_record import launch_record
 from domain.cloudprovider.machine import Search
+from domain.nodeclaim import launch
 
 _decide_launch = launch.decide_launch
 
