@@ -47,7 +47,7 @@ class Adopter:
         # A pool that shows no machine at all may only be lagging.
         if not lke_pool.instance_ids and await self._providers.instance_status(seen.claim) is not None:
             return None
-        return await self._apply(seen, await_new_linode(seen.claim, lke_pool, datetime.now(UTC)))
+        return await self._apply(seen, await_new_linode(seen, lke_pool, datetime.now(UTC)))
 
     async def _bought_under_old_uid(self, seen: Applied, record: LaunchRecord) -> Machine | None:
         """Finds what a create call bought that was out when the backup was taken, waiting for it to settle."""

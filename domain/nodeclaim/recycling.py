@@ -30,13 +30,17 @@ def has_lost_its_linode(claim: NodeClaim, lke_pool: Machine, claims: Iterable[No
     return own and lost and not lke_pool.serves_another(claim, claims)
 
 
-def await_new_linode(claim: NodeClaim, lke_pool: Machine, now: datetime) -> Actions:
-    """Sends the claim back to the start of its life, in the same pool."""
+def await_new_linode(seen: Observed, lke_pool: Machine, now: datetime) -> Actions:
+    """Sends the claim back to the start of its life, in the same pool. Another step may have done so already."""
+    claim, node = seen.claim, seen.node
     message = f"LKE replaced Linode {instance_id(claim.status.provider_id)} in LKE pool {lke_pool.id}"
-    yield do.RemoveNode()
+    # The new machine can have the old one's name, and a kubelet whose Node is deleted does not register again.
+    if node and (node.spec.provider_id or all(each.name != node.name for each in lke_pool.nodes)):
+        yield do.RemoveNode()
     if record := launch_record(claim):
         record = record.model_copy(update={"node_name": "", "replaced_at": now})
-        yield do.annotate({**record.to_annotation(), names.TAGGED: None})
+        reset = do.annotate({**record.to_annotation(), names.TAGGED: None}).change
+        yield do.PatchClaim(lambda it: reset(it) if it.status.provider_id == claim.status.provider_id else {})
     # The status last: until it is written, a retry finds the same old Linode and comes here again.
     yield do.SetStatus(
         [conditions.unknown(kind, RECYCLED, message) for kind in conditions.CLAIM_READY_WHEN],

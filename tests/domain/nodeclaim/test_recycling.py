@@ -48,14 +48,28 @@ def test_linode_is_asked_only_about_a_launched_claim_without_a_ready_node(its_cl
 
 def test_a_recycled_claim_starts_again_in_the_same_pool():
     api = ApiServer(OWNER, node(ready=False))
-    api.apply(await_new_linode(OWNER, lke_pool(2), NOW))
+    api.apply(await_new_linode(api.seen, lke_pool(2), NOW))
 
     status, record = api.claim.status, launch_record(api.claim)
     assert (api.node, status.provider_id, status.node_name, record.node_name, record.pool_id) == (None, "", "", "", 5)
     assert {api.condition(kind) for kind in SERVING} == {("Unknown", "NodeRecycled")}
 
 
-def test_a_late_attempt_keeps_the_status_of_a_claim_that_has_its_new_machine():
-    api = ApiServer(claim(SERVING, bought(), instance=2))
-    api.apply(await_new_linode(OWNER, lke_pool(2), NOW))
-    assert (api.claim.status.provider_id, api.claim.initialized) == ("linode://2", True)
+def test_a_late_attempt_leaves_a_claim_that_has_its_new_machine_as_it_is():
+    api = ApiServer(rebound := claim(SERVING, bought(node_name="lke-2"), instance=2))
+    api.apply(await_new_linode(ApiServer(OWNER).seen, lke_pool(2), NOW))
+    assert (api.claim.status, api.claim.annotations) == (rebound.status, rebound.annotations)
+
+
+@pytest.mark.parametrize(
+    ("name", "instance", "stays"),
+    [
+        pytest.param("lke-2", None, True, id="the new machine's, before it has a provider ID"),
+        pytest.param("lke-2", 1, False, id="the old machine's, under the name that the new one will take"),
+        pytest.param("lke-1", None, False, id="the old machine's, which never got a provider ID"),
+    ],
+)
+def test_only_the_old_machines_node_is_removed(name, instance, stays):
+    api = ApiServer(OWNER, node(name, ready=False, instance=instance))
+    api.apply(await_new_linode(api.seen, lke_pool(2), NOW))
+    assert (api.node is not None) == stays
