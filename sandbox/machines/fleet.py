@@ -112,8 +112,11 @@ class Machines:
             kubelet.cancel()
 
     async def _clear_away(self, machine: Machine) -> None:
-        await machine.report_silence()
-        await persistently(lambda: self._kube.delete("Node", machine.name))
+        # By its UID, since a recycled machine can register under the same name at any moment.
+        if node := await persistently(lambda: self._kube.get("Node", machine.name)):
+            await machine.report_silence()
+            uid = node["metadata"]["uid"]
+            await persistently(lambda: self._kube.delete("Node", machine.name, uid=uid))
         # A finalizer may keep the Node. Daemon pods stay until it goes, or they would be made again without end.
         await together(*(self._pods.remove(pod) for pod in self._pods.on(machine.name) if not pod.is_daemon))
 
