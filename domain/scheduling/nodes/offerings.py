@@ -39,11 +39,11 @@ class Offering:
     overhead: Resources
     space: FreeSpace
 
-    @property
+    @functools.cached_property
     def price(self) -> float:
         return self.instance_type.steady_price
 
-    @property
+    @functools.cached_property
     def rank(self) -> tuple[int, int]:
         """A lower rank is tried first, and price decides only among equals."""
         return self.instance_type.failures, -self.pool.spec.weight

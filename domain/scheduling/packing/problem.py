@@ -71,6 +71,11 @@ class Problem:
             room = item.leaves(room, count)
         return True
 
+    def size_of(self, load: Load) -> list[int]:
+        """Returns how much of each resource the load's items take, leaving out their setup."""
+        resources = range(len(self.bins[load.bin].room))
+        return [sum(self.items[item].size[each] * count for item, count in load.counts) for each in resources]
+
     def price(self, loads: Sequence[Load]) -> float:
         return round(sum(self.bins[load.bin].price for load in loads), 9)
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
@@ -57,7 +58,7 @@ def _merged(problem: Problem, loads: list[Load]) -> list[Load]:
     """The loads with pairs of them in one bin wherever that costs no more."""
     waiting = sorted(loads, key=lambda load: problem.bins[load.bin].price)
     done: list[Load] = []
-    together = cache(partial(_together, problem))
+    together = cache(partial(_together, problem, cache(problem.size_of)))
     while waiting and len(done) < _MERGE_CANDIDATES:
         load = waiting.pop(0)
         for position, other in enumerate(waiting[:_MERGE_CANDIDATES]):
@@ -70,14 +71,16 @@ def _merged(problem: Problem, loads: list[Load]) -> list[Load]:
     return done + waiting
 
 
-def _together(problem: Problem, one: Load, other: Load) -> Load | None:
-    counts = Counter(dict(one.counts)) + Counter(dict(other.counts))
-    budget = problem.price([one, other])
+def _together(problem: Problem, size_of: Callable[[Load], list[int]], one: Load, other: Load) -> Load | None:
+    budget, size = problem.price([one, other]), list(map(int.__add__, size_of(one), size_of(other)))
     for at in problem.by_price:
         if problem.bins[at].price > budget + 1e-9:
             break
-        if problem.fits(at, counts):
-            return Load(at, tuple(sorted(counts.items())))
+        # The totals rule out most bins, far more quickly than trying each item.
+        if all(map(int.__le__, size, problem.bins[at].room)):
+            counts = Counter(dict(one.counts)) + Counter(dict(other.counts))
+            if problem.fits(at, counts):
+                return Load(at, tuple(sorted(counts.items())))
     return None
 
 

@@ -151,6 +151,8 @@ class Topology:
 
     def copies_by_scope(self, reqs: PodRequirements, node: SimulatedNode, *, per_node: bool) -> int:
         """Like `copies`, but only by the rules about single nodes, or only by those about wider domains."""
+        if not reqs.rules and not reqs.groups:
+            return UNLIMITED
         by_rules = [self._allowed_by(rule, reqs, node) for rule in reqs.rules if rule.group.per_node == per_node]
         by_others = [self._below_ceiling(group, node) for group in reqs.groups if group.per_node == per_node]
         return min((*by_rules, *by_others), default=UNLIMITED)
