@@ -14,8 +14,10 @@ from domain.apis.meta import Json
 from sandbox.cluster import Sandbox
 from sandbox.worker_process import WorkerProcess
 
+# A quiet cluster is searched only once in each `resync_period`, and `until_still` counts searches.
 _WAITS = (
-    "disruption_period=1s,validation=1s,binding_settle=300ms,minimum_drain=0s,poll=300ms,slow_poll=2s,heartbeat=30s"
+    "disruption_period=1s,resync_period=2s,validation=1s,binding_settle=300ms,minimum_drain=0s,"
+    "poll=300ms,slow_poll=2s,heartbeat=30s"
 )
 
 
