@@ -7,7 +7,7 @@ from pathlib import Path
 FOLDER = Path(__file__).parent / "sets"
 CONTRACTS = Path(__file__).parent / "contracts"
 # Users run these, so what they stored is never recorded again.
-RELEASED = ("0.1.0",)
+RELEASED = ("0.1.0", "0.2.0")
 _HISTORIES, _STORED = "histories.json.xz", "stored.json"
 
 
