@@ -110,6 +110,7 @@ async def test_r10_a_protected_pod_that_the_watch_has_not_shown_calls_the_remova
         world.close()
 
 
+@pytest.mark.slow
 async def test_r11_a_scheduled_freeze_holds_an_empty_node_and_reads_zero_for_every_reason(world):
     began = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(minutes=5)
     freeze = {"nodes": "0", "schedule": f"{began.minute} {began.hour} * * *", "duration": "12h"}

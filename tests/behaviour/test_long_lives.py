@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.support import go_provider
 from tests.support.manifests import deployment, node_claim, node_class, node_pool
 
@@ -58,6 +60,7 @@ async def test_histories_stay_bounded_and_keep_a_nodes_story_and_every_pause(wor
     await world.until_nothing_is_left()
 
 
+@pytest.mark.slow
 async def test_a_step_that_never_returns_leaves_the_history_bounded_and_the_pause_working(world):
     # While another Karpenter holds its Lease, no step but the saving of a pause may run.
     await world.apply(node_class(), node_pool(), go_provider.lease(), deployment())

@@ -17,6 +17,7 @@ async def why(world, target):
     return output
 
 
+@pytest.mark.slow
 async def test_why_follows_a_pod_and_its_node_from_the_wait_to_after_both_are_gone(world):
     driver = {"key": "example.com/driver", "effect": "NoSchedule"}
     world.machines.boot = Boot(extra_taints=[driver])

@@ -151,6 +151,7 @@ async def test_a_claim_written_by_hand_gets_the_cheapest_plan_that_holds_its_req
     assert is_true(claim, "Launched")
 
 
+@pytest.mark.slow
 async def test_a_static_pool_follows_its_replicas(world):
     await world.start(node_pool(replicas=3), FEATURE_GATES="StaticCapacity=true")
     await world.until_initialized(3)

@@ -188,6 +188,7 @@ async def test_a_refused_write_holds_up_only_its_own_object(world, case):
     await until_done()
 
 
+@pytest.mark.slow
 async def test_a_refusal_is_shown_wherever_people_look_and_the_deadline_still_holds(world):
     await world.start(node_pool("a"), node_pool("b"), waits={**WAITS, "registration_deadline": "20s"})
     with_finalizer = f"({of_pool('a')}) && has(object.metadata.finalizers)"

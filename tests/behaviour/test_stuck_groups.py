@@ -1,9 +1,12 @@
 """Pods that must share a node with running pods get room, on the sandbox."""
 
+import pytest
+
 from tests.domain.scheduling.builders import near
 from tests.support.manifests import deployment, node_pool, pdb
 
 
+@pytest.mark.slow
 async def test_s6_two_groups_that_met_on_one_node_are_moved_once_their_budget_allows_it(world):
     groups = [deployment(app, count, cpu="1", affinity=near(app)) for app, count in (("red", 2), ("blue", 1))]
     await world.start(node_pool(plans=["g6-standard-4"]), *groups, pdb("red", maxUnavailable=2))

@@ -1,11 +1,14 @@
 """Taint edits reach the same Node and its LKE pool."""
 
+import pytest
+
 from tests.support.manifests import deployment, example
 from tests.support.world import name_of
 
 TEAM, DRIVER = "example.com/team", "example.com/driver"
 
 
+@pytest.mark.slow
 async def test_an_always_taint_is_restored_edited_and_removed_while_an_initial_one_stays_removed(world):
     web = deployment(tolerations=[{"key": TEAM, "operator": "Exists"}])
     worker = await world.start(*example("taint-propagation"), web, FEATURE_GATES="MachineTaintPropagation=true")

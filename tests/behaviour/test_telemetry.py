@@ -14,6 +14,7 @@ from tests.support.world import annotations_of, name_of
 SECRET = "not-for-any-span"
 
 
+@pytest.mark.slow
 async def test_a_launch_is_one_connected_trace_and_idle_rounds_send_nothing(world):
     async with http_collector() as collector:
         tracing = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "100"}
